@@ -1,0 +1,6 @@
+"""Start the page."""
+
+from voicewright._cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Internal: what this machine has, and which device to run on."""

@@ -1,0 +1,1 @@
+"""Internal: all that a finished voice needs, from audio in to audio out."""

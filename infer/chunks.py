@@ -1,0 +1,29 @@
+"""Cut a long run of frames into overlapping chunks, so that memory stays bounded."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Work on `context_start:context_stop`, and keep `start:stop` of the result."""
+
+    context_start: int
+    start: int
+    stop: int
+    context_stop: int
+
+    @property
+    def kept(self) -> slice:
+        """The part to keep, counted from the start of the context."""
+        return slice(self.start - self.context_start, self.stop - self.context_start)
+
+
+def plan_chunks(length: int, most: int, context: int) -> list[Chunk]:
+    """Chunks of near-equal size that tile `length`, so that none is a scrap."""
+    count = max(1, -(-length // most))
+    edges = [length * index // count for index in range(count + 1)]
+    return [
+        Chunk(max(0, start - context), start, stop, min(length, stop + context))
+        for start, stop in pairwise(edges)
+    ]

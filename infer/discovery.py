@@ -1,0 +1,32 @@
+"""Turn the paths that people give into a list of files."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from infer.errors import VoicewrightError
+
+_SYSTEM_FILES = {"thumbs.db", "desktop.ini", "__macosx"}
+
+
+def find_files(paths: Iterable[Path]) -> list[Path]:
+    """Each file once, with folders searched in depth and their hidden system files left out."""
+    found: dict[Path, Path] = {}
+    for path in paths:
+        if not path.exists():
+            raise VoicewrightError(f"“{path}” does not exist. Check the spelling of the path.")
+        for file in _files_under(path) if path.is_dir() else [path]:
+            found.setdefault(file.resolve(), file)
+    return list(found.values())
+
+
+def _files_under(folder: Path) -> list[Path]:
+    files = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(filter(_is_visible, folders))
+        files += [Path(parent, name) for name in sorted(filter(_is_visible, names))]
+    return [file for file in files if file.is_file()]
+
+
+def _is_visible(name: str) -> bool:
+    return not name.startswith(".") and name.lower() not in _SYSTEM_FILES

@@ -1,0 +1,35 @@
+"""The one error type that users see, and words for any other."""
+
+import errno
+from collections.abc import Callable
+
+# Receives a sentence that the user should read, though the work goes on.
+Notify = Callable[[str], None]
+
+
+class VoicewrightError(Exception):
+    """A failure whose message says what went wrong and what to do about it."""
+
+
+class UnusableAudio(VoicewrightError):
+    """One file cannot be used; the others in a batch still can."""
+
+    def __init__(self, name: str, problem: str, cure: str) -> None:
+        super().__init__(f"“{name}” {problem}. {cure}.")
+
+
+def explain(error: Exception, where_to_look: str) -> str:
+    """A sentence for any failure. `where_to_look` is added only for one that we did not foresee."""
+    if isinstance(error, VoicewrightError):
+        return str(error)
+    if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+        return "The disk is full. Free some space and try again."
+    if isinstance(error, OSError) and error.filename:
+        return (
+            f"“{error.filename}” cannot be used ({error.strerror}). "
+            "Choose a folder that you can write to."
+        )
+    if isinstance(error, MemoryError) or "out of memory" in str(error):
+        return "Memory ran out. Close other programs and try again."
+    first_line = str(error).partition("\n")[0]
+    return f"Something unexpected went wrong ({type(error).__name__}: {first_line}). {where_to_look}"

@@ -1,0 +1,14 @@
+"""The time grid that every stage shares."""
+
+FRAME_RATE = 100
+CONTENT_RATE = 50
+ANALYSIS_RATE = 16_000
+VOICE_RATES = (16_000, 24_000, 32_000, 40_000, 48_000)
+
+FRAMES_PER_CONTENT = FRAME_RATE // CONTENT_RATE
+ANALYSIS_HOP = ANALYSIS_RATE // FRAME_RATE
+
+
+def frames_covering(samples: int, sample_rate: int) -> int:
+    """The fewest frames, in whole content frames, that hold that many samples."""
+    return -(-samples * CONTENT_RATE // sample_rate) * FRAMES_PER_CONTENT

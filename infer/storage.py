@@ -1,0 +1,81 @@
+"""Atomic writes, and the versioned JSON files built on them."""
+
+import json
+import os
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from infer.errors import VoicewrightError
+
+_REPLACE_ATTEMPTS = 20
+
+
+@contextmanager
+def atomic_path(path: Path) -> Iterator[Path]:
+    """Yield a temporary path that replaces `path` only if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{secrets.token_hex(6)}.partial")
+    try:
+        yield temporary
+        with temporary.open("rb+") as written:
+            os.fsync(written.fileno())
+        _replace(temporary, path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def _replace(source: Path, target: Path) -> None:
+    # Windows refuses while another process is reading the target.
+    for _ in range(_REPLACE_ATTEMPTS - 1):
+        try:
+            return os.replace(source, target)
+        except PermissionError:
+            time.sleep(0.05)
+    return os.replace(source, target)
+
+
+@dataclass(frozen=True)
+class Format:
+    """A kind of stored file, and the newest version of it that this code knows."""
+
+    kind: str
+    version: int
+    cure: str
+
+    def stamp(self, fields: dict[str, Any]) -> str:
+        stamped = {"format": f"voicewright-{self.kind}", "version": self.version, **fields}
+        return json.dumps(stamped, indent=1)
+
+    def parse(self, text: str | bytes, path: Path) -> dict[str, Any]:
+        """Check the stamp and return the other fields."""
+        try:
+            fields = dict(json.loads(text))
+            kind, version = fields.pop("format"), int(fields.pop("version"))
+        except (ValueError, KeyError, TypeError) as error:
+            raise self.damaged(path) from error
+        if kind != f"voicewright-{self.kind}":
+            raise self.damaged(path)
+        if version > self.version:
+            raise VoicewrightError(
+                f"“{path}” was written by a newer Voicewright. Update Voicewright to open it."
+            )
+        return fields
+
+    def damaged(self, path: Path) -> "DamagedFile":
+        return DamagedFile(f"“{path}” is damaged or is not a Voicewright {self.kind}. {self.cure}.")
+
+    def write_json(self, path: Path, fields: dict[str, Any]) -> None:
+        with atomic_path(path) as temporary:
+            temporary.write_text(self.stamp(fields), encoding="utf-8")
+
+    def read_json(self, path: Path) -> dict[str, Any]:
+        return self.parse(path.read_bytes(), path)
+
+
+class DamagedFile(VoicewrightError):
+    """A stored file cannot be read back."""

@@ -1,0 +1,1 @@
+"""Internal: all that only training needs, from recordings to a voice file."""

@@ -1,0 +1,107 @@
+"""Prepared examples in memory, and the batches drawn from them.
+
+This needs only torch and safetensors, so training can run from a folder of examples alone.
+"""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from infer import tensor_file
+from infer.features import Features
+from infer.rates import FRAME_RATE, FRAMES_PER_CONTENT
+from infer.storage import Format
+
+EXAMPLES = Format("examples", 1, "Train again to rebuild it")
+_HELDOUT_SHARE = 0.03
+_MOST_HELDOUT = 12
+
+
+@dataclass(frozen=True)
+class Example:
+    """Audio at the voice's rate, with its features: one slice, or many end to end."""
+
+    audio: Tensor
+    features: Features
+
+    @property
+    def hop(self) -> int:
+        return self.audio.shape[-1] // self.features.frames
+
+    def cut(self, start: int, stop: int) -> Example:
+        audio = self.audio[start * self.hop : stop * self.hop]
+        return Example(audio, self.features.cut(start, stop))
+
+    def crops(self, starts: Tensor, frames: int, device: torch.device) -> Example:
+        """A batch of equal pieces, on the device."""
+        parts = [self.cut(start, start + frames) for start in starts.tolist()]
+        features = Features.join([part.features for part in parts], torch.stack)
+        return Example(
+            torch.stack([part.audio for part in parts]).to(device),
+            features.apply(lambda tensor: tensor.to(device).float()),
+        )
+
+    def random_starts(self, count: int, frames: int) -> Tensor:
+        positions = (self.features.frames - frames) // FRAMES_PER_CONTENT + 1
+        return torch.randint(positions, (count,)) * FRAMES_PER_CONTENT
+
+    @staticmethod
+    def join(parts: Sequence[Example], at_least_frames: int = 0) -> Example:
+        """Put parts end to end, over and over if that is what it takes to be long enough."""
+        repeats = max(1, -(-at_least_frames // sum(part.features.frames for part in parts)))
+        parts = list(parts) * repeats
+        audio = torch.cat([part.audio for part in parts])
+        return Example(audio, Features.join([part.features for part in parts]))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Corpus:
+    training: Example
+    heldout: Example
+
+    @property
+    def sample_rate(self) -> int:
+        return self.training.hop * FRAME_RATE
+
+
+def write_examples(path: Path, examples: Sequence[Example]) -> None:
+    whole = Example.join(examples)
+    header = {"slice_frames": [example.features.frames for example in examples]}
+    tensor_file.write(path, EXAMPLES, header, {"audio": whole.audio, **whole.features.tensors()})
+
+
+def read_examples(path: Path) -> list[Example]:
+    header, tensors = tensor_file.read(path, EXAMPLES)
+    whole = Example(tensors.pop("audio"), Features(**tensors))
+    edges = accumulate(header["slice_frames"], initial=0)
+    return [whole.cut(start, stop) for start, stop in pairwise(edges)]
+
+
+def load_corpus(paths: Sequence[Path], crop_frames: int) -> Corpus:
+    """Hold a few slices out. Each one's lot follows from its content, not from its neighbours."""
+    by_lot = sorted(
+        (
+            (zlib.crc32(f"{path.name}/{index}".encode()) / 2**32, example)
+            for path in paths
+            for index, example in enumerate(read_examples(path))
+        ),
+        key=lambda drawn: drawn[0],
+    )
+    slices = [example for _, example in by_lot]
+    if len(slices) == 1:
+        frames = slices[0].features.frames
+        edge = frames * 4 // 5 // FRAMES_PER_CONTENT * FRAMES_PER_CONTENT
+        slices = [slices[0].cut(edge, frames), slices[0].cut(0, edge)]
+    drawn = sum(lot < _HELDOUT_SHARE for lot, _ in by_lot)
+    count = max(1, min(drawn, _MOST_HELDOUT, len(slices) // 5))
+    return Corpus(
+        training=Example.join(slices[count:], crop_frames),
+        heldout=Example.join(slices[:count], crop_frames),
+    )

@@ -1,0 +1,66 @@
+"""The record of one voice's training: its recordings, and the settings that cannot change."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from infer.errors import VoicewrightError
+from infer.storage import Format
+from infer.voice_header import EncoderSpec
+
+PROJECT = Format("project", 1, "Restore it from a backup, or train under another name")
+# A run whose window was closed needs a moment to save before it lets go.
+_LOCK_WAIT_SECONDS = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recording:
+    name: str
+    digest: str
+    seconds: float
+    bandwidth_hz: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Project:
+    engine: str
+    sample_rate: int
+    encoder: EncoderSpec
+    pitch_method: str
+    recordings: tuple[Recording, ...]
+
+    def save(self, folder: Path) -> None:
+        PROJECT.write_json(folder / "project.json", asdict(self))
+
+    @staticmethod
+    def load(folder: Path) -> Project | None:
+        path = folder / "project.json"
+        if not path.exists():
+            return None
+        fields = PROJECT.read_json(path)
+        try:
+            fields["encoder"] = EncoderSpec(**fields["encoder"])
+            fields["recordings"] = tuple(Recording(**item) for item in fields["recordings"])
+            return Project(**fields)
+        except (KeyError, TypeError, ValueError) as error:
+            raise PROJECT.damaged(path) from error
+
+
+@contextmanager
+def exclusive(folder: Path, wait_seconds: float = _LOCK_WAIT_SECONDS) -> Iterator[None]:
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / "lock").acquire(timeout=wait_seconds)
+    except Timeout as error:
+        raise VoicewrightError(
+            "This voice is already being trained. Wait for that run to end, or stop it."
+        ) from error
+    with lock:
+        for leftover in folder.rglob(".*.partial"):
+            leftover.unlink()
+        yield

@@ -1,0 +1,63 @@
+"""Where a training run stands, and how much of its budget is left."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from train.options import DEFAULT_MINUTES
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """One budget's worth of training, with its own warm-up and decay. It ends by step or time."""
+
+    seed: int
+    step: int = 0
+    first_step: int = 0
+    last_step: int | None = None
+    budget_seconds: float = 0.0
+    spent_seconds: float = 0.0
+
+    @property
+    def steps_taken(self) -> int:
+        return self.step - self.first_step
+
+    @property
+    def fraction(self) -> float:
+        if self.finished:
+            return 1.0
+        if self.last_step is not None:
+            return self.steps_taken / (self.last_step - self.first_step)
+        return self.spent_seconds / self.budget_seconds
+
+    @property
+    def finished(self) -> bool:
+        if self.last_step is not None:
+            return self.step >= self.last_step
+        return self.spent_seconds >= self.budget_seconds
+
+    @property
+    def seconds_left(self) -> float | None:
+        if self.last_step is None:
+            return max(0.0, self.budget_seconds - self.spent_seconds)
+        if self.steps_taken == 0:
+            return None
+        return (self.last_step - self.step) * self.spent_seconds / self.steps_taken
+
+    def after_step(self, seconds: float) -> Run:
+        return replace(self, step=self.step + 1, spent_seconds=self.spent_seconds + seconds)
+
+    def with_budget(self, minutes: float | None, steps: int | None) -> Run:
+        """This run, if it is unfinished and no other budget is asked for; else the next one."""
+        seconds = 0.0 if steps is not None else 60 * (minutes or DEFAULT_MINUTES)
+        unspecified = minutes is None and steps is None
+        unchanged = (steps, seconds) == (self.last_step, self.budget_seconds)
+        if not self.finished and (unspecified or unchanged):
+            return self
+        return Run(
+            seed=self.seed,
+            step=self.step,
+            first_step=self.step,
+            last_step=steps,
+            budget_seconds=seconds,
+        )

@@ -1,0 +1,3 @@
+from voicewright._cli import main
+
+main()

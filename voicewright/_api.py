@@ -1,0 +1,214 @@
+"""The Python API. The page and the command line are thin faces on it."""
+
+import logging
+import os
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from infer.bundled import ASSETS
+from infer.discovery import find_files
+from infer.errors import Notify, VoicewrightError
+from infer.options import ConvertOptions
+from infer.voice_header import VoiceHeader
+from train.options import TrainOptions
+from voicewright._jobs import Job, JobStatus, Request
+from voicewright._workspace import (
+    Workspace,
+    models_folder,
+    results_folder,
+    tidy_name,
+    voice_path,
+    voice_paths,
+)
+
+PathLike = str | os.PathLike[str]
+Paths = PathLike | Iterable[PathLike]
+OnStatus = Callable[[JobStatus], None]
+
+DEMO_NAME = "Demo (synthetic)"
+DEMO_RECORDINGS = ASSETS / "demo" / "synthetic-voice"
+DEMO_CLIP = ASSETS / "demo" / "synthetic-clip.ogg"
+DEMO_OPTIONS = TrainOptions(minutes=2)
+
+_POLL_SECONDS = 0.25
+_log = logging.getLogger("voicewright")
+
+
+@dataclass(frozen=True, kw_only=True)
+class VoiceInfo:
+    """A voice in a workspace. `path` is the one file that holds all of it."""
+
+    name: str
+    engine: str
+    sample_rate: int
+    steps: int
+    encoder: str
+    median_pitch_hz: float
+    path: Path
+
+
+def list_voices(workspace: Workspace, *, notify: Notify = _log.warning) -> list[VoiceInfo]:
+    """Every voice, by name. A file that cannot be read is reported to `notify` and left out."""
+    voices = []
+    for name, path in voice_paths(workspace).items():
+        try:
+            voices.append(_voice_info(name, path))
+        except VoicewrightError as error:
+            notify(str(error))
+    return voices
+
+
+def start_training(
+    workspace: Workspace, recordings: Paths, name: str, options: TrainOptions | None = None
+) -> str:
+    """Start training in a child process and return the job's id. An existing name resumes."""
+    return Job.start(_request(workspace, recordings, name, options or TrainOptions())).id
+
+
+def job_status(workspace: Workspace, job_id: str) -> JobStatus:
+    """Where the job stands now."""
+    return Job.find(workspace, job_id).status()
+
+
+def stop_job(workspace: Workspace, job_id: str) -> None:
+    """Ask the job to save a checkpoint and a usable voice, then end. Returns at once."""
+    Job.find(workspace, job_id).ask_to_stop()
+
+
+def train(
+    workspace: Workspace,
+    recordings: Paths,
+    name: str,
+    options: TrainOptions | None = None,
+    *,
+    on_status: OnStatus | None = None,
+) -> VoiceInfo:
+    """Train a voice and wait for it. Without `on_status`, notices go to the log."""
+    _wait(Job.find(workspace, start_training(workspace, recordings, name, options)), on_status)
+    return _voice_info(tidy_name(name), voice_path(workspace, name))
+
+
+def convert(
+    workspace: Workspace,
+    sources: Paths,
+    voice: str,
+    out: PathLike,
+    options: ConvertOptions | None = None,
+    *,
+    notify: Notify = _log.warning,
+    on_file: Callable[[Path], None] = lambda written: None,
+) -> list[Path]:
+    """Write `out/<stem>.wav` for each source. An unusable one goes to `notify` and is skipped."""
+    path = _existing_voice(workspace, voice)
+    files = find_files(_as_paths(sources))
+    from infer.batch import convert_files  # Late: torch takes seconds to import.
+
+    written = []
+    for result in convert_files(
+        files,
+        Path(out).expanduser(),
+        options or ConvertOptions(),
+        voice_path=path,
+        models=models_folder(workspace),
+        notify=notify,
+    ):
+        on_file(result)
+        written.append(result)
+    return written
+
+
+def demo(
+    workspace: Workspace,
+    options: TrainOptions | None = None,
+    *,
+    out: PathLike | None = None,
+    on_status: OnStatus | None = None,
+) -> Path:
+    """Train on the bundled synthetic recordings, convert the bundled clip, and return its path."""
+    job = start_demo(workspace, options, out)
+    if (status := _wait(job, on_status)).state != "done":
+        raise VoicewrightError(status.message)
+    result = demo_result(job)
+    assert result is not None
+    return result
+
+
+def start_demo(
+    workspace: Workspace, options: TrainOptions | None = None, out: PathLike | None = None
+) -> Job:
+    request = _request(workspace, DEMO_RECORDINGS, DEMO_NAME, options or DEMO_OPTIONS)
+    folder = Path(out).expanduser().absolute() if out else results_folder(workspace) / "demo"
+    return Job.start(replace(request, then_convert=(str(DEMO_CLIP), str(folder))))
+
+
+def demo_result(job: Job) -> Path | None:
+    then_convert = job.request().then_convert
+    return Path(then_convert[1], f"{DEMO_CLIP.stem}.wav") if then_convert else None
+
+
+def _request(workspace: Workspace, recordings: Paths, name: str, options: TrainOptions) -> Request:
+    voice_path(workspace, name)  # Refuses a bad name before a process is started.
+    paths = _as_paths(recordings)
+    files = find_files(paths)
+    if paths and not files:
+        raise VoicewrightError(f"“{paths[0]}” holds no files. Choose a folder of recordings.")
+    return Request(
+        workspace=str(workspace.root),
+        name=tidy_name(name),
+        recordings=[str(file.absolute()) for file in files],
+        options=options,
+    )
+
+
+def _wait(job: Job, on_status: OnStatus | None) -> JobStatus:
+    try:
+        status = _poll_until_ended(job, on_status)
+    except KeyboardInterrupt:
+        job.ask_to_stop()
+        _poll_until_ended(job, on_status)
+        raise
+    if on_status is None:
+        for notice in status.notices:
+            _log.warning(notice)
+    if status.state == "failed" or status.progress.step is None:
+        raise VoicewrightError(status.message)
+    return status
+
+
+def _poll_until_ended(job: Job, on_status: OnStatus | None) -> JobStatus:
+    while True:
+        status = job.status()
+        if on_status:
+            on_status(status)
+        if status.state != "running":
+            return status
+        time.sleep(_POLL_SECONDS)
+
+
+def _as_paths(paths: Paths) -> list[Path]:
+    listed = [paths] if isinstance(paths, str | os.PathLike) else paths
+    return [Path(path).expanduser() for path in listed]
+
+
+def _existing_voice(workspace: Workspace, name: str) -> Path:
+    known = voice_paths(workspace)
+    if path := known.get(tidy_name(name)):
+        return path
+    listed = ", ".join(f"“{other}”" for other in known)
+    cure = f"Choose one of: {listed}" if known else "Train one first"
+    raise VoicewrightError(f"There is no voice named “{name}”. {cure}.")
+
+
+def _voice_info(name: str, path: Path) -> VoiceInfo:
+    header = VoiceHeader.read(path)
+    return VoiceInfo(
+        name=name,
+        engine=header.engine,
+        sample_rate=header.sample_rate,
+        steps=header.steps,
+        encoder=header.encoder.name,
+        median_pitch_hz=round(header.pitch_range.median_hz, 1),
+        path=path,
+    )

@@ -1,0 +1,139 @@
+"""The command line."""
+
+import json
+import os
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+from rich.table import Table
+from typer import Argument, Option
+
+from infer.errors import explain
+from infer.options import ConvertOptions
+from train.options import TrainOptions
+from voicewright import _api as api
+from voicewright._terminal import TerminalProgress, stderr_console
+from voicewright._workspace import Workspace
+
+cli = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+
+Minutes = Annotated[float | None, Option(help="How long the training loop runs.")]
+Steps = Annotated[int | None, Option(help="The total of steps to reach, instead of --minutes.")]
+Device = Annotated[str, Option(help="auto, cuda, mps or cpu.")]
+PitchMethod = Annotated[str | None, Option(help="swiftf0, harvest or dio.")]
+
+
+@cli.callback(invoke_without_command=True)
+def page(
+    context: typer.Context,
+    port: Annotated[
+        int | None, Option(min=1, max=65535, help="By default the first free one from 7860.")
+    ] = None,
+    browser: Annotated[bool, Option(help="Open the page in your browser.")] = True,
+) -> None:
+    """Turn recordings into a voice, and convert audio into it. With no command, opens the page."""
+    if context.invoked_subcommand is None:
+        from voicewright._page import serve  # Late: the commands need no Gradio.
+
+        serve(Workspace(), port=port, open_browser=browser)
+
+
+@cli.command()
+def demo(
+    minutes: Minutes = None,
+    steps: Steps = None,
+    out: Annotated[Path | None, Option(help="The folder for the converted clip.")] = None,
+) -> None:
+    """Train on the bundled synthetic recordings for two minutes, then convert a bundled clip."""
+    chosen = minutes is not None or steps is not None
+    options = TrainOptions(minutes=minutes, steps=steps) if chosen else None
+    with TerminalProgress() as progress:
+        result = api.demo(Workspace(), options, out=out, on_status=progress.show)
+    stderr_console().print(f"The original is “{api.DEMO_CLIP}”. The converted clip is:")
+    print(result)
+
+
+@cli.command()
+def train(
+    name: Annotated[str, Option(help="The voice's name. An existing name resumes.")],
+    paths: Annotated[
+        list[Path] | None, Argument(help="Files or folders. Leave out to reuse the voice's own.")
+    ] = None,
+    engine: Annotated[str, Option(help="auto or compact.")] = "auto",
+    minutes: Minutes = None,
+    steps: Steps = None,
+    add: Annotated[bool, Option("--add", help="Keep the voice's earlier recordings too.")] = False,
+    sample_rate: Annotated[
+        int | None, Option(help="16000, 24000, 32000, 40000 or 48000. By default, what fits.")
+    ] = None,
+    encoder: Annotated[str, Option(help="auto, contentvec, wav2vec2, or a folder.")] = "auto",
+    pitch_method: PitchMethod = None,
+    device: Device = "auto",
+    seed: Annotated[int, Option(help="Fixes a new voice's random choices.")] = 0,
+) -> None:
+    """Train a voice, for five minutes by default. Ctrl+C stops and leaves a usable voice."""
+    options = TrainOptions(
+        engine=engine,
+        minutes=minutes,
+        steps=steps,
+        add=add,
+        sample_rate=sample_rate,
+        encoder=encoder,
+        pitch_method=pitch_method,
+        device=device,
+        seed=seed,
+    )
+    with TerminalProgress() as progress:
+        voice = api.train(Workspace(), paths or [], name, options, on_status=progress.show)
+    print(voice.path)
+
+
+@cli.command()
+def convert(
+    paths: Annotated[list[Path], Argument(help="Files or folders of speech or singing.")],
+    voice: Annotated[str, Option(help="The name of a trained voice.")],
+    out: Annotated[Path, Option(help="The folder for the results.")],
+    pitch: Annotated[
+        str, Option(help="auto for speech, octave to keep a song's key, or semitones.")
+    ] = "auto",
+    retrieval: Annotated[
+        float, Option(help="0 to 1: how far to pull sounds towards the voice's own.")
+    ] = ConvertOptions.retrieval,
+    pitch_method: PitchMethod = None,
+    device: Device = "auto",
+) -> None:
+    """Convert audio into a voice, as OUT/<input stem>.wav."""
+    options = ConvertOptions(
+        pitch=pitch, retrieval=retrieval, pitch_method=pitch_method, device=device
+    )
+    notify = stderr_console().print
+    api.convert(Workspace(), paths, voice, out, options, notify=notify, on_file=print)
+
+
+@cli.command()
+def voices(as_json: Annotated[bool, Option("--json", help="Print a JSON list.")] = False) -> None:
+    """List the trained voices."""
+    found = api.list_voices(Workspace(), notify=stderr_console().print)
+    if as_json:
+        print(json.dumps([asdict(voice) for voice in found], indent=2, default=str))
+    elif not found:
+        print("There are no voices yet. Try “voicewright demo”, or train one.")
+    else:
+        table = Table("Name", "Engine", "Sample rate", "Steps", box=None)
+        for voice in found:
+            table.add_row(voice.name, voice.engine, str(voice.sample_rate), str(voice.steps))
+        Console(markup=False, emoji=False).print(table)
+
+
+def main() -> None:
+    try:
+        cli(prog_name="voicewright")
+    except Exception as error:
+        if os.environ.get("VOICEWRIGHT_DEBUG"):
+            raise
+        stderr_console().print(explain(error, "Set VOICEWRIGHT_DEBUG=1 to see the details."))
+        sys.exit(1)

@@ -1,0 +1,74 @@
+"""The one page: hardware, recordings, training and conversion, top to bottom."""
+
+import os
+from pathlib import Path
+
+import gradio as gr
+
+from infer.errors import VoicewrightError
+from voicewright._api import DEMO_CLIP
+from voicewright._page import markup
+from voicewright._page.conversion import ConversionSection
+from voicewright._page.training import TrainingSection
+from voicewright._workspace import Workspace, results_folder
+
+_LOOPBACK = "127.0.0.1"
+_DAY_SECONDS = 24 * 60 * 60
+
+
+def build_page(workspace: Workspace) -> gr.Blocks:
+    with gr.Blocks(
+        title="Voicewright", analytics_enabled=False, delete_cache=(_DAY_SECONDS, _DAY_SECONDS)
+    ) as page:
+        gr.Markdown("# Voicewright\nTurn recordings into a voice, then speak or sing in it.")
+        gr.Markdown("## 1. Hardware")
+        hardware = gr.HTML(markup.note("Looking at this computer…"), elem_id="hardware")
+        training = TrainingSection(workspace)
+        conversion = ConversionSection(workspace)
+
+        page.load(_describe_hardware, outputs=hardware, show_progress="hidden")
+        training.follow_jobs(page)
+        conversion.follow_voices(page, training.ended_job)
+    for event in page.fns.values():
+        event.api_visibility = "private"
+    return page
+
+
+def _describe_hardware() -> str:
+    from hardware.probe import probe  # Late, so that the page is up before torch has loaded.
+
+    machine = probe()
+    threads = f", {machine.threads} threads" if machine.device == "cpu" else ""
+    return markup.note(
+        f"Running on {machine.device.upper()} ({machine.device_name}{threads}), with "
+        f"{machine.memory_gib:.0f} GB of memory and PyTorch {machine.torch_version}. "
+        "Voices use the Compact engine, which trains in minutes, with or without a graphics card."
+    )
+
+
+def serve(workspace: Workspace, *, port: int | None = None, open_browser: bool = True) -> None:
+    # Gradio calls its own address at start-up, which a system proxy would intercept.
+    bypassed = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
+    os.environ["no_proxy"] = ",".join(filter(None, [bypassed, _LOOPBACK, "localhost"]))
+    page = build_page(workspace)
+    try:
+        page.launch(
+            server_name=_LOOPBACK,
+            server_port=port,
+            share=False,
+            inbrowser=open_browser,
+            quiet=True,
+            prevent_thread_lock=True,
+            allowed_paths=[str(results_folder(workspace)), str(DEMO_CLIP)],
+            footer_links=[],
+            ssr_mode=False,
+            theme=gr.themes.Default(primary_hue="indigo", font=["system-ui", "sans-serif"]),
+            css_paths=Path(__file__).with_name("style.css"),
+        )
+    except OSError as error:
+        raise VoicewrightError(
+            f"The page cannot listen on port {port or 7860}; another program may be using it. "
+            "Choose another with --port."
+        ) from error
+    print(f"Voicewright is at {page.local_url} (Ctrl+C closes it)", flush=True)
+    page.block_thread()

@@ -1,0 +1,31 @@
+"""The page's only hand-made HTML. All text is escaped here, so names stay text."""
+
+import traceback
+from collections.abc import Sequence
+from html import escape
+
+from infer.errors import VoicewrightError, explain
+from voicewright._jobs import JobStatus
+from voicewright._wording import describe_progress
+
+
+def note(
+    text: str, state: str = "", notices: Sequence[str] = (), fraction: float | None = None
+) -> str:
+    bar = "" if fraction is None else f'<progress max="1" value="{fraction:.3f}"></progress>'
+    items = "".join(f"<li>{escape(notice)}</li>" for notice in notices)
+    listed = f"<ul>{items}</ul>" if items else ""
+    return f'<div class="vw-note {escape(state)}" role="status">{escape(text)}{bar}{listed}</div>'
+
+
+def failure(error: Exception, notices: Sequence[str] = ()) -> str:
+    if not isinstance(error, VoicewrightError):
+        traceback.print_exception(error)
+    return note(explain(error, "The details are in the terminal."), "failed", notices)
+
+
+def job(status: JobStatus) -> str:
+    if status.state != "running":
+        return note(status.message, status.state, status.notices)
+    text = f"“{status.name}”: {describe_progress(status.progress)}"
+    return note(text, status.state, status.notices, status.progress.fraction)

@@ -1,0 +1,22 @@
+"""Words for progress, shared by the command line and the page."""
+
+from train.progress import Progress
+
+
+def describe_progress(progress: Progress) -> str:
+    parts = [progress.stage]
+    if progress.step:
+        parts.append(f"step {progress.step}")
+    if progress.heldout_error is not None:
+        parts.append(f"held-out error {progress.heldout_error:.3f}")
+    if progress.seconds_left is not None:
+        parts.append(f"{_duration(progress.seconds_left)} left")
+    return " · ".join(parts)
+
+
+def _duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours:
+        return f"{hours} h {minutes} min"
+    return f"{minutes} min {rest} s" if minutes else f"{rest} s"

@@ -1,0 +1,89 @@
+"""The child process that carries out one training job."""
+
+import signal
+import sys
+import time
+import traceback
+from dataclasses import replace
+from pathlib import Path
+
+from infer.errors import explain
+from infer.options import ConvertOptions
+from train.progress import Monitor, Progress, Stopped
+from voicewright._api import convert
+from voicewright._jobs import Job, JobStatus
+from voicewright._workspace import Workspace, models_folder, project_folder, voice_path
+
+_REPORT_SECONDS = 0.5
+
+
+class Worker:
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.request = job.request()
+        self.owner = job.owner()
+        self.status = JobStatus(name=self.request.name)
+        self.last_report = 0.0
+
+    def run(self) -> None:
+        try:
+            state, message = self._train()
+        except Stopped:
+            state = "stopped"
+            message = "Stopped before training began. What was prepared so far is kept."
+        except Exception as error:
+            traceback.print_exc()
+            state, message = "failed", explain(error, f"The details are in “{self.job.log}”.")
+        self._write(replace(self.status, state=state, message=message))
+
+    def _train(self) -> tuple[str, str]:
+        from train.pipeline import train_voice  # Here, so that a broken install is reported too.
+
+        request, workspace = self.request, Workspace(self.request.workspace)
+        run = train_voice(
+            [Path(path) for path in request.recordings],
+            request.options,
+            folder=project_folder(workspace, request.name),
+            voice_path=voice_path(workspace, request.name),
+            models=models_folder(workspace),
+            monitor=Monitor(report=self._report, notify=self._notify, should_stop=self._must_stop),
+        )
+        if not run.finished:
+            return "stopped", (
+                f"Stopped at step {run.step}. “{request.name}” can be used as it is; "
+                "train it again to go on from here."
+            )
+        if request.then_convert:
+            clip, out = request.then_convert
+            self._report(Progress(stage="Converting", step=run.step))
+            options = ConvertOptions(device=request.options.device)
+            convert(workspace, [clip], request.name, out, options, notify=self._notify)
+        return "done", f"“{request.name}” is ready after {run.step} steps."
+
+    def _must_stop(self) -> bool:
+        # Nobody expects training to go on unseen after its window is closed.
+        return self.job.stop_asked() or not self.owner.is_alive()
+
+    def _report(self, progress: Progress) -> None:
+        new_stage = progress.stage != self.status.progress.stage
+        self.status = replace(self.status, progress=progress)
+        if new_stage or time.monotonic() - self.last_report > _REPORT_SECONDS:
+            self._write(self.status)
+
+    def _notify(self, sentence: str) -> None:
+        self._write(replace(self.status, notices=(*self.status.notices, sentence)))
+
+    def _write(self, status: JobStatus) -> None:
+        self.status, self.last_report = status, time.monotonic()
+        self.job.write_status(status)
+
+
+def main() -> None:
+    job = Job(Path(sys.argv[1]))
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: job.ask_to_stop())
+    Worker(job).run()
+
+
+if __name__ == "__main__":
+    main()

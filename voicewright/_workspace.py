@@ -1,0 +1,75 @@
+"""The folder that holds one user's voices, projects and jobs."""
+
+from __future__ import annotations
+
+import os
+import re
+import unicodedata
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote
+
+import platformdirs
+
+from infer.errors import VoicewrightError
+
+_VOICE_SUFFIX = ".safetensors"
+_LONGEST_NAME_BYTES = 160
+# What Windows forbids or treats specially, what could leave the folder, and the escape itself.
+_NEEDS_ESCAPE = re.compile(
+    r'[<>:"/\\|?*%\x00-\x1f]|^\.|\.$|^(?=(?:con|prn|aux|nul|com[\d¹²³]|lpt[\d¹²³]) *(?:\.|$)).',
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True, init=False)
+class Workspace:
+    """A data folder. Without `root` it is VOICEWRIGHT_HOME, or else the user's data folder."""
+
+    root: Path
+
+    def __init__(self, root: str | os.PathLike[str] | None = None) -> None:
+        chosen = (
+            root
+            or os.environ.get("VOICEWRIGHT_HOME")
+            or platformdirs.user_data_dir("voicewright", appauthor=False)
+        )
+        object.__setattr__(self, "root", Path(chosen).expanduser().resolve())
+
+
+def models_folder(workspace: Workspace) -> Path:
+    return workspace.root / "models"
+
+
+def jobs_folder(workspace: Workspace) -> Path:
+    return workspace.root / "jobs"
+
+
+def results_folder(workspace: Workspace) -> Path:
+    return workspace.root / "converted"
+
+
+def project_folder(workspace: Workspace, name: str) -> Path:
+    return workspace.root / "projects" / _file_name(name)
+
+
+def voice_path(workspace: Workspace, name: str) -> Path:
+    return workspace.root / "voices" / f"{_file_name(name)}{_VOICE_SUFFIX}"
+
+
+def voice_paths(workspace: Workspace) -> dict[str, Path]:
+    paths = sorted((workspace.root / "voices").glob(f"[!.]*{_VOICE_SUFFIX}"))
+    return {tidy_name(unquote(path.stem)): path for path in paths}
+
+
+def tidy_name(name: str) -> str:
+    return unicodedata.normalize("NFC", name).strip()
+
+
+def _file_name(name: str) -> str:
+    escaped = _NEEDS_ESCAPE.sub(lambda match: f"%{ord(match[0]):02X}", tidy_name(name))
+    if not escaped:
+        raise VoicewrightError("The voice has no name. Type a name for it.")
+    if len(os.fsencode(escaped)) > _LONGEST_NAME_BYTES:
+        raise VoicewrightError(f"The name “{name[:30]}…” is too long. Choose a shorter one.")
+    return escaped
