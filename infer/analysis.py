@@ -4,11 +4,11 @@ from pathlib import Path
 
 import torch
 
-from infer.audio import Samples
 from infer.content import load_encoder
 from infer.features import Features
 from infer.loudness import loudness_db
 from infer.pitch import track_pitch
+from infer.rates import Samples
 
 
 class Analyser:

@@ -9,13 +9,10 @@ from pathlib import Path
 import numpy as np
 import soundfile
 import soxr
-from numpy.typing import NDArray
 from scipy import signal
 
-from infer.rates import FRAME_RATE, frames_covering
+from infer.rates import FRAME_RATE, Samples, frames_covering
 from infer.storage import atomic_path
-
-Samples = NDArray[np.float32]
 
 _PEAK_LIMIT = 0.99
 _RUMBLE_HZ = 40

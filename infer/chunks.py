@@ -1,6 +1,8 @@
 """Cut a long run of frames into overlapping chunks, so that memory stays bounded."""
 
-from dataclasses import dataclass
+from __future__ import annotations
+
+from dataclasses import astuple, dataclass
 from itertools import pairwise
 
 
@@ -12,6 +14,14 @@ class Chunk:
     start: int
     stop: int
     context_stop: int
+
+    def times(self, factor: int) -> Chunk:
+        """The same chunk on a finer grid."""
+        return Chunk(*(edge * factor for edge in astuple(self)))
+
+    @property
+    def context(self) -> slice:
+        return slice(self.context_start, self.context_stop)
 
     @property
     def kept(self) -> slice:

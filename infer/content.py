@@ -47,7 +47,7 @@ class ContentEncoder:
         """Levelled audio on the analysis grid, to float16 [content frames, width] on the CPU."""
         parts = []
         for chunk in plan_chunks(len(samples) // _HOP, _CHUNK, _CONTEXT):
-            piece = samples[chunk.context_start * _HOP : chunk.context_stop * _HOP]
+            piece = samples[chunk.times(_HOP).context]
             padded = F.pad(piece, _PADDING)[None].to(self.device)
             states = self.model(padded, output_hidden_states=True).hidden_states
             features = torch.cat([states[layer][0, chunk.kept] for layer in self.layers], dim=1)

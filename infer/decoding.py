@@ -10,8 +10,9 @@ import numpy as np
 import soundfile
 import soxr
 
-from infer.audio import Audio, Samples
+from infer.audio import Audio
 from infer.errors import Notify, UnusableAudio
+from infer.rates import Samples
 
 _EXPORT_AGAIN = "Export it again as WAV, FLAC or MP3"
 # A playlist names other files and addresses; the decoder must open none of them.

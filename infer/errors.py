@@ -32,4 +32,6 @@ def explain(error: Exception, where_to_look: str) -> str:
     if isinstance(error, MemoryError) or "out of memory" in str(error):
         return "Memory ran out. Close other programs and try again."
     first_line = str(error).partition("\n")[0]
-    return f"Something unexpected went wrong ({type(error).__name__}: {first_line}). {where_to_look}"
+    return (
+        f"Something unexpected went wrong ({type(error).__name__}: {first_line}). {where_to_look}"
+    )

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from infer.audio import Samples
-from infer.rates import ANALYSIS_HOP
+from infer.rates import ANALYSIS_HOP, Samples
 
 REFERENCE_DBFS = -20.0
 FLOOR_DB = -70.0

@@ -29,7 +29,7 @@ class ConvertOptions:
     """
 
     pitch: str | float = "auto"
-    retrieval: float = 0.5
+    retrieval: float = 0.8
     pitch_method: str | None = None
     device: str = "auto"
 

@@ -10,10 +10,9 @@ from numpy.typing import NDArray
 from scipy import fft
 from swift_f0 import SwiftF0
 
-from infer.audio import Samples
 from infer.chunks import plan_chunks
 from infer.errors import VoicewrightError
-from infer.rates import ANALYSIS_HOP, ANALYSIS_RATE, FRAME_RATE
+from infer.rates import ANALYSIS_HOP, ANALYSIS_RATE, FRAME_RATE, Samples
 
 Track = NDArray[np.float64]
 
@@ -38,8 +37,8 @@ def track_pitch(samples: Samples, loudness_db: Samples, method: str) -> tuple[Sa
     """f0 in Hz, filled in across gaps, and voicing from 0 to 1, of levelled analysis audio."""
     f0_parts, voicing_parts = [], []
     for chunk in plan_chunks(len(loudness_db), _CHUNK_FRAMES, _CONTEXT_FRAMES):
-        piece = samples[chunk.context_start * ANALYSIS_HOP : chunk.context_stop * ANALYSIS_HOP]
-        audible = loudness_db[chunk.context_start : chunk.context_stop] > _QUIETEST_REFINED_DB
+        piece = samples[chunk.times(ANALYSIS_HOP).context]
+        audible = loudness_db[chunk.context] > _QUIETEST_REFINED_DB
         f0_hz, voicing = _swiftf0(piece) if method == "swiftf0" else _world(piece, method)
         f0_hz, voicing = _refine(piece, f0_hz, voicing, audible)
         f0_parts.append(f0_hz[chunk.kept])

@@ -1,5 +1,12 @@
 """The time grid that every stage shares."""
 
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Samples: TypeAlias = NDArray[np.float32]
+
 FRAME_RATE = 100
 CONTENT_RATE = 50
 ANALYSIS_RATE = 16_000

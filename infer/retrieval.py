@@ -1,20 +1,47 @@
 """Pull a source's content towards frames that the voice really produced."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-NEIGHBOURS = 8
+from infer.features import Features
+from infer.smoothing import moving_average
+
+_NEIGHBOURS = 4
 _QUERY_BLOCK = 1024
+# Averaging neighbours and changing speaker both blur content; this restores its contrast.
+_CONTRAST = 0.5
+# A little of the source's own loudness always stays, so that its phrasing survives.
+_LOUDNESS_SHARE = 0.875
 
 
-def nearest_mean(queries: Tensor, vectors: Tensor) -> Tensor:
-    """For each of [n, width] queries, the mean of its nearest vectors by cosine."""
-    directions = F.normalize(vectors, dim=1)
-    count = min(NEIGHBOURS, len(vectors))
-    return torch.cat(
-        [
-            vectors[(block @ directions.T).topk(count).indices].mean(dim=1)
-            for block in queries.split(_QUERY_BLOCK)
-        ]
-    )
+class Retrieval:
+    """Exact search by cosine among [n, width] vectors, each with its frames' loudness [n, 2]."""
+
+    def __init__(self, vectors: Tensor, loudness_db: Tensor) -> None:
+        self.vectors, self.loudness_db = vectors.float(), loudness_db.float()
+        # Whitened, so that fine phonetic detail counts as much as the broad classes of sound.
+        variances, axes = torch.linalg.eigh(self.vectors.T @ self.vectors / len(vectors))
+        self.whiten = axes * variances.clamp(min=1e-4 * float(variances[-1]) + 1e-12).rsqrt()
+        self.keys = F.normalize(self.vectors @ self.whiten, dim=1)
+
+    def nearest(self, queries: Tensor) -> Tensor:
+        count = min(_NEIGHBOURS, len(self.keys))
+        blocks = (queries @ self.whiten).split(_QUERY_BLOCK)
+        return torch.cat([(block @ self.keys.T).topk(count).indices for block in blocks])
+
+    def blend(self, features: Features, amount: float) -> Features:
+        """At 0 nothing changes; at 1 the content is wholly the voice's."""
+        if amount == 0:
+            return features
+        found = self.nearest(features.content)
+        content = features.content.lerp(self.vectors[found].mean(dim=1), amount)
+        # How loud an S is beside a vowel belongs to the voice, not to the source.
+        loudness_db = moving_average(self.loudness_db[found].mean(dim=1).flatten(), 3)
+        return replace(
+            features,
+            content=content * (1 + _CONTRAST * amount),
+            loudness_db=features.loudness_db.lerp(loudness_db, _LOUDNESS_SHARE * amount),
+        )

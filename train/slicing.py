@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from infer.audio import Samples
 from infer.loudness import ACTIVE_DB
-from infer.rates import CONTENT_RATE, FRAMES_PER_CONTENT
+from infer.rates import CONTENT_RATE, FRAMES_PER_CONTENT, Samples
 
 # All lengths here count content frames, so that every cut lies on the content grid.
 SHORTEST = 3 * CONTENT_RATE

@@ -57,7 +57,7 @@ class TrainingSection:
         self.train_button.click(
             self._train, [recordings, name, minutes, rate, method], refusal, show_progress="hidden"
         )
-        self.demo_button.click(self._demo, outputs=refusal, show_progress="hidden")
+        self.demo_button.click(self._demo, minutes, refusal, show_progress="hidden")
         self.stop_button.click(self._stop, show_progress="hidden")
 
     def follow_jobs(self, page: gr.Blocks) -> None:
@@ -88,8 +88,13 @@ class TrainingSection:
 
         return self._start(start)
 
-    def _demo(self) -> str:
-        return self._start(lambda: api.start_demo(self.workspace))
+    def _demo(self, minutes: float | None) -> str:
+        def start() -> None:
+            # The demo keeps its own, shorter time unless the user has typed another.
+            typed = minutes not in (None, DEFAULT_MINUTES)
+            api.start_demo(self.workspace, TrainOptions(minutes=minutes) if typed else None)
+
+        return self._start(start)
 
     def _start(self, start: Callable[[], object]) -> str:
         try:

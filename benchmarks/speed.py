@@ -1,0 +1,113 @@
+"""Time and memory of preparing, training and converting, as a user's commands would spend them.
+
+    python -m benchmarks.speed RECORDINGS SOURCES [--minutes 1] [--keep FOLDER]
+
+Times are shares of the audio's own length. Run nothing else meanwhile.
+"""
+
+import argparse
+import json
+import resource
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import torch
+
+import voicewright
+from infer.decoding import decode
+from infer.discovery import find_files
+from infer.errors import UnusableAudio
+
+NAME = "benchmark"
+CONVERSION_RUNS = 3
+
+
+def seconds_of(folder: Path) -> float:
+    total = 0.0
+    for file in find_files([folder]):
+        try:
+            total += decode(file, print).seconds
+        except UnusableAudio:
+            continue
+    return total
+
+
+def peak_gb(who: int) -> float:
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(who).ru_maxrss * unit / 1e9
+
+
+def gflops() -> float:
+    """What this machine reaches on the encoder's main matrix product, to compare machines by."""
+    frames, weights = torch.randn(500, 768), torch.randn(768, 3072)
+    times = []
+    for _ in range(30):
+        began = time.perf_counter()
+        frames @ weights
+        times.append(time.perf_counter() - began)
+    return 2 * frames.numel() * weights.shape[1] / statistics.median(times) / 1e9
+
+
+def measure_training(
+    workspace: voicewright.Workspace, recordings: Path, minutes: float
+) -> dict[str, float]:
+    began = time.monotonic()
+    first_seen: dict[str, float] = {}
+
+    def watch(status: voicewright.JobStatus) -> None:
+        first_seen.setdefault(status.progress.stage, time.monotonic() - began)
+
+    options = voicewright.TrainOptions(minutes=minutes)
+    voice = voicewright.train(workspace, recordings, NAME, options, on_status=watch)
+    length = seconds_of(recordings)
+    return {
+        "recordings_seconds": length,
+        "sample_rate": voice.sample_rate,
+        # From the call to the first training step: start-up and loading count too.
+        "preparing_share": first_seen["Training"] / length,
+        "steps": voice.steps,
+        "training_peak_gb": peak_gb(resource.RUSAGE_CHILDREN),
+    }
+
+
+def measure_conversion(
+    workspace: voicewright.Workspace, sources: Path, out: Path
+) -> dict[str, float]:
+    length, shares = seconds_of(sources), []
+    for _ in range(1 + CONVERSION_RUNS):
+        began = time.monotonic()
+        voicewright.convert(workspace, sources, NAME, out, notify=lambda sentence: None)
+        shares.append((time.monotonic() - began) / length)
+    loaded = shares[1:]  # The first run loads the encoder.
+    return {
+        "sources_seconds": length,
+        "converting_share": statistics.median(loaded),
+        "converting_share_spread": max(loaded) - min(loaded),
+        "converting_peak_gb": peak_gb(resource.RUSAGE_SELF),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("recordings", type=Path)
+    parser.add_argument("sources", type=Path)
+    parser.add_argument("--minutes", type=float, default=1)
+    parser.add_argument("--keep", type=Path, help="a new folder for the voice and the results")
+    arguments = parser.parse_args()
+    if arguments.keep and arguments.keep.exists():
+        parser.error("--keep must be a new folder, or cached features would flatter the times")
+    with tempfile.TemporaryDirectory() as scratch:
+        workspace = voicewright.Workspace(arguments.keep or scratch)
+        figures = {
+            "machine_gflops": gflops(),
+            **measure_training(workspace, arguments.recordings, arguments.minutes),
+            **measure_conversion(workspace, arguments.sources, workspace.root / "converted"),
+        }
+    print(json.dumps({name: round(value, 3) for name, value in figures.items()}))
+
+
+if __name__ == "__main__":
+    main()

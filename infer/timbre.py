@@ -1,0 +1,40 @@
+"""Corrections to Compact's filters, which come out averaged and a little off for a new speaker."""
+
+import torch
+from torch import Tensor
+
+from infer.compact import NOISE, CompactNetwork
+from infer.smoothing import moving_average
+
+_FORMANT_EMPHASIS, _FORMANT_POINTS = 0.25, 21
+# The loss explains every harmonic that it misplaces as noise, so vowels come out too breathy.
+_VOICED_NOISE_CUT = 0.3
+_BLOCK = 2000
+_BALANCE_POINTS = 9
+_MOST_BALANCE_NEPERS = 0.9
+
+
+def sharpen(filters: Tensor, voicing: Tensor) -> Tensor:
+    """Deepen the formants of [frames, 2, points] filters, and clear the voiced frames."""
+    sharper = filters + _FORMANT_EMPHASIS * (filters - moving_average(filters, _FORMANT_POINTS))
+    sharper[:, NOISE] += torch.log1p(-_VOICED_NOISE_CUT * voicing)[:, None]
+    return sharper
+
+
+def mean_spectrum(network: CompactNetwork, audio: Tensor, chosen: Tensor) -> Tensor:
+    """The mean magnitude at each filter point, over the chosen frames of some audio."""
+    to_points = (network.to_bins / network.to_bins.sum(dim=1, keepdim=True)).T
+    total = torch.zeros(to_points.shape[1])
+    pieces = zip(audio.split(_BLOCK * network.hop), chosen.split(_BLOCK), strict=True)
+    for piece, wanted in pieces:
+        power = network.spectrum(piece[None].to(to_points.device))[0].square().sum(dim=-1)
+        total += (power @ to_points).sqrt().cpu()[wanted].sum(dim=0)
+    return total / chosen.sum().clamp(min=1)
+
+
+def balance(spectrum: Tensor, wanted: Tensor) -> Tensor:
+    """The log gain at each point that moves a long-term spectrum towards the wanted one."""
+    have, want = (moving_average(each, _BALANCE_POINTS) + 1e-6 for each in (spectrum, wanted))
+    gain = (want / have).log()
+    level = (want.norm() / have.norm()).log()
+    return (gain - level).clamp(-_MOST_BALANCE_NEPERS, _MOST_BALANCE_NEPERS)

@@ -1,0 +1,56 @@
+"""A voice: one file that holds all that conversion needs, apart from the content encoder."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from torch import Tensor
+
+from infer import tensor_file
+from infer.compact import CompactConfig, CompactNetwork
+from infer.errors import VoicewrightError
+from infer.tensor_file import nest, unnest
+from infer.voice_header import VOICE, VoiceHeader
+
+
+@dataclass(frozen=True, kw_only=True)
+class Voice:
+    header: VoiceHeader
+    network: CompactNetwork
+    retrieval_vectors: Tensor  # [n, channels]
+    retrieval_loudness_db: Tensor  # [n, 2]
+    mean_spectrum: Tensor  # [filter points]
+
+    def save(self, path: Path) -> None:
+        tensors = {
+            **nest("network", self.network.state_dict()),
+            "retrieval.vectors": self.retrieval_vectors.half(),
+            "retrieval.loudness_db": self.retrieval_loudness_db.half(),
+            "mean_spectrum": self.mean_spectrum,
+        }
+        tensor_file.write(path, VOICE, asdict(self.header), tensors)
+
+    @staticmethod
+    def load(path: Path) -> Voice:
+        header = VoiceHeader.read(path)
+        if header.engine != "compact":
+            raise VoicewrightError(
+                f"“{path}” needs the engine “{header.engine}”. Update Voicewright to use it."
+            )
+        _, tensors = tensor_file.read(path, VOICE)
+        try:
+            network = CompactNetwork(CompactConfig(**header.config), header.sample_rate)
+            network.load_state_dict(unnest("network", tensors))
+            voice = Voice(
+                header=header,
+                network=network.eval().requires_grad_(False),
+                retrieval_vectors=tensors["retrieval.vectors"],
+                retrieval_loudness_db=tensors["retrieval.loudness_db"],
+                mean_spectrum=tensors["mean_spectrum"],
+            )
+        except (KeyError, TypeError, RuntimeError) as error:
+            raise VOICE.damaged(path) from error
+        if not all(tensor.isfinite().all() for tensor in tensors.values()):
+            raise VOICE.damaged(path)
+        return voice

@@ -1,0 +1,107 @@
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+from scipy import signal
+
+from infer.audio import Audio
+from infer.bundled import ROOT
+from infer.discovery import find_files
+from train.pipeline import train_voice
+from train.progress import Monitor
+from voicewright import TrainOptions
+from voicewright._workspace import models_folder, project_folder, voice_path
+
+SHARED = ROOT.parent / "shared"
+TINY_STEPS = 40
+COMMAND = [sys.executable, "-P", "-m", "voicewright"]
+
+
+def lacking(reason):
+    """Skip, except in CI, which provides everything."""
+    if os.environ.get("VOICEWRIGHT_REQUIRE_ALL"):
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+def sung(seconds, f0_hz, rate=16_000, seed=0):
+    """Vowel-like notes with vibrato and short rests, made by formula."""
+    rng = np.random.default_rng(seed)
+    times = np.arange(round(seconds * rate)) / rate
+    cycles = np.cumsum(f0_hz * 2 ** (0.02 * np.sin(2 * np.pi * 5 * times)) / rate)
+    formant_hz = 700 + 300 * np.sin(2 * np.pi * 0.7 * times + rng.uniform(0, 6))
+    tone = np.zeros_like(times)
+    for harmonic in range(1, int(0.48 * rate / f0_hz)):
+        weight = 1 / harmonic + np.exp(-(((harmonic * f0_hz - formant_hz) / 200) ** 2))
+        tone += weight * np.sin(2 * np.pi * harmonic * cycles)
+    envelope = np.clip(4 * np.sin(np.pi * times) ** 2 - 0.2, 0, 1)
+    samples = 0.1 * tone * envelope + 1e-4 * rng.standard_normal(len(times))
+    return Audio(samples.astype(np.float32), rate)
+
+
+def write_audio(path, audio, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    soundfile.write(path, audio.samples, audio.sample_rate, **options)
+    return path
+
+
+def read_audio(path):
+    return Audio(*soundfile.read(path, dtype="float32"))
+
+
+def measured_pitch_hz(audio):
+    """The first strong peak of the autocorrelation: a measure that the product does not use."""
+    samples = audio.samples - audio.samples.mean()
+    correlation = signal.correlate(samples, samples)[len(samples) - 1 :][: audio.sample_rate // 60]
+    peaks, found = signal.find_peaks(correlation, height=0)
+    heights = found["peak_heights"]
+    return audio.sample_rate / peaks[heights > 0.85 * heights.max()][0]
+
+
+def rms(samples):
+    return float(np.sqrt(np.mean(np.square(samples))))
+
+
+def train_in_process(workspace, paths, name, monitor=None, **options):
+    return train_voice(
+        find_files([paths] if isinstance(paths, Path) else paths),
+        TrainOptions(**{"device": "cpu", **options}),
+        folder=project_folder(workspace, name),
+        voice_path=voice_path(workspace, name),
+        models=models_folder(workspace),
+        monitor=monitor or Monitor(),
+    )
+
+
+def environment(workspace, **variables):
+    return {
+        **os.environ,
+        "VOICEWRIGHT_HOME": str(workspace.root),
+        "PYTHONPATH": str(ROOT),
+        "PYTHONUTF8": "1",
+        **variables,
+    }
+
+
+def run_command(workspace, *arguments, cwd=None, **variables):
+    return subprocess.run(
+        [*COMMAND, *map(str, arguments)],
+        env=environment(workspace, **variables),
+        cwd=cwd,
+        capture_output=True,
+        encoding="utf-8",
+        timeout=600,
+    )
+
+
+def wait_until(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.1)
+    return result

@@ -1,0 +1,80 @@
+import json
+import shutil
+
+import pytest
+
+from infer.bundled import ASSETS
+from infer.errors import VoicewrightError
+from infer.weights import encoder_catalogue, fetch_encoder
+from tests.support import lacking, measured_pitch_hz, read_audio, rms, run_command
+from voicewright import Workspace, list_voices
+from voicewright._api import DEMO_CLIP, DEMO_RECORDINGS
+
+
+def test_train_list_and_convert(workspace, recordings, tmp_path):
+    # A dataset folder called "train", beside a script of that name, must not hide our package.
+    shutil.copytree(recordings, tmp_path / "train")
+    (tmp_path / "train.py").write_text("raise SystemExit('the wrong train')")
+    (tmp_path / "train" / "[red]notes.txt").write_text("hello")
+    name = "Zoë / 録音"
+
+    trained = run_command(workspace, "train", "train", "--name", name, "--steps", 2, cwd=tmp_path)
+    assert trained.returncode == 0, trained.stderr
+    assert "Skipped: “[red]notes.txt”" in trained.stderr
+
+    [voice] = json.loads(run_command(workspace, "voices", "--json").stdout)
+    expected = {"name": name, "engine": "compact", "sample_rate": 16_000, "steps": 2}
+    assert voice.items() >= expected.items()
+    assert trained.stdout.strip() == voice["path"]
+    assert name in run_command(workspace, "voices").stdout
+
+    clip, out = recordings / "take 0.wav", tmp_path / "out"
+    done = run_command(workspace, "convert", clip, "--voice", name, "--out", out, "--pitch", "-12")
+    assert done.returncode == 0, done.stderr
+    assert measured_pitch_hz(read_audio(out / "take 0.wav")) == pytest.approx(110, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "sentence"),
+    [
+        (["convert", ".", "--voice", "Bob", "--out", "."], "named “Bob”. Choose one of: “Ada”."),
+        (["convert", "take.wav", "--voice", "Ada", "--out", "."], "“take.wav” does not exist"),
+        (["train", "--name", " "], "Type a name"),
+        (["train", "--name", "new"], "no recordings to train on"),
+        (["train", "--name", "new", "--engine", "full"], "Choose auto or compact"),
+    ],
+)
+def test_a_failure_is_one_sentence(trained, tmp_path, arguments, sentence):
+    result = run_command(trained, *arguments, cwd=tmp_path)
+    assert result.returncode == 1
+    assert sentence in result.stderr.splitlines()[-1]
+    assert "Traceback" not in result.stderr
+
+
+def test_the_demo_assets_are_small_and_about_three_minutes():
+    assert sum(path.stat().st_size for path in (ASSETS / "demo").rglob("*")) < 5e6
+    assert 150 < sum(read_audio(path).seconds for path in DEMO_RECORDINGS.iterdir()) < 210
+
+
+def test_a_voice_on_the_real_pretrained_encoder(tmp_path):
+    workspace = Workspace(tmp_path)
+    try:
+        fetch_encoder(encoder_catalogue()["wav2vec2"], tmp_path, print)
+    except VoicewrightError as error:
+        lacking(str(error))
+    options = ["--name", "v", "--steps", 40, "--encoder", "wav2vec2"]
+    trained = run_command(workspace, "train", DEMO_RECORDINGS / "synthetic-1.ogg", *options)
+    assert trained.returncode == 0, trained.stderr
+    assert list_voices(workspace)[0].sample_rate == 24_000
+    run_command(workspace, "convert", DEMO_CLIP, "--voice", "v", "--out", tmp_path)
+    source, result = read_audio(DEMO_CLIP), read_audio(tmp_path / "synthetic-clip.wav")
+    assert result.seconds == pytest.approx(source.seconds, abs=1e-4)
+    assert rms(result.samples) == pytest.approx(rms(source.samples), rel=0.5)
+
+
+def test_demo(workspace):
+    result = run_command(workspace, "demo", "--steps", 2)
+    assert result.returncode == 0, result.stderr
+    converted = read_audio(result.stdout.strip())
+    assert converted.seconds == pytest.approx(read_audio(DEMO_CLIP).seconds, abs=1e-4)
+    assert rms(converted.samples) > 0.01

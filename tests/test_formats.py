@@ -1,0 +1,123 @@
+"""Stored files. Those in samples/ were written by released versions: never regenerate them."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from safetensors.torch import load_file, save_file
+
+import voicewright
+from infer.bundled import ROOT
+from infer.errors import explain
+from infer.features import Features
+from infer.storage import atomic_path
+from infer.synthesis import Synthesiser
+from infer.voice import Voice
+from tests.support import train_in_process
+from train.intake import read_slices
+from train.project import Project
+from voicewright import VoicewrightError, Workspace
+from voicewright._jobs import Job
+from voicewright._workspace import project_folder, voice_path, voice_paths
+
+SAMPLES = Path(__file__).parent / "samples"
+
+
+@pytest.fixture
+def version_1(tmp_path):
+    return Workspace(shutil.copytree(SAMPLES / "version-1", tmp_path / "version-1"))
+
+
+def test_a_version_1_voice_sounds_the_same(version_1):
+    stored = load_file(SAMPLES / "version-1-synthesis.safetensors")
+    expected = stored.pop("audio")
+    synthesiser = Synthesiser(Voice.load(voice_path(version_1, "sample")), torch.device("cpu"))
+    audio = synthesiser.synthesise(Features(**stored), 0.8)
+    assert (audio - expected).norm() < 0.02 * expected.norm()
+
+
+def test_a_version_1_project_resumes(version_1):
+    folder = project_folder(version_1, "sample")
+    [recording] = Project.load(folder).recordings
+    assert read_slices(folder, recording)[0].seconds == pytest.approx(recording.seconds)
+    run = train_in_process(version_1, [], "sample", steps=31)
+    assert (run.first_step, run.step) == (30, 31)
+
+
+def test_a_version_1_job_opens(version_1):
+    job = Job.latest(version_1)
+    assert job.request().options.steps == 30
+    assert voicewright.job_status(version_1, job.id).state == "done"
+
+
+def rewrite_header(path, change):
+    raw = path.read_bytes()
+    metadata = json.loads(raw[8 : 8 + int.from_bytes(raw[:8], "little")])["__metadata__"]
+    header = json.loads(metadata["voicewright"]) | change
+    tensors = {name: tensor.clone() for name, tensor in load_file(path).items()}
+    save_file(tensors, path, {"voicewright": json.dumps(header)})
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"version": 99}, "newer Voicewright"),
+        ({"engine": "other"}, "Update Voicewright"),
+        ({"format": "voicewright-checkpoint"}, "not a Voicewright voice"),
+        ({"encoder": {"name": "../elsewhere", "layers": [1]}}, "is damaged"),
+        ({"config": {}}, "is damaged"),
+    ],
+)
+def test_a_voice_that_cannot_be_used_says_why(version_1, change, words):
+    rewrite_header(voice_path(version_1, "sample"), change)
+    with pytest.raises(VoicewrightError, match=words):
+        Voice.load(voice_path(version_1, "sample"))
+
+
+def test_one_damaged_voice_does_not_hide_the_others(version_1):
+    voice_path(version_1, "cut").write_bytes(voice_path(version_1, "sample").read_bytes()[:-50])
+    notices = []
+    assert [v.name for v in voicewright.list_voices(version_1, notify=notices.append)] == ["sample"]
+    assert "cut.safetensors" in notices[0]
+
+
+def test_a_failed_write_keeps_the_old_file(tmp_path):
+    (tmp_path / "file").write_text("old")
+    with pytest.raises(OSError) as raised, atomic_path(tmp_path / "file") as temporary:
+        temporary.write_text("half")
+        raise OSError(28, "No space left on device")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+    assert "disk is full" in explain(raised.value, "")
+
+
+@given(st.from_regex(r"[a-zé録./\\:*?%<>]{1,12}", fullmatch=True) | st.sampled_from(["CON", ".."]))
+def test_any_name_is_one_portable_file_and_comes_back_unchanged(tmp_path_factory, name):
+    workspace = Workspace(tmp_path_factory.mktemp("names"))
+    assert project_folder(workspace, name).resolve().parent == workspace.root / "projects"
+    path = voice_path(workspace, name)
+    assert not set(path.name) & set("\\:*?<>") and path.stem != "CON"
+    path.parent.mkdir()
+    path.touch()
+    assert voice_paths(workspace) == {name: path}
+
+
+@pytest.mark.parametrize(
+    ("modules", "unwanted"),
+    [
+        ("voicewright._cli", "torch gradio"),
+        (
+            "train.loop, train.compact, train.checkpoints, hardware.probe",
+            "av soundfile soxr scipy librosa transformers swift_f0 huggingface_hub gradio",
+        ),
+    ],
+)
+def test_light_modules_stay_light(modules, unwanted):
+    code = f"import sys, {modules}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True)
+    assert not set(loaded.split()) & set(unwanted.split())

@@ -1,0 +1,126 @@
+"""The page in real Chromium. Set VOICEWRIGHT_SCREENSHOTS to a folder to keep pictures of it."""
+
+import os
+import re
+import shutil
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support import (
+    COMMAND,
+    environment,
+    lacking,
+    measured_pitch_hz,
+    read_audio,
+    rms,
+    sung,
+    write_audio,
+)
+from voicewright import list_voices
+
+expect.set_options(timeout=180_000)
+
+
+@pytest.fixture
+def page(workspace):
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not chromium:
+        lacking("Chromium is not on the PATH")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = [*COMMAND, "--port", str(port), "--no-browser"]
+    with (
+        subprocess.Popen(command, env=environment(workspace), stdout=subprocess.PIPE) as server,
+        sync_playwright() as playwright,
+    ):
+        try:
+            assert f"http://127.0.0.1:{port}" in server.stdout.readline().decode()
+            browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
+            page = browser.new_page(viewport={"width": 1280, "height": 900})
+            page.set_default_timeout(120_000)
+            page.goto(f"http://127.0.0.1:{port}")
+            expect(page.locator("#hardware")).to_contain_text("Running on")
+            yield page
+            browser.close()
+        finally:
+            server.terminate()
+
+
+def photograph(page, name):
+    if folder := os.environ.get("VOICEWRIGHT_SCREENSHOTS"):
+        page.wait_for_timeout(1500)
+        page.screenshot(path=Path(folder, f"{name}.png"), full_page=True)
+
+
+def press(page, label):
+    page.get_by_role("button", name=label, exact=True).click()
+
+
+def upload(page, field, paths):
+    page.locator(f"{field} input[type=file]").set_input_files(paths)
+    expect(page.locator(f"{field} tr.file")).to_have_count(len(paths))
+
+
+def download_result(page, path):
+    with page.expect_download() as download:
+        page.locator("#result a[download]").click()
+    download.value.save_as(path)
+    return read_audio(path)
+
+
+def test_upload_train_convert_and_download(page, workspace, recordings, tmp_path):
+    photograph(page, "empty")
+    press(page, "Train")
+    expect(page.locator("#training-refusal")).to_contain_text("Type a name")
+    press(page, "Convert")
+    expect(page.locator("#conversion-status")).to_contain_text("There is no voice yet")
+
+    (tmp_path / "broken.wav").write_text("not audio")
+    upload(page, "#recordings", [*recordings.iterdir(), tmp_path / "broken.wav"])
+    name = "<b>Zoë</b>"
+    page.get_by_label("Voice name").fill(name)
+    page.get_by_label("Minutes").fill("0.15")
+    press(page, "Train")
+    status = page.locator("#training-status")
+    expect(status).to_contain_text(re.compile(r"step \d+.* left"))
+    photograph(page, "training")
+    expect(status).to_contain_text(f"“{name}” is ready")
+    expect(status).to_contain_text("Skipped: “broken.wav”")
+    expect(page.locator("#voice input")).to_have_value(name)
+
+    upload(page, "#clip", [write_audio(tmp_path / "song.flac", sung(2.5, 130, rate=44_100))])
+    page.get_by_label("Singing: keep the key").check()
+    press(page, "Convert")
+    expect(page.locator("#conversion-status")).to_contain_text("Converted “song.flac”")
+    result = download_result(page, tmp_path / "result.wav")
+    photograph(page, "done")
+    assert (result.sample_rate, result.seconds) == (16_000, 2.5)
+    assert rms(result.samples) > 0.02
+    assert measured_pitch_hz(result) == pytest.approx(260, rel=0.02)
+
+    # Training on needs no upload, outlives a reload, and stops with the voice saved.
+    steps = list_voices(workspace)[0].steps
+    page.reload()
+    expect(page.locator("#voice input")).to_have_value(name)
+    page.get_by_label("Voice name").fill(name)
+    press(page, "Train")
+    expect(status).to_contain_text(re.compile(r"step \d+.* left"))
+    page.reload()
+    press(page, "Stop")
+    expect(status).to_contain_text("Stopped at step")
+    assert list_voices(workspace)[0].steps > steps
+
+
+def test_the_demo_button_trains_and_converts(page, tmp_path):
+    page.get_by_label("Minutes").fill("0.02")
+    press(page, "Try the demo (synthetic voices)")
+    expect(page.locator("#training-status")).to_contain_text("“Demo (synthetic)” is ready")
+    result = download_result(page, tmp_path / "demo.wav")
+    expect(page.locator("#original a[download]")).to_be_visible()
+    photograph(page, "demo")
+    assert result.seconds > 5
+    assert rms(result.samples) > 0.01

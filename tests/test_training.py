@@ -1,0 +1,205 @@
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import voicewright
+from hardware.probe import available_devices
+from infer.audio import Audio
+from infer.rates import VOICE_RATES
+from tests.support import TINY_STEPS, read_audio, rms, sung, train_in_process, write_audio
+from train import compact
+from train.checkpoints import latest_checkpoint
+from train.corpus import load_corpus
+from train.loop import train_loop
+from train.progress import Monitor, Stopped
+from train.project import Project, exclusive
+from train.run import Run
+from voicewright import ConvertOptions, TrainOptions, VoicewrightError
+from voicewright._workspace import project_folder, voice_path
+
+
+def stop_at(step):
+    steps = []
+    return Monitor(
+        report=lambda progress: steps.append(progress.step),
+        should_stop=lambda: step - 1 in steps,
+    )
+
+
+def corpus_of(workspace):
+    return load_corpus(sorted((project_folder(workspace, "Ada") / "examples").iterdir()), 64)
+
+
+def fresh_trainer(workspace):
+    return compact.CompactTrainer(compact.preset(), corpus_of(workspace), 220, torch.device("cpu"))
+
+
+def test_training_lowers_the_heldout_error(trained_once):
+    trainer = fresh_trainer(trained_once)
+    before = trainer.heldout_error()
+    folder = project_folder(trained_once, "Ada") / "checkpoints"
+    latest_checkpoint(folder, pytest.fail).restore(trainer)
+    assert trainer.heldout_error() < 0.6 * before
+
+
+def test_heldout_audio_is_not_trained_on(trained_once):
+    corpus = corpus_of(trained_once)
+    training, heldout = (
+        {bytes(row) for row in part.audio.reshape(-1, 320).numpy()}
+        for part in (corpus.training, corpus.heldout)
+    )
+    assert heldout
+    assert not heldout & training
+
+
+def test_a_stopped_run_leaves_a_voice_and_resumes_to_the_same_weights(workspace, recordings):
+    train_in_process(workspace, recordings, "whole", steps=6)
+    assert train_in_process(workspace, recordings, "parts", stop_at(3), steps=6).step == 3
+    assert voicewright.list_voices(workspace)[0].steps == 3
+    assert train_in_process(workspace, [], "parts").step == 6
+    whole, parts = (load_file(voice_path(workspace, name)) for name in ("whole", "parts"))
+    torch.testing.assert_close(whole, parts, rtol=0, atol=0)
+
+
+def test_budgets():
+    stopped = Run(seed=0, step=10, budget_seconds=300, spent_seconds=100)
+    assert stopped.with_budget(5, None) == stopped.with_budget(None, None) == stopped
+    longer = stopped.with_budget(10, None)
+    assert (longer.first_step, longer.seconds_left) == (10, 600)
+    assert stopped.with_budget(None, 30).after_step(2.0).seconds_left == 38
+    assert stopped.with_budget(None, 5).finished
+    assert stopped.after_step(200).finished
+    assert stopped.after_step(200).with_budget(5, None).seconds_left == 300
+
+
+def test_a_time_budget_ends_the_run(trained):
+    run = train_in_process(trained, [], "Ada", minutes=0.01)
+    assert run.finished
+    assert run.step > run.first_step == TINY_STEPS
+
+
+@pytest.mark.parametrize("rate", VOICE_RATES)
+def test_every_rate_trains_and_converts_from_one_short_clip(workspace, tmp_path, rate):
+    clip = write_audio(tmp_path / "clip.wav", sung(0.5, 200, rate=44_100))
+    train_in_process(workspace, clip, "v", steps=1, sample_rate=rate)
+    result = read_audio(voicewright.convert(workspace, clip, "v", tmp_path / "out")[0])
+    assert (result.sample_rate, result.seconds) == (rate, 0.5)
+    assert rms(result.samples) > 0.01
+
+
+@pytest.mark.parametrize("device", ["cuda", "mps"])
+def test_on_a_gpu(workspace, recordings, tmp_path, device):
+    if device not in available_devices():
+        with pytest.raises(VoicewrightError, match=f"cannot use the device “{device}”"):
+            train_in_process(workspace, recordings, "v", device=device)
+        pytest.skip(f"there is no {device} device")
+    for steps in (10, 20):
+        train_in_process(workspace, recordings, "v", steps=steps, device=device)
+    written = voicewright.convert(
+        workspace, recordings, "v", tmp_path / "out", ConvertOptions(device=device)
+    )
+    assert rms(read_audio(written[0]).samples) > 0.01
+
+
+def test_adding_a_recording_prepares_only_that_one(trained, recordings, tmp_path):
+    folder = project_folder(trained, "Ada")
+
+    def cached():
+        paths = [*folder.glob("slices/*"), *folder.glob("examples/*")]
+        return {(path, path.stat().st_mtime_ns) for path in paths}
+
+    before, old_voice = cached(), load_file(voice_path(trained, "Ada"))
+    more = shutil.copytree(recordings, tmp_path / "more")
+    write_audio(more / "a first one.wav", sung(2, 300, seed=9))
+    train_in_process(trained, more, "Ada", steps=TINY_STEPS + 1)
+    assert before < cached()
+    assert len(cached() - before) == 2
+    voice = load_file(voice_path(trained, "Ada"))
+    assert len(voice["retrieval.vectors"]) > len(old_voice["retrieval.vectors"])
+    assert torch.equal(voice["network.content_mean"], old_voice["network.content_mean"])
+
+
+@pytest.mark.parametrize(("add", "count"), [(True, 5), (False, 1)])
+def test_new_recordings_add_or_replace(trained, tmp_path, add, count):
+    clip = write_audio(tmp_path / "new.wav", sung(2, 200, seed=9))
+    train_in_process(trained, clip, "Ada", steps=TINY_STEPS, add=add)
+    assert len(Project.load(project_folder(trained, "Ada")).recordings) == count
+
+
+def test_unusable_files_are_named_and_alone_they_are_an_error(workspace, tmp_path):
+    folder = tmp_path / "junk"
+    write_audio(folder / "silent.wav", Audio(np.zeros(16_000, "f"), 16_000))
+    write_audio(folder / "blip.wav", sung(0.05, 200))
+    (folder / "notes.txt").write_text("hello")
+    notices = []
+    with pytest.raises(VoicewrightError, match=r"None of the files.*Add recordings"):
+        train_in_process(workspace, folder, "v", Monitor(notify=notices.append), steps=1)
+    for notice, words in zip(notices, ["blip.wav” is only", "notes.txt", "is silent"], strict=True):
+        assert words in notice
+    write_audio(folder / "good.wav", sung(1, 200))
+    assert train_in_process(workspace, folder, "v", steps=1).finished
+
+
+def test_noise_is_not_a_voice(workspace, tmp_path):
+    hiss = Audio(0.1 * np.random.default_rng(0).standard_normal(32_000).astype("f"), 16_000)
+    with pytest.raises(VoicewrightError, match="No speech or singing"):
+        train_in_process(workspace, write_audio(tmp_path / "hiss.wav", hiss), "v", steps=1)
+
+
+def test_stopping_during_preparation(workspace, recordings):
+    with pytest.raises(Stopped):
+        train_in_process(workspace, recordings, "v", Monitor(should_stop=lambda: True))
+    assert voicewright.list_voices(workspace) == []
+
+
+def test_a_damaged_checkpoint_is_never_a_silent_restart(trained):
+    train_in_process(trained, [], "Ada", steps=TINY_STEPS + 2)
+    folder = project_folder(trained, "Ada") / "checkpoints"
+    older, newer = sorted(folder.iterdir())
+    newer.write_bytes(newer.read_bytes()[:1000])
+    notices = []
+    assert latest_checkpoint(folder, notices.append).run.step == TINY_STEPS
+    assert newer.name in notices[0]
+    older.write_bytes(b"")
+    with pytest.raises(VoicewrightError, match="Every checkpoint"):
+        train_in_process(trained, [], "Ada")
+
+
+def test_gradients_that_are_not_finite_never_reach_the_weights(trained_once):
+    trainer = fresh_trainer(trained_once)
+    trainer.corpus.training.audio.fill_(torch.nan)
+    with pytest.raises(VoicewrightError, match="not finite"):
+        train_loop(trainer, Run(seed=0, last_step=50), lambda run: None, Monitor())
+    assert all(weight.isfinite().all() for weight in trainer.network.parameters())
+
+
+def test_a_started_voice_keeps_its_settings(trained):
+    with pytest.raises(VoicewrightError, match="sample rate 16000 and cannot change to 48000"):
+        train_in_process(trained, [], "Ada", sample_rate=48_000)
+
+
+def test_a_voice_from_elsewhere_is_not_trained_over(trained, recordings):
+    shutil.rmtree(project_folder(trained, "Ada"))
+    with pytest.raises(VoicewrightError, match="Choose another name"):
+        train_in_process(trained, recordings, "Ada", steps=1)
+
+
+def test_two_runs_cannot_share_a_project(tmp_path):
+    with (
+        exclusive(tmp_path),
+        pytest.raises(VoicewrightError, match="already being trained"),
+        exclusive(tmp_path, wait_seconds=0),
+    ):
+        pass
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"minutes": 1, "steps": 1}, {"minutes": 0}, {"steps": 0}, {"engine": "x"}, {"sample_rate": 1}],
+)
+def test_bad_options_say_what_to_give(options):
+    with pytest.raises(VoicewrightError, match=r"Give|Choose"):
+        TrainOptions(**options)
