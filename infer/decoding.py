@@ -1,6 +1,7 @@
 """Read any common audio or video file as mono audio, by its content and not its name."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
 from typing import BinaryIO
@@ -45,11 +46,12 @@ def unreadable(path: Path, error: OSError) -> UnusableAudio:
 
 def _read_channels(file: BinaryIO, name: str, notify: Notify) -> tuple[Samples, int]:
     """Samples as [channels, time], and their rate."""
-    try:
+    file.seek(0)
+    # PyAV rejects some big-endian WAV and reads the rest as noise.
+    if file.read(4) != b"RIFX":
         file.seek(0)
-        return _read_with_av(file, name, notify)
-    except (av.FFmpegError, ValueError, OSError):
-        pass  # soundfile reads a few kinds that PyAV rejects, such as big-endian WAV.
+        with suppress(av.FFmpegError, ValueError, OSError):
+            return _read_with_av(file, name, notify)
     try:
         file.seek(0)
         samples, sample_rate = soundfile.read(file, dtype="float32", always_2d=True)

@@ -31,7 +31,7 @@ def explain(error: Exception, where_to_look: str) -> str:
         )
     if isinstance(error, MemoryError) or "out of memory" in str(error):
         return "Memory ran out. Close other programs and try again."
-    first_line = str(error).partition("\n")[0]
+    first_line = f"{type(error).__name__}: {error}".partition("\n")[0]
     return (
-        f"Something unexpected went wrong ({type(error).__name__}: {first_line}). {where_to_look}"
+        f"Something unexpected went wrong ({first_line}). {where_to_look}"
     )

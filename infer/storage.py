@@ -33,10 +33,11 @@ def _replace(source: Path, target: Path) -> None:
     # Windows refuses while another process is reading the target.
     for _ in range(_REPLACE_ATTEMPTS - 1):
         try:
-            return os.replace(source, target)
+            source.replace(target)
+            return
         except PermissionError:
             time.sleep(0.05)
-    return os.replace(source, target)
+    source.replace(target)
 
 
 @dataclass(frozen=True)

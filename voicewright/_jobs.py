@@ -22,6 +22,7 @@ from train.progress import Progress
 from voicewright._workspace import Workspace, jobs_folder
 
 JOB = Format("job", 1, "Delete its folder and start the job again")
+_STARTING = Progress(stage="Starting")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +36,7 @@ class JobStatus:
 
     name: str
     state: str = "running"
-    progress: Progress = Progress(stage="Starting")
+    progress: Progress = _STARTING
     message: str = ""
     notices: tuple[str, ...] = ()
 
