@@ -14,6 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import psutil
 import torch
 
 import voicewright
@@ -62,6 +63,9 @@ def measure_training(
 
     options = voicewright.TrainOptions(minutes=minutes)
     voice = voicewright.train(workspace, recordings, NAME, options, on_status=watch)
+    # The job's peak is counted only once its process has gone.
+    while psutil.Process().children():
+        time.sleep(0.1)
     length = seconds_of(recordings)
     return {
         "recordings_seconds": length,

@@ -32,6 +32,4 @@ def explain(error: Exception, where_to_look: str) -> str:
     if isinstance(error, MemoryError) or "out of memory" in str(error):
         return "Memory ran out. Close other programs and try again."
     first_line = f"{type(error).__name__}: {error}".partition("\n")[0]
-    return (
-        f"Something unexpected went wrong ({first_line}). {where_to_look}"
-    )
+    return f"Something unexpected went wrong ({first_line}). {where_to_look}"

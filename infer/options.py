@@ -29,7 +29,7 @@ class ConvertOptions:
     """
 
     pitch: str | float = "auto"
-    retrieval: float = 0.8
+    retrieval: float = 0.75
     pitch_method: str | None = None
     device: str = "auto"
 

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 from infer.features import Features
 from infer.smoothing import moving_average
 
-_NEIGHBOURS = 4
+_NEIGHBOURS = 8
 _QUERY_BLOCK = 1024
 # Averaging neighbours and changing speaker both blur content; this restores its contrast.
 _CONTRAST = 0.5
