@@ -44,11 +44,11 @@ def track_pitch(samples: Samples, loudness_db: Samples, method: str) -> tuple[Sa
         f0_parts.append(f0_hz[chunk.kept])
         voicing_parts.append(voicing[chunk.kept])
     f0_hz, voicing = np.concatenate(f0_parts), np.concatenate(voicing_parts)
-    frames = np.arange(len(f0_hz))
+    frames = np.arange(len(f0_hz), dtype=np.float64)
     return _fill(frames, frames, f0_hz).astype(np.float32), voicing.astype(np.float32)
 
 
-def _fill(wanted: NDArray[np.number], times: NDArray[np.number], f0_hz: Track) -> Track:
+def _fill(wanted: Track, times: Track, f0_hz: Track) -> Track:
     """Read a track at the wanted times, gliding across its zeros."""
     known = f0_hz > 0
     if not known.any():
@@ -77,7 +77,7 @@ def _world(samples: Samples, method: str) -> tuple[Track, Track]:
         f0_ceil=HIGHEST_HZ,
         frame_period=1000 / FRAME_RATE,
     )
-    frames = np.arange(len(samples) // ANALYSIS_HOP)
+    frames = np.arange(len(samples) // ANALYSIS_HOP, dtype=np.float64)
     f0_hz = f0_hz[: len(frames)]
     return _fill(frames, frames, f0_hz), (f0_hz > 0).astype(np.float64)
 

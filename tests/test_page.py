@@ -117,7 +117,7 @@ def test_upload_train_convert_and_download(page, workspace, recordings, tmp_path
 
 def test_the_demo_button_trains_and_converts(page, tmp_path):
     page.get_by_label("Minutes").fill("0.02")
-    press(page, "Try the demo (synthetic voices)")
+    press(page, "Try the demo")
     expect(page.locator("#training-status")).to_contain_text("“Demo (synthetic)” is ready")
     result = download_result(page, tmp_path / "demo.wav")
     expect(page.locator("#original a[download]")).to_be_visible()

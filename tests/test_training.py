@@ -149,10 +149,16 @@ def test_noise_is_not_a_voice(workspace, tmp_path):
         train_in_process(workspace, write_audio(tmp_path / "hiss.wav", hiss), "v", steps=1)
 
 
-def test_stopping_during_preparation(workspace, recordings):
+def test_stopping_during_preparation_keeps_the_recordings(workspace, recordings):
+    stages = []
+    monitor = Monitor(
+        report=lambda progress: stages.append(progress.stage),
+        should_stop=lambda: "Extracting features" in stages,
+    )
     with pytest.raises(Stopped):
-        train_in_process(workspace, recordings, "v", Monitor(should_stop=lambda: True))
+        train_in_process(workspace, recordings, "v", monitor)
     assert voicewright.list_voices(workspace) == []
+    assert train_in_process(workspace, [], "v", steps=1).finished
 
 
 def test_a_damaged_checkpoint_is_never_a_silent_restart(trained):

@@ -46,8 +46,8 @@ def train_voice(
                 "Choose another name, or move that file away."
             )
         project = _settle_project(files, options, folder, models, monitor, checkpoint is not None)
-        examples = extract_examples(project, folder, models, device, monitor)
         project.save(folder)
+        examples = extract_examples(project, folder, models, device, monitor)
         trainer, run, header = _fit(project, examples, checkpoint, options, folder, device, monitor)
         trainer.voice(header).save(voice_path)
         return run

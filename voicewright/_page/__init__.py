@@ -38,7 +38,7 @@ def _describe_hardware() -> str:
     from hardware.probe import probe  # Late, so that the page is up before torch has loaded.
 
     machine = probe()
-    threads = f", {machine.threads} threads" if machine.device == "cpu" else ""
+    threads = f", threads: {machine.threads}" if machine.device == "cpu" else ""
     return markup.note(
         f"Running on {machine.device.upper()} ({machine.device_name}{threads}), with "
         f"{machine.memory_gib:.0f} GB of memory and PyTorch {machine.torch_version}. "
@@ -62,7 +62,9 @@ def serve(workspace: Workspace, *, port: int | None = None, open_browser: bool =
             allowed_paths=[str(results_folder(workspace)), str(DEMO_CLIP)],
             footer_links=[],
             ssr_mode=False,
-            theme=gr.themes.Default(primary_hue="indigo", font=["system-ui", "sans-serif"]),
+            theme=gr.themes.Default(primary_hue="indigo", font=["system-ui", "sans-serif"]).set(
+                body_text_color_subdued="*neutral_500"
+            ),
             css_paths=Path(__file__).with_name("style.css"),
         )
     except OSError as error:

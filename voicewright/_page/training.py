@@ -48,7 +48,8 @@ class TrainingSection:
         with gr.Row():
             self.train_button = gr.Button("Train", variant="primary")
             self.stop_button = gr.Button("Stop", interactive=False)
-            self.demo_button = gr.Button("Try the demo (synthetic voices)")
+            self.demo_button = gr.Button("Try the demo")
+        gr.Markdown("The demo trains on bundled synthetic recordings, then converts a clip.")
         refusal = gr.HTML(elem_id="training-refusal")
         self.status = gr.HTML(elem_id="training-status")
         # The id of the latest job once it has ended; the Convert step watches it.
