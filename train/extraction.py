@@ -7,6 +7,7 @@ import torch
 
 from infer import tensor_file
 from infer.analysis import Analyser
+from infer.content import load_encoder
 from infer.encoder_choice import encoder_folder
 from infer.rates import ANALYSIS_RATE
 from infer.storage import DamagedFile
@@ -40,6 +41,7 @@ def extract_examples(
                 left = (time.monotonic() - began) * (1 / fraction - 1)
                 monitor.report_or_stop(Progress(stage=_STAGE, fraction=fraction, seconds_left=left))
             write_examples(paths[recording], examples)
+        load_encoder.cache_clear()  # Training has better uses for its memory.
     return list(paths.values())
 
 
