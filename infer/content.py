@@ -2,6 +2,7 @@
 
 import functools
 import math
+import os
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,7 @@ def read_encoder_config(folder: Path) -> Any:
 
 class ContentEncoder:
     def __init__(self, folder: Path, layers: tuple[int, ...], device: torch.device) -> None:
+        _bound_kernel_caches()
         self.layers, self.device = layers, device
         self.model = _load_up_to(max(layers), folder).to(device)
 
@@ -57,6 +59,12 @@ class ContentEncoder:
 
 # The page converts clip after clip with one encoder, and loading it takes seconds.
 load_encoder = functools.lru_cache(maxsize=1)(ContentEncoder)
+
+
+def _bound_kernel_caches() -> None:
+    """On a CPU, torch keeps kernels for 1024 shapes, which costs 10 MB for each clip length."""
+    for variable in ("LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY"):
+        os.environ.setdefault(variable, "64")
 
 
 def _load_up_to(last_layer: int, folder: Path) -> nn.Module:
