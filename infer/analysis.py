@@ -1,30 +1,45 @@
 """Audio to features. Training and conversion both come through here."""
 
-from pathlib import Path
+from dataclasses import dataclass
 
 import torch
 
-from infer.content import load_encoder
+from infer.content import ContentEncoder, load_encoder
 from infer.features import Features
 from infer.loudness import loudness_db
-from infer.pitch import track_pitch
+from infer.pitch import Tracker, classic_tracker, track_pitch
+from infer.pretrained.store import WeightStore
 from infer.rates import Samples
+from infer.rmvpe import load_rmvpe
+from infer.voice_header import FULL, EncoderSpec
 
 
+@dataclass(frozen=True)
 class Analyser:
-    def __init__(
-        self, encoder_folder: Path, layers: tuple[int, ...], pitch_method: str, device: torch.device
-    ) -> None:
-        self.encoder = load_encoder(encoder_folder, layers, device)
-        self.pitch_method = pitch_method
+    encoder: ContentEncoder
+    tracker: Tracker
 
     def features(self, samples: Samples) -> Features:
         """Of levelled audio on the analysis grid."""
         loudness = loudness_db(samples)
-        f0_hz, voicing = track_pitch(samples, loudness, self.pitch_method)
+        f0_hz, voicing = track_pitch(samples, loudness, self.tracker)
         return Features(
             content=self.encoder.encode(torch.from_numpy(samples)),
             f0_hz=torch.from_numpy(f0_hz),
             voicing=torch.from_numpy(voicing),
             loudness_db=torch.from_numpy(loudness),
         )
+
+
+def load_analyser(
+    engine: str, encoder: EncoderSpec, pitch_method: str, store: WeightStore, device: torch.device
+) -> Analyser:
+    content = load_encoder(store.encoder_folder(encoder.name), encoder, engine != FULL, device)
+    if pitch_method == "rmvpe":
+        return Analyser(content, load_rmvpe(store.rmvpe(), device).track)
+    return Analyser(content, classic_tracker(pitch_method))
+
+
+def unload_models() -> None:
+    load_encoder.cache_clear()
+    load_rmvpe.cache_clear()

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 import soxr
+from numpy.typing import NDArray
 from scipy import signal
 
 from infer.rates import FRAME_RATE, Samples, frames_covering
@@ -50,6 +51,18 @@ class Audio:
             samples = soxr.resample(samples, self.sample_rate, sample_rate)
         length = frames * sample_rate // FRAME_RATE
         return np.pad(samples[:length], (0, max(0, length - len(samples))))
+
+
+def times_envelope(
+    samples: Samples, at: NDArray[np.floating], envelope: NDArray[np.floating], power: float = 1
+) -> Samples:
+    """Multiply by a power of a curve that passes through `envelope` at the samples `at`."""
+    result = np.empty_like(samples)
+    for start in range(0, len(samples), _FILTER_BLOCK):
+        block = samples[start : start + _FILTER_BLOCK]
+        curve = np.interp(np.arange(start, start + len(block)), at, envelope)
+        result[start : start + len(block)] = block * curve**power
+    return result
 
 
 def write_wav(path: Path, audio: Audio) -> None:

@@ -5,10 +5,11 @@ from itertools import count
 from pathlib import Path
 
 from infer.audio import write_wav
-from infer.conversion import Converter
+from infer.conversion import Converter, open_converter
 from infer.decoding import decode
-from infer.errors import Notify, UnusableAudio, VoicewrightError
+from infer.errors import UnusableAudio, VoicewrightError
 from infer.options import ConvertOptions
+from infer.pretrained.store import WeightStore
 
 
 def convert_files(
@@ -17,10 +18,10 @@ def convert_files(
     options: ConvertOptions,
     *,
     voice_path: Path,
-    models: Path,
-    notify: Notify,
+    store: WeightStore,
 ) -> Iterator[Path]:
     """Yield each result once it is written."""
+    notify = store.monitor.notify
     out.mkdir(parents=True, exist_ok=True)
     converter: Converter | None = None
     taken = {_identity(file) for file in files}
@@ -30,7 +31,7 @@ def convert_files(
         except UnusableAudio as error:
             notify(f"Skipped: {error}")
             continue
-        converter = converter or Converter(voice_path, options, models, notify)
+        converter = converter or open_converter(voice_path, options, store)
         target = _free_path(out, file.stem, taken)
         if target.stem != file.stem:
             notify(f"“{file.name}” is saved as “{target.name}”, so that no file is overwritten.")

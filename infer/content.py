@@ -8,16 +8,22 @@ from typing import Any
 
 import torch
 import transformers
+from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from infer.chunks import plan_chunks
 from infer.errors import VoicewrightError
+from infer.exchange.torch_file import read_torch_file
 from infer.rates import ANALYSIS_RATE, CONTENT_RATE
+from infer.voice_header import EncoderSpec
+
+WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 
 _HOP = ANALYSIS_RATE // CONTENT_RATE
-# The encoder reads 400 samples for a frame. This padding centres it on the two frames it serves.
-_PADDING = (120, 200)
+# The encoder reads 400 samples for a frame. Compact centres it on the two frames that it serves;
+# RVC's networks are used to one that starts with them.
+_CENTRING, _AS_IN_RVC = (120, 200), (0, 80)
 _CHUNK, _CONTEXT = 12 * CONTENT_RATE, CONTENT_RATE // 2
 
 
@@ -39,22 +45,46 @@ def read_encoder_config(folder: Path) -> Any:
 
 
 class ContentEncoder:
-    def __init__(self, folder: Path, layers: tuple[int, ...], device: torch.device) -> None:
+    def __init__(
+        self, folder: Path, spec: EncoderSpec, centred: bool, device: torch.device
+    ) -> None:
         _bound_kernel_caches()
-        self.layers, self.device = layers, device
-        self.model = _load_up_to(max(layers), folder).to(device)
+        self.layers, self.device = spec.layers, device
+        self.padding = _CENTRING if centred else _AS_IN_RVC
+        self.model = _load_up_to(max(spec.layers), folder).to(device)
+        self.projection = [t.to(device) for t in _projection(folder)] if spec.projected else None
 
-    @torch.no_grad()
     def encode(self, samples: Tensor) -> Tensor:
         """Levelled audio on the analysis grid, to float16 [content frames, width] on the CPU."""
         parts = []
         for chunk in plan_chunks(len(samples) // _HOP, _CHUNK, _CONTEXT):
-            piece = samples[chunk.times(_HOP).context]
-            padded = F.pad(piece, _PADDING)[None].to(self.device)
-            states = self.model(padded, output_hidden_states=True).hidden_states
-            features = torch.cat([states[layer][0, chunk.kept] for layer in self.layers], dim=1)
-            parts.append(features.to("cpu", torch.float16))
+            features = self.features(F.pad(samples[chunk.times(_HOP).context], self.padding))
+            parts.append(features[chunk.kept].to("cpu", torch.float16))
         return torch.cat(parts)
+
+    @torch.no_grad()
+    def features(self, samples: Tensor) -> Tensor:
+        states = self.model(samples[None].to(self.device), output_hidden_states=True).hidden_states
+        features = torch.cat([states[layer][0] for layer in self.layers], dim=1)
+        return F.linear(features, *self.projection) if self.projection else features
+
+
+def feature_width(folder: Path, spec: EncoderSpec) -> int:
+    if spec.projected:
+        return len(_projection(folder)[0])
+    return read_encoder_config(folder).hidden_size * len(spec.layers)
+
+
+def _projection(folder: Path) -> list[Tensor]:
+    """The weight and bias of `final_proj`, which transformers drops when it loads a HuBERT."""
+    safe, pickled = (folder / name for name in WEIGHT_FILES)
+    stored = load_file(safe) if safe.exists() else read_torch_file(pickled)
+    if "final_proj.weight" not in stored:
+        raise VoicewrightError(
+            f"The content encoder in “{folder}” lacks the last layer that RVC v1 and so-vits-svc "
+            "4.0 voices need. Use ContentVec as RVC publishes it."
+        )
+    return [stored[f"final_proj.{part}"].float().clone() for part in ("weight", "bias")]
 
 
 # The page converts clip after clip with one encoder, and loading it takes seconds.

@@ -23,10 +23,10 @@ def find_files(paths: Iterable[Path]) -> list[Path]:
 def _files_under(folder: Path) -> list[Path]:
     files = []
     for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(filter(_is_visible, folders))
-        files += [Path(parent, name) for name in sorted(filter(_is_visible, names))]
+        folders[:] = sorted(filter(is_visible, folders))
+        files += [Path(parent, name) for name in sorted(filter(is_visible, names))]
     return [file for file in files if file.is_file()]
 
 
-def _is_visible(name: str) -> bool:
+def is_visible(name: str) -> bool:
     return not name.startswith(".") and name.lower() not in _SYSTEM_FILES

@@ -1,4 +1,4 @@
-"""What a user can choose about a conversion."""
+"""What a user can choose about a conversion or an import."""
 
 import math
 from collections.abc import Collection
@@ -6,15 +6,21 @@ from dataclasses import dataclass
 
 from infer.errors import VoicewrightError
 
-PITCH_METHODS = ("swiftf0", "harvest", "dio")
+PITCH_METHODS = ("swiftf0", "harvest", "dio", "rmvpe")
 DEVICES = ("auto", "cuda", "mps", "cpu")
 MOST_SEMITONES = 48
+NO_PROTECTION = 0.5
 
 
 def check_choice(what: str, value: object, choices: Collection[object]) -> None:
     if value not in choices:
         listed = ", ".join(map(str, choices))
         raise VoicewrightError(f"“{value}” is not a known {what}. Choose one of: {listed}.")
+
+
+def check_range(what: str, value: float, least: float, most: float) -> None:
+    if not least <= value <= most:
+        raise VoicewrightError(f"{what} is {value}. Give a number from {least} to {most}.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,23 +30,56 @@ class ConvertOptions:
     pitch: "auto" moves the clip's median pitch to the voice's, "octave" does so by whole
         octaves, which keeps a song's key, and a number is a shift in semitones.
     retrieval: from 0 to 1, how far to pull the sounds towards those in the voice's recordings.
-    pitch_method: "swiftf0", "harvest" or "dio". None uses the one the voice was trained with.
+        RVC calls it the index rate.
+    pitch_method: "swiftf0", "harvest", "dio" or "rmvpe". None uses the voice's own.
     device: "auto", "cuda", "mps" or "cpu".
+    seed: fixes the random part of the sound.
+    speaker: a name or a number, for a voice with several. None is the first.
+
+    Only for Full voices:
+    protect: from 0 to 0.5, the share of retrieval that consonants and breaths get. 0.5 is off.
+    loudness_mix: 0 follows the source's loudness, and 1 keeps the voice's own.
+    fill_pitch_gaps: glide the pitch through unvoiced sounds, for voices trained that way.
+    predict_pitch: let a so-vits-svc voice choose its own intonation. For speech only.
     """
 
     pitch: str | float = "auto"
     retrieval: float = 0.75
     pitch_method: str | None = None
     device: str = "auto"
+    seed: int = 0
+    speaker: str | int | None = None
+    protect: float = 0.33
+    loudness_mix: float = 0.25
+    fill_pitch_gaps: bool = False
+    predict_pitch: bool = False
 
     def __post_init__(self) -> None:
         if self.pitch not in ("auto", "octave"):
             object.__setattr__(self, "pitch", _semitones(self.pitch))
-        if not 0 <= self.retrieval <= 1:
-            raise VoicewrightError(f"Retrieval is {self.retrieval}. Give a number from 0 to 1.")
+        check_range("Retrieval", self.retrieval, 0, 1)
+        check_range("Protect", self.protect, 0, NO_PROTECTION)
+        check_range("Loudness mix", self.loudness_mix, 0, 1)
         if self.pitch_method is not None:
             check_choice("pitch method", self.pitch_method, PITCH_METHODS)
         check_choice("device", self.device, DEVICES)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImportOptions:
+    """What a voice's files do not say.
+
+    encoder: the content encoder that it was trained with, as a name or a folder. None trusts
+        the file, and takes ContentVec if that is silent.
+    median_pitch_hz: its usual pitch, which lets "auto" and "octave" transpose to it.
+    """
+
+    encoder: str | None = None
+    median_pitch_hz: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.median_pitch_hz is not None:
+            check_range("The median pitch in Hz", self.median_pitch_hz, 50, 1400)
 
 
 def _semitones(pitch: str | float) -> float:

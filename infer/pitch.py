@@ -3,6 +3,7 @@
 import functools
 import importlib.machinery
 import importlib.util
+from collections.abc import Callable
 from types import ModuleType
 
 import numpy as np
@@ -12,12 +13,13 @@ from swift_f0 import SwiftF0
 
 from infer.chunks import plan_chunks
 from infer.errors import VoicewrightError
-from infer.rates import ANALYSIS_HOP, ANALYSIS_RATE, FRAME_RATE, Samples
+from infer.rates import ANALYSIS_HOP, ANALYSIS_RATE, FRAME_RATE, VOICED, Samples
 
 Track = NDArray[np.float64]
+# From samples, and which frames are audible, to f0 (0 where there is none) and voicing.
+Tracker = Callable[[Samples, NDArray[np.bool_]], tuple[Track, Track]]
 
 LOWEST_HZ, HIGHEST_HZ = 50.0, 1400.0
-VOICED = 0.5
 _UNVOICED_HZ = 150.0
 _CHUNK_FRAMES, _CONTEXT_FRAMES = 30 * FRAME_RATE, FRAME_RATE // 2
 
@@ -33,19 +35,28 @@ _TRUSTED_CORRELATION = 0.4
 _QUIETEST_REFINED_DB = -40.0
 
 
-def track_pitch(samples: Samples, loudness_db: Samples, method: str) -> tuple[Samples, Samples]:
+def track_pitch(
+    samples: Samples, loudness_db: Samples, tracker: Tracker
+) -> tuple[Samples, Samples]:
     """f0 in Hz, filled in across gaps, and voicing from 0 to 1, of levelled analysis audio."""
     f0_parts, voicing_parts = [], []
     for chunk in plan_chunks(len(loudness_db), _CHUNK_FRAMES, _CONTEXT_FRAMES):
         piece = samples[chunk.times(ANALYSIS_HOP).context]
         audible = loudness_db[chunk.context] > _QUIETEST_REFINED_DB
-        f0_hz, voicing = _swiftf0(piece) if method == "swiftf0" else _world(piece, method)
-        f0_hz, voicing = _refine(piece, f0_hz, voicing, audible)
+        f0_hz, voicing = tracker(piece, audible)
         f0_parts.append(f0_hz[chunk.kept])
         voicing_parts.append(voicing[chunk.kept])
     f0_hz, voicing = np.concatenate(f0_parts), np.concatenate(voicing_parts)
     frames = np.arange(len(f0_hz), dtype=np.float64)
     return _fill(frames, frames, f0_hz).astype(np.float32), voicing.astype(np.float32)
+
+
+def classic_tracker(method: str) -> Tracker:
+    def track(samples: Samples, audible: NDArray[np.bool_]) -> tuple[Track, Track]:
+        f0_hz, voicing = _swiftf0(samples) if method == "swiftf0" else _world(samples, method)
+        return _refine(samples, f0_hz, voicing, audible)
+
+    return track
 
 
 def _fill(wanted: Track, times: Track, f0_hz: Track) -> Track:

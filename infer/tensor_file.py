@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import errno
+import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -14,15 +17,23 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 _HEADER_KEY = "voicewright"
+_WINDOWS_DISK_FULL = 112
 T = TypeVar("T")
 
 
 def write(path: Path, kind: Format, header: dict[str, Any], tensors: Mapping[str, Tensor]) -> None:
-    from safetensors.torch import save  # Late, so that reading a header needs no torch.
+    from safetensors.torch import save_file  # Late, so that reading a header needs no torch.
 
     packed = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     with atomic_path(path) as temporary:
-        temporary.write_bytes(save(packed, {_HEADER_KEY: kind.stamp(header)}))
+        try:
+            save_file(packed, temporary, {_HEADER_KEY: kind.stamp(header)})
+        except SafetensorError as error:
+            # It reports a full disk, and the like, only as text.
+            found = re.search(r"os error (\d+)", str(error))
+            number = int(found[1]) if found else errno.EIO
+            number = errno.ENOSPC if number == _WINDOWS_DISK_FULL and os.name == "nt" else number
+            raise OSError(number, os.strerror(number), str(path)) from error
 
 
 def read_header(path: Path, kind: Format) -> dict[str, Any]:

@@ -5,23 +5,32 @@ import math
 import numpy as np
 from torch import Tensor
 
-from infer.pitch import VOICED
+from infer.features import Features
+from infer.rates import VOICED
 from infer.voice_header import PitchRange
 
+_F0_LIMITS_HZ = (20.0, 4000.0)
 
-def pitch_range(f0_hz: Tensor, voicing: Tensor) -> PitchRange | None:
+
+def pitch_range(features: Features) -> PitchRange | None:
     """None if nothing is voiced."""
-    voiced_hz = f0_hz[voicing >= VOICED].numpy()
+    voiced_hz = features.f0_hz[features.voicing >= VOICED].numpy()
     if len(voiced_hz) == 0:
         return None
     low, median, high = map(float, np.percentile(voiced_hz, [5, 50, 95]))
     return PitchRange(low_hz=low, median_hz=median, high_hz=high)
 
 
-def semitones_for(pitch: str | float, source: PitchRange | None, voice: PitchRange) -> float:
+def transposed(source: Features, pitch: str | float, voice: PitchRange | None) -> Tensor:
+    """The source's f0, moved as the option `pitch` says."""
+    semitones = semitones_for(pitch, pitch_range(source), voice)
+    return (source.f0_hz * 2 ** (semitones / 12)).clamp(*_F0_LIMITS_HZ)
+
+
+def semitones_for(pitch: str | float, source: PitchRange | None, voice: PitchRange | None) -> float:
     if not isinstance(pitch, str):
         return pitch
-    if source is None:
+    if source is None or voice is None:
         return 0.0
     octaves = math.log2(voice.median_hz / source.median_hz)
     return 12.0 * (round(octaves) if pitch == "octave" else octaves)

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from infer import tensor_file
+from infer.errors import VoicewrightError
 from infer.options import PITCH_METHODS
 from infer.storage import Format
 
-VOICE = Format("voice", 1, "Copy the file again, or train the voice again")
+COMPACT, FULL = "compact", "full"
+VOICE = Format("voice", 2, "Copy the file again, or train the voice again")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,6 +21,8 @@ class EncoderSpec:
     name: str
     # Transformer layers, counted from 1, whose outputs stand side by side in the features.
     layers: tuple[int, ...]
+    # Whether they then pass through the encoder's `final_proj`, as for RVC v1.
+    projected: bool = False
 
     def __post_init__(self) -> None:
         # The name comes from voice files that people share, and becomes part of a path.
@@ -48,19 +52,39 @@ class VoiceHeader:
     sample_rate: int
     config: dict[str, Any]
     encoder: EncoderSpec
-    pitch_method: str
-    pitch_range: PitchRange
+    # An imported voice records neither of these.
+    pitch_method: str | None
+    pitch_range: PitchRange | None
     steps: int
+    # Each speaker's row in the network.
+    speakers: dict[str, int] = field(default_factory=lambda: {"0": 0})
+
+    def speaker_row(self, speaker: str | int | None) -> int:
+        """By name or by number. None is the first."""
+        rows = {str(row): row for row in self.speakers.values()} | self.speakers
+        if speaker is None:
+            return min(rows.values())
+        if str(speaker) not in rows:
+            names = list(self.speakers)
+            listed = ", ".join(names if len(names) <= 20 else [*names[:3], "…", names[-1]])
+            raise VoicewrightError(
+                f"This voice has no speaker “{speaker}”. Choose one of: {listed}."
+            )
+        return rows[str(speaker)]
 
     @staticmethod
     def read(path: Path) -> VoiceHeader:
         fields = tensor_file.read_header(path, VOICE)
         try:
             fields["encoder"] = EncoderSpec(**fields["encoder"])
-            fields["pitch_range"] = PitchRange(**fields["pitch_range"])
+            if fields["pitch_range"] is not None:
+                fields["pitch_range"] = PitchRange(**fields["pitch_range"])
             header = VoiceHeader(**fields)
-        except (KeyError, TypeError, ValueError) as error:
+            rows = [row for row in header.speakers.values() if type(row) is int]
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise VOICE.damaged(path) from error
-        if header.pitch_method not in PITCH_METHODS:
+        if header.pitch_method not in (None, *PITCH_METHODS) or not 0 < len(rows) == len(
+            header.speakers
+        ):
             raise VOICE.damaged(path)
         return header

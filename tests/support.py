@@ -12,8 +12,8 @@ from scipy import signal
 from infer.audio import Audio
 from infer.bundled import ROOT
 from infer.discovery import find_files
+from infer.progress import Monitor
 from train.pipeline import train_voice
-from train.progress import Monitor
 from voicewright import TrainOptions
 from voicewright._workspace import models_folder, project_folder, voice_path
 

@@ -5,9 +5,8 @@ import pytest
 
 from infer.bundled import ASSETS
 from infer.errors import VoicewrightError
-from infer.weights import encoder_catalogue, fetch_encoder
 from tests.support import lacking, measured_pitch_hz, read_audio, rms, run_command
-from voicewright import Workspace, list_voices
+from voicewright import Workspace, list_voices, pretrained_weights
 from voicewright._api import DEMO_CLIP, DEMO_RECORDINGS
 
 
@@ -41,7 +40,8 @@ def test_train_list_and_convert(workspace, recordings, tmp_path):
         (["convert", "take.wav", "--voice", "Ada", "--out", "."], "“take.wav” does not exist"),
         (["train", "--name", " "], "Type a name"),
         (["train", "--name", "new"], "no recordings to train on"),
-        (["train", "--name", "new", "--engine", "full"], "Choose auto or compact"),
+        (["train", "--name", "new", "--engine", "best"], "Choose one of: auto, compact, full"),
+        (["export", "Ada", "--out", ".", "--format", "rvc"], "it is a Compact voice"),
     ],
 )
 def test_a_failure_is_one_sentence(trained, tmp_path, arguments, sentence):
@@ -59,7 +59,7 @@ def test_the_demo_assets_are_small_and_about_three_minutes():
 def test_a_voice_on_the_real_pretrained_encoder(tmp_path):
     workspace = Workspace(tmp_path)
     try:
-        fetch_encoder(encoder_catalogue()["wav2vec2"], tmp_path, print)
+        pretrained_weights(workspace, download="wav2vec2")
     except VoicewrightError as error:
         lacking(str(error))
     options = ["--name", "v", "--steps", 40, "--encoder", "wav2vec2"]

@@ -8,10 +8,11 @@ from hypothesis import strategies as st
 
 import voicewright
 from infer.audio import Audio
-from infer.conversion import Converter
-from infer.retrieval import Retrieval
-from infer.source import frame_phase, pulse_train
-from infer.synthesis import Synthesiser
+from infer.compact.retrieval import Retrieval
+from infer.compact.source import frame_phase, pulse_train
+from infer.compact.synthesis import Synthesiser
+from infer.conversion import open_converter
+from infer.pretrained.store import WeightStore
 from tests.support import measured_pitch_hz, read_audio, rms, sung, write_audio
 from voicewright import ConvertOptions, VoicewrightError
 from voicewright._workspace import models_folder, voice_path
@@ -19,7 +20,7 @@ from voicewright._workspace import models_folder, voice_path
 
 def converter_for(workspace, **options):
     chosen = ConvertOptions(**{"device": "cpu", **options})
-    return Converter(voice_path(workspace, "Ada"), chosen, models_folder(workspace), pytest.fail)
+    return open_converter(voice_path(workspace, "Ada"), chosen, WeightStore(models_folder(workspace)))
 
 
 @pytest.fixture(scope="module")

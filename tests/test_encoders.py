@@ -7,11 +7,11 @@ import pytest
 import torch
 import transformers
 from huggingface_hub import constants
+from infer.encoder_choice import choose_encoder, encoder_folder
 from safetensors.torch import save
 
 import voicewright
 from infer.content import ContentEncoder
-from infer.encoder_choice import choose_encoder, encoder_folder
 from infer.voice_header import EncoderSpec
 from tests.support import sung, train_in_process
 from voicewright import VoicewrightError

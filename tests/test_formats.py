@@ -14,11 +14,11 @@ from safetensors.torch import load_file, save_file
 
 import voicewright
 from infer.bundled import ROOT
+from infer.compact.synthesis import Synthesiser
+from infer.compact.voice import CompactVoice
 from infer.errors import explain
 from infer.features import Features
 from infer.storage import atomic_path
-from infer.synthesis import Synthesiser
-from infer.voice import Voice
 from tests.support import train_in_process
 from train.intake import read_slices
 from train.project import Project
@@ -37,7 +37,9 @@ def version_1(tmp_path):
 def test_a_version_1_voice_sounds_the_same(version_1):
     stored = load_file(SAMPLES / "version-1-synthesis.safetensors")
     expected = stored.pop("audio")
-    synthesiser = Synthesiser(Voice.load(voice_path(version_1, "sample")), torch.device("cpu"))
+    synthesiser = Synthesiser(
+        CompactVoice.load(voice_path(version_1, "sample")), torch.device("cpu")
+    )
     audio = synthesiser.synthesise(Features(**stored), 0.8)
     assert (audio - expected).norm() < 0.02 * expected.norm()
 
@@ -77,7 +79,7 @@ def rewrite_header(path, change):
 def test_a_voice_that_cannot_be_used_says_why(version_1, change, words):
     rewrite_header(voice_path(version_1, "sample"), change)
     with pytest.raises(VoicewrightError, match=words):
-        Voice.load(voice_path(version_1, "sample"))
+        CompactVoice.load(voice_path(version_1, "sample"))
 
 
 def test_one_damaged_voice_does_not_hide_the_others(version_1):
@@ -112,7 +114,7 @@ def test_any_name_is_one_portable_file_and_comes_back_unchanged(tmp_path_factory
     [
         ("voicewright._cli", "torch gradio"),
         (
-            "train.loop, train.compact, train.checkpoints, hardware.probe",
+            "train.loop, train.compact, train.full.trainer, train.checkpoints, hardware.probe",
             "av soundfile soxr scipy librosa transformers swift_f0 huggingface_hub gradio",
         ),
     ],

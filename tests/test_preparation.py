@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from infer.audio import Audio
 from infer.errors import VoicewrightError
 from infer.loudness import levelling_gain, loudness_db
-from infer.pitch import load_pyworld, track_pitch
+from infer.pitch import classic_tracker, load_pyworld, track_pitch
 from tests.support import lacking, sung
 from train.bandwidth import bandwidth_hz, rate_for
 from train.slicing import LONGEST, find_slices
@@ -77,7 +77,7 @@ def test_pitch_follows_vibrato_and_silence_is_unvoiced(method, f0_hz):
         except VoicewrightError:
             lacking("pyworld is not installed; it needs a C++ compiler")
     samples = np.pad(sung(1, f0_hz).samples, (0, 8000))
-    found_hz, voicing = track_pitch(samples, loudness_db(samples), method)
+    found_hz, voicing = track_pitch(samples, loudness_db(samples), classic_tracker(method))
     true_hz = f0_hz * 2 ** (0.02 * np.sin(2 * np.pi * 5 * np.arange(150) / 100))
     assert np.abs(1200 * np.log2(found_hz / true_hz))[25:75].max() < 10
     assert voicing[25:75].min() > 0.9

@@ -8,13 +8,13 @@ from safetensors.torch import load_file
 import voicewright
 from hardware.probe import available_devices
 from infer.audio import Audio
+from infer.progress import Monitor, Stopped
 from infer.rates import VOICE_RATES
 from tests.support import TINY_STEPS, read_audio, rms, sung, train_in_process, write_audio
 from train import compact
 from train.checkpoints import latest_checkpoint
 from train.corpus import load_corpus
 from train.loop import train_loop
-from train.progress import Monitor, Stopped
 from train.project import Project, exclusive
 from train.run import Run
 from voicewright import ConvertOptions, TrainOptions, VoicewrightError

@@ -34,6 +34,7 @@ class Checkpoint:
                 index, _, moment = key.partition(".")
                 state[int(index)][moment] = tensor
             optimiser.load_state_dict({**optimiser.state_dict(), "state": dict(state)})
+        self.tensors.clear()  # Full's would hold on to a gigabyte.
 
 
 def save_checkpoint(folder: Path, run: Run, settings: dict[str, Any], trainer: Trainer) -> None:

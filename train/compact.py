@@ -6,16 +6,16 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from infer import timbre
 from infer.bundled import read_config
-from infer.compact import CompactConfig, CompactNetwork
+from infer.compact import timbre
+from infer.compact.network import CompactConfig, CompactNetwork
+from infer.compact.source import frame_phase
+from infer.compact.synthesis import embed_all
+from infer.compact.voice import CompactVoice
 from infer.loudness import ACTIVE_DB
 from infer.rates import FRAMES_PER_CONTENT
-from infer.source import frame_phase
-from infer.synthesis import embed_all
-from infer.voice import Voice
 from infer.voice_header import VoiceHeader
-from train.corpus import Corpus, Example
+from train.corpus import Corpus, Example, at_most
 from train.losses import MelLoss
 from train.run import Run
 
@@ -40,18 +40,20 @@ def preset() -> dict[str, Any]:
 
 
 class CompactTrainer:
+    checkpoint_seconds = 30.0
+
     def __init__(
         self, settings: dict[str, Any], corpus: Corpus, median_f0_hz: float, device: torch.device
     ) -> None:
         self.corpus, self.device = corpus, device
         self.training = CompactTraining(**settings["training"])
         features = corpus.training.features
-        config = CompactConfig(content_width=features.content.shape[1], **settings["network"])
-        self.network = CompactNetwork(config, corpus.sample_rate)
+        self.config = CompactConfig(content_width=features.content.shape[1], **settings["network"])
+        self.network = CompactNetwork(self.config, corpus.sample_rate)
         # A checkpoint overwrites these, so a voice keeps the statistics that it started with.
         active = (features.loudness_db[::FRAMES_PER_CONTENT] > ACTIVE_DB).nonzero()[:, 0]
         rows = active if len(active) > 1 else torch.arange(len(features.content))
-        sample = features.content[_at_most(_MOST_STATISTICS_FRAMES, rows)].float()
+        sample = features.content[at_most(_MOST_STATISTICS_FRAMES, rows)].float()
         self.network.content_mean.copy_(sample.mean(dim=0))
         self.network.content_deviation.copy_(sample.std(dim=0).clamp(min=1e-4))
         self.network.median_f0_hz.fill_(median_f0_hz)
@@ -65,9 +67,8 @@ class CompactTrainer:
 
     def step(self, run: Run) -> bool:
         training, examples = self.training, self.corpus.training
-        warmup = (run.steps_taken + 1) / training.warmup_steps
-        decay = 1 - (1 - _FINAL_RATE_SHARE) * run.fraction
-        self.optimiser.param_groups[0]["lr"] = training.learning_rate * min(warmup, decay)
+        share = run.rate_share(training.warmup_steps, _FINAL_RATE_SHARE)
+        self.optimiser.param_groups[0]["lr"] = training.learning_rate * share
 
         starts = examples.random_starts(training.batch_size, training.crop_frames)
         batch = examples.crops(starts, training.crop_frames, self.device)
@@ -84,17 +85,17 @@ class CompactTrainer:
     def heldout_error(self) -> float:
         heldout, frames = self.corpus.heldout, self.training.crop_frames
         starts = torch.arange(0, heldout.features.frames - frames + 1, frames)
-        batch = heldout.crops(_at_most(_MOST_HELDOUT_CROPS, starts), frames, self.device)
+        batch = heldout.crops(at_most(_MOST_HELDOUT_CROPS, starts), frames, self.device)
         noise = torch.randn(batch.audio.shape, generator=torch.Generator().manual_seed(0))
         return float(self._errors(batch, noise.to(self.device), dropout=0)[0])
 
     @torch.no_grad()
-    def voice(self, header: VoiceHeader) -> Voice:
+    def voice(self, header: VoiceHeader) -> CompactVoice:
         examples = self.corpus.training
         features = examples.features
-        rows = _at_most(_MOST_VECTORS, torch.arange(len(features.content)))
+        rows = at_most(_MOST_VECTORS, torch.arange(len(features.content)))
         active = features.loudness_db > ACTIVE_DB
-        return Voice(
+        return CompactVoice(
             header=header,
             network=self.network,
             retrieval_vectors=embed_all(self.network, features.content[rows]),
@@ -113,8 +114,3 @@ class CompactTrainer:
             noise,
         )
         return self.loss(generated, batch.audio)
-
-
-def _at_most(count: int, rows: Tensor) -> Tensor:
-    """An even spread of the rows."""
-    return rows if len(rows) <= count else rows[torch.arange(count) * len(rows) // count]

@@ -71,6 +71,11 @@ class Corpus:
         return self.training.hop * FRAME_RATE
 
 
+def at_most(count: int, rows: Tensor) -> Tensor:
+    """An even spread of the rows."""
+    return rows if len(rows) <= count else rows[torch.arange(count) * len(rows) // count]
+
+
 def write_examples(path: Path, examples: Sequence[Example]) -> None:
     whole = Example.join(examples)
     header = {"slice_frames": [example.features.frames for example in examples]}

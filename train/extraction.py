@@ -6,29 +6,31 @@ from pathlib import Path
 import torch
 
 from infer import tensor_file
-from infer.analysis import Analyser
-from infer.content import load_encoder
-from infer.encoder_choice import encoder_folder
+from infer.analysis import load_analyser, unload_models
+from infer.pretrained.store import WeightStore
+from infer.progress import Progress
 from infer.rates import ANALYSIS_RATE
 from infer.storage import DamagedFile
+from infer.voice_header import FULL
 from train.corpus import EXAMPLES, Example, write_examples
 from train.intake import read_slices
-from train.progress import Monitor, Progress
 from train.project import Project, Recording
 
 _STAGE = "Extracting features"
 
 
 def extract_examples(
-    project: Project, folder: Path, models: Path, device: torch.device, monitor: Monitor
+    project: Project, folder: Path, store: WeightStore, device: torch.device
 ) -> list[Path]:
     """One file of examples for each recording. Only those that are missing are made."""
     paths = {item: _examples_path(project, folder, item) for item in project.recordings}
     missing = [item for item, path in paths.items() if not _is_cached(path)]
     if missing:
+        monitor = store.monitor
         monitor.report_or_stop(Progress(stage=_STAGE))
-        weights = encoder_folder(project.encoder, models, monitor.notify)
-        analyser = Analyser(weights, project.encoder.layers, project.pitch_method, device)
+        analyser = load_analyser(
+            project.engine, project.encoder, project.pitch_method, store, device
+        )
         total_seconds, done_seconds = sum(item.seconds for item in missing), 0.0
         began = time.monotonic()
         for recording in missing:
@@ -41,13 +43,15 @@ def extract_examples(
                 left = (time.monotonic() - began) * (1 / fraction - 1)
                 monitor.report_or_stop(Progress(stage=_STAGE, fraction=fraction, seconds_left=left))
             write_examples(paths[recording], examples)
-        load_encoder.cache_clear()  # Training has better uses for its memory.
+        unload_models()  # Training has better uses for their memory.
     return list(paths.values())
 
 
 def _examples_path(project: Project, folder: Path, recording: Recording) -> Path:
     encoder = "-".join(map(str, [project.encoder.name, *project.encoder.layers]))
     options = f"{project.sample_rate}-{encoder}-{project.pitch_method}"
+    if project.engine == FULL:  # Its content frames lie a little later.
+        options += "-full-projected" if project.encoder.projected else "-full"
     return folder / "examples" / f"{recording.digest}-{options}.safetensors"
 
 

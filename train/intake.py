@@ -13,10 +13,10 @@ from infer.audio import Audio
 from infer.decoding import decode, unreadable
 from infer.errors import Notify, UnusableAudio
 from infer.loudness import levelling_gain, loudness_db
+from infer.progress import Monitor, Progress
 from infer.rates import ANALYSIS_RATE, CONTENT_RATE, VOICE_RATES
 from infer.storage import DamagedFile, Format
 from train.bandwidth import bandwidth_hz
-from train.progress import Monitor, Progress
 from train.project import Recording
 from train.slicing import find_slices
 

@@ -7,17 +7,16 @@ import numpy as np
 import torch
 
 from infer.errors import VoicewrightError
-from train.progress import Monitor, Progress
+from infer.progress import Monitor, Progress
 from train.run import Run
 from train.trainer import Trainer
 
-CHECKPOINT_SECONDS = 30.0
 _MOST_BAD_STEPS = 10
 
 
 def train_loop(trainer: Trainer, run: Run, save: Callable[[Run], None], monitor: Monitor) -> Run:
     """Train until the budget is spent or the user stops. What is returned has been saved."""
-    heldout_error: float | None = None
+    heldout_error = trainer.heldout_error()
     bad_steps, warned = 0, False
     last_tick = last_save = time.monotonic()
     while not run.finished:
@@ -35,7 +34,7 @@ def train_loop(trainer: Trainer, run: Run, save: Callable[[Run], None], monitor:
         now = time.monotonic()
         run, last_tick = run.after_step(now - last_tick), now
         stopping = monitor.should_stop()
-        if stopping or run.finished or now - last_save >= CHECKPOINT_SECONDS:
+        if stopping or run.finished or now - last_save >= trainer.checkpoint_seconds:
             heldout_error = trainer.heldout_error()
             save(run)
             last_save = time.monotonic()

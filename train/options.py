@@ -4,10 +4,13 @@ import math
 from dataclasses import dataclass
 
 from infer.errors import VoicewrightError
-from infer.options import DEVICES, PITCH_METHODS, check_choice
+from infer.options import DEVICES, PITCH_METHODS, check_choice, check_range
 from infer.rates import VOICE_RATES
 
 DEFAULT_MINUTES = 5.0
+ENGINES = ("auto", "compact", "full")
+NARROW = "narrow"
+PRESETS = ("v2", "v1", NARROW)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,14 +19,21 @@ class TrainOptions:
 
     minutes: how long the training loop runs; preparing the recordings comes on top.
     steps: the total number of steps to reach, instead of `minutes`. With neither, an
-        unfinished run is finished, or else a new one of five minutes starts.
-    engine: "auto" or "compact".
+        unfinished run is finished, or else a new one starts, of the engine's own length.
+    engine: "auto", "compact" or "full".
     sample_rate: 16000, 24000, 32000, 40000 or 48000. None follows the recordings' bandwidth.
-    encoder: "auto", "contentvec", "wav2vec2", or a folder with a transformers model.
-    pitch_method: "swiftf0", "harvest" or "dio". None is SwiftF0 for a new voice.
+    encoder: "auto", a name such as "contentvec", or a folder with a transformers model.
+    pitch_method: "swiftf0", "harvest", "dio" or "rmvpe". None lets the engine choose.
     add: add the recordings to those the voice already has, instead of replacing them.
     device: "auto", "cuda", "mps" or "cpu".
     seed: fixes the starting weights and the order of training of a new voice.
+    batch_size: the pieces of audio in each step. None lets the engine choose.
+
+    Any of these asks for the Full engine:
+    preset: "v2" or "v1", which are RVC's networks, or "narrow". None follows the base, or is v2.
+    base: "auto" for RVC's own, "none", or the path of a generator checkpoint.
+    base_discriminator: the path of its discriminator. None looks beside it, with D for G.
+    use_pitch: False makes a voice that ignores pitch, and so cannot sing.
     """
 
     minutes: float | None = None
@@ -35,6 +45,21 @@ class TrainOptions:
     add: bool = False
     device: str = "auto"
     seed: int = 0
+    batch_size: int | None = None
+    preset: str | None = None
+    base: str = "auto"
+    base_discriminator: str | None = None
+    use_pitch: bool | None = None
+
+    @property
+    def asks_for_full(self) -> bool:
+        chosen = (
+            self.preset,
+            self.base_discriminator,
+            self.use_pitch is False,
+            self.base != "auto",
+        )
+        return self.engine == "full" or any(chosen)
 
     def __post_init__(self) -> None:
         if self.minutes is not None and self.steps is not None:
@@ -43,11 +68,26 @@ class TrainOptions:
             raise VoicewrightError(f"Cannot train for {self.minutes} minutes. Give more than 0.")
         if self.steps is not None and self.steps < 1:
             raise VoicewrightError(f"Cannot train for {self.steps} steps. Give 1 or more.")
-        if self.engine == "full":
-            raise VoicewrightError("This version has no Full engine. Choose auto or compact.")
-        check_choice("engine", self.engine, ("auto", "compact"))
+        check_choice("engine", self.engine, ENGINES)
+        if self.batch_size is not None:
+            check_range("The batch size", self.batch_size, 1, 256)
+        self._check_full_options()
         if self.sample_rate is not None:
             check_choice("sample rate", self.sample_rate, VOICE_RATES)
         if self.pitch_method is not None:
             check_choice("pitch method", self.pitch_method, PITCH_METHODS)
         check_choice("device", self.device, DEVICES)
+
+    def _check_full_options(self) -> None:
+        if self.preset is not None:
+            check_choice("preset", self.preset, PRESETS)
+        if self.engine == "compact" and self.asks_for_full:
+            raise VoicewrightError(
+                "Compact has no presets or bases, and always uses pitch. "
+                "Choose the Full engine, or leave those settings out."
+            )
+        own_base = self.base not in ("auto", "none")
+        if self.base_discriminator and not own_base:
+            raise VoicewrightError("A discriminator is only half a base. Give its generator too.")
+        if own_base and self.preset == NARROW:
+            raise VoicewrightError("No base fits the narrow preset. Choose one or the other.")

@@ -12,8 +12,9 @@ from filelock import FileLock, Timeout
 from infer.errors import VoicewrightError
 from infer.storage import Format
 from infer.voice_header import EncoderSpec
+from train.recipe import Recipe
 
-PROJECT = Format("project", 1, "Restore it from a backup, or train under another name")
+PROJECT = Format("project", 2, "Restore it from a backup, or train under another name")
 # A run whose window was closed needs a moment to save before it lets go.
 _LOCK_WAIT_SECONDS = 10
 
@@ -33,6 +34,16 @@ class Project:
     encoder: EncoderSpec
     pitch_method: str
     recordings: tuple[Recording, ...]
+
+    @staticmethod
+    def of(recipe: Recipe, recordings: tuple[Recording, ...]) -> Project:
+        return Project(
+            engine=recipe.engine,
+            sample_rate=recipe.sample_rate,
+            encoder=recipe.encoder,
+            pitch_method=recipe.pitch_method,
+            recordings=recordings,
+        )
 
     def save(self, folder: Path) -> None:
         PROJECT.write_json(folder / "project.json", asdict(self))

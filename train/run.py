@@ -44,13 +44,21 @@ class Run:
             return None
         return (self.last_step - self.step) * self.spent_seconds / self.steps_taken
 
+    def rate_share(self, warmup_steps: int, final_share: float) -> float:
+        """The share of the full learning rate: a linear warm-up, then a linear decay."""
+        return min((self.steps_taken + 1) / warmup_steps, 1 - (1 - final_share) * self.fraction)
+
     def after_step(self, seconds: float) -> Run:
         return replace(self, step=self.step + 1, spent_seconds=self.spent_seconds + seconds)
 
-    def with_budget(self, minutes: float | None, steps: int | None) -> Run:
+    def with_budget(
+        self, minutes: float | None, steps: int | None, default_steps: int | None = None
+    ) -> Run:
         """This run, if it is unfinished and no other budget is asked for; else the next one."""
-        seconds = 0.0 if steps is not None else 60 * (minutes or DEFAULT_MINUTES)
         unspecified = minutes is None and steps is None
+        if unspecified and default_steps:
+            steps = self.step + default_steps
+        seconds = 0.0 if steps is not None else 60 * (minutes or DEFAULT_MINUTES)
         unchanged = (steps, seconds) == (self.last_step, self.budget_seconds)
         if not self.finished and (unspecified or unchanged):
             return self

@@ -9,6 +9,8 @@ from train.run import Run
 
 
 class Trainer(Protocol):
+    checkpoint_seconds: float
+
     @property
     def networks(self) -> dict[str, nn.Module]:
         """Everything with weights, by the name that it has in a checkpoint."""
@@ -19,7 +21,7 @@ class Trainer(Protocol):
     def step(self, run: Run) -> bool:
         """Draw a batch with torch's generator and learn from it.
 
-        Return False, with the weights untouched, if the gradients were not finite.
+        Return False if some gradients were not finite. Those never reach the weights.
         """
 
     def heldout_error(self) -> float: ...

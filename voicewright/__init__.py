@@ -4,9 +4,9 @@ The names exported here are the whole public API. Every other module is internal
 """
 
 from infer.errors import VoicewrightError
-from infer.options import ConvertOptions
+from infer.options import ConvertOptions, ImportOptions
+from infer.progress import Progress
 from train.options import TrainOptions
-from train.progress import Progress
 from voicewright._api import (
     VoiceInfo,
     convert,
@@ -17,21 +17,27 @@ from voicewright._api import (
     stop_job,
     train,
 )
+from voicewright._exchange import WeightsInfo, export_voice, import_voice, pretrained_weights
 from voicewright._jobs import JobStatus
 from voicewright._workspace import Workspace
 
 __all__ = [
     "ConvertOptions",
+    "ImportOptions",
     "JobStatus",
     "Progress",
     "TrainOptions",
     "VoiceInfo",
     "VoicewrightError",
+    "WeightsInfo",
     "Workspace",
     "convert",
     "demo",
+    "export_voice",
+    "import_voice",
     "job_status",
     "list_voices",
+    "pretrained_weights",
     "start_training",
     "stop_job",
     "train",

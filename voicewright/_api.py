@@ -11,6 +11,7 @@ from infer.bundled import ASSETS
 from infer.discovery import find_files
 from infer.errors import Notify, VoicewrightError
 from infer.options import ConvertOptions
+from infer.progress import Monitor, Progress
 from infer.voice_header import VoiceHeader
 from train.options import TrainOptions
 from voicewright._jobs import Job, JobStatus, Request
@@ -26,6 +27,7 @@ from voicewright._workspace import (
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
 OnStatus = Callable[[JobStatus], None]
+OnProgress = Callable[[Progress], None]
 
 DEMO_NAME = "Demo (synthetic)"
 DEMO_RECORDINGS = ASSETS / "demo" / "synthetic-voice"
@@ -33,12 +35,15 @@ DEMO_CLIP = ASSETS / "demo" / "synthetic-clip.ogg"
 DEMO_OPTIONS = TrainOptions(minutes=2)
 
 _POLL_SECONDS = 0.25
-_log = logging.getLogger("voicewright")
+log = logging.getLogger("voicewright")
 
 
 @dataclass(frozen=True, kw_only=True)
 class VoiceInfo:
-    """A voice in a workspace. `path` is the one file that holds all of it."""
+    """A voice in a workspace. `path` is the one file that holds all of it.
+
+    `median_pitch_hz` is 0 for an imported voice whose pitch is not known.
+    """
 
     name: str
     engine: str
@@ -47,14 +52,15 @@ class VoiceInfo:
     encoder: str
     median_pitch_hz: float
     path: Path
+    speakers: tuple[str, ...] = ("0",)
 
 
-def list_voices(workspace: Workspace, *, notify: Notify = _log.warning) -> list[VoiceInfo]:
+def list_voices(workspace: Workspace, *, notify: Notify = log.warning) -> list[VoiceInfo]:
     """Every voice, by name. A file that cannot be read is reported to `notify` and left out."""
     voices = []
     for name, path in voice_paths(workspace).items():
         try:
-            voices.append(_voice_info(name, path))
+            voices.append(voice_info(name, path))
         except VoicewrightError as error:
             notify(str(error))
     return voices
@@ -87,7 +93,7 @@ def train(
 ) -> VoiceInfo:
     """Train a voice and wait for it. Without `on_status`, notices go to the log."""
     _wait(Job.find(workspace, start_training(workspace, recordings, name, options)), on_status)
-    return _voice_info(tidy_name(name), voice_path(workspace, name))
+    return voice_info(tidy_name(name), voice_path(workspace, name))
 
 
 def convert(
@@ -97,13 +103,15 @@ def convert(
     out: PathLike,
     options: ConvertOptions | None = None,
     *,
-    notify: Notify = _log.warning,
+    notify: Notify = log.warning,
     on_file: Callable[[Path], None] = lambda written: None,
+    on_progress: OnProgress = lambda progress: None,
 ) -> list[Path]:
     """Write `out/<stem>.wav` for each source. An unusable one goes to `notify` and is skipped."""
-    path = _existing_voice(workspace, voice)
-    files = find_files(_as_paths(sources))
+    path = existing_voice(workspace, voice)
+    files = find_files(as_paths(sources))
     from infer.batch import convert_files  # Late: torch takes seconds to import.
+    from infer.pretrained.store import WeightStore
 
     written = []
     for result in convert_files(
@@ -111,8 +119,7 @@ def convert(
         Path(out).expanduser(),
         options or ConvertOptions(),
         voice_path=path,
-        models=models_folder(workspace),
-        notify=notify,
+        store=WeightStore(models_folder(workspace), Monitor(report=on_progress, notify=notify)),
     ):
         on_file(result)
         written.append(result)
@@ -150,7 +157,7 @@ def demo_result(job: Job) -> Path | None:
 
 def _request(workspace: Workspace, recordings: Paths, name: str, options: TrainOptions) -> Request:
     voice_path(workspace, name)  # Refuses a bad name before a process is started.
-    paths = _as_paths(recordings)
+    paths = as_paths(recordings)
     files = find_files(paths)
     if paths and not files:
         raise VoicewrightError(f"“{paths[0]}” holds no files. Choose a folder of recordings.")
@@ -171,7 +178,7 @@ def _wait(job: Job, on_status: OnStatus | None) -> JobStatus:
         raise
     if on_status is None:
         for notice in status.notices:
-            _log.warning(notice)
+            log.warning(notice)
     if status.state == "failed" or status.progress.step is None:
         raise VoicewrightError(status.message)
     return status
@@ -187,12 +194,12 @@ def _poll_until_ended(job: Job, on_status: OnStatus | None) -> JobStatus:
         time.sleep(_POLL_SECONDS)
 
 
-def _as_paths(paths: Paths) -> list[Path]:
+def as_paths(paths: Paths) -> list[Path]:
     listed = [paths] if isinstance(paths, str | os.PathLike) else paths
     return [Path(path).expanduser() for path in listed]
 
 
-def _existing_voice(workspace: Workspace, name: str) -> Path:
+def existing_voice(workspace: Workspace, name: str) -> Path:
     known = voice_paths(workspace)
     if path := known.get(tidy_name(name)):
         return path
@@ -201,7 +208,7 @@ def _existing_voice(workspace: Workspace, name: str) -> Path:
     raise VoicewrightError(f"There is no voice named “{name}”. {cure}.")
 
 
-def _voice_info(name: str, path: Path) -> VoiceInfo:
+def voice_info(name: str, path: Path) -> VoiceInfo:
     header = VoiceHeader.read(path)
     return VoiceInfo(
         name=name,
@@ -209,6 +216,7 @@ def _voice_info(name: str, path: Path) -> VoiceInfo:
         sample_rate=header.sample_rate,
         steps=header.steps,
         encoder=header.encoder.name,
-        median_pitch_hz=round(header.pitch_range.median_hz, 1),
+        median_pitch_hz=round(header.pitch_range.median_hz, 1) if header.pitch_range else 0.0,
         path=path,
+        speakers=tuple(header.speakers),
     )

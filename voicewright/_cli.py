@@ -13,18 +13,20 @@ from rich.table import Table
 from typer import Argument, Option
 
 from infer.errors import explain
-from infer.options import ConvertOptions
+from infer.options import ConvertOptions, ImportOptions
 from train.options import TrainOptions
 from voicewright import _api as api
+from voicewright import _exchange as exchange
 from voicewright._terminal import TerminalProgress, stderr_console
 from voicewright._workspace import Workspace
 
 cli = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Minutes = Annotated[float | None, Option(help="How long the training loop runs.")]
 Steps = Annotated[int | None, Option(help="The total of steps to reach, instead of --minutes.")]
 Device = Annotated[str, Option(help="auto, cuda, mps or cpu.")]
-PitchMethod = Annotated[str | None, Option(help="swiftf0, harvest or dio.")]
+PitchMethod = Annotated[str | None, Option(help="swiftf0, harvest, dio or rmvpe.")]
 
 
 @cli.callback(invoke_without_command=True)
@@ -63,7 +65,7 @@ def train(
     paths: Annotated[
         list[Path] | None, Argument(help="Files or folders. Leave out to reuse the voice's own.")
     ] = None,
-    engine: Annotated[str, Option(help="auto or compact.")] = "auto",
+    engine: Annotated[str, Option(help="auto, compact or full.")] = "auto",
     minutes: Minutes = None,
     steps: Steps = None,
     add: Annotated[bool, Option("--add", help="Keep the voice's earlier recordings too.")] = False,
@@ -74,8 +76,17 @@ def train(
     pitch_method: PitchMethod = None,
     device: Device = "auto",
     seed: Annotated[int, Option(help="Fixes a new voice's random choices.")] = 0,
+    batch_size: Annotated[int | None, Option(help="The pieces of audio in each step.")] = None,
+    preset: Annotated[str | None, Option(help="Full: v2, v1 or narrow.")] = None,
+    base: Annotated[str, Option(help="Full: auto, none, or a generator's .pth.")] = "auto",
+    base_discriminator: Annotated[
+        str | None, Option(help="Full: that base's discriminator, if it is not beside it.")
+    ] = None,
+    use_pitch: Annotated[
+        bool | None, Option("--use-pitch/--no-pitch", help="Full: a voice without cannot sing.")
+    ] = None,
 ) -> None:
-    """Train a voice, for five minutes by default. Ctrl+C stops and leaves a usable voice."""
+    """Train a voice. Ctrl+C stops and leaves a usable voice."""
     options = TrainOptions(
         engine=engine,
         minutes=minutes,
@@ -86,6 +97,11 @@ def train(
         pitch_method=pitch_method,
         device=device,
         seed=seed,
+        batch_size=batch_size,
+        preset=preset,
+        base=base,
+        base_discriminator=base_discriminator,
+        use_pitch=use_pitch,
     )
     with TerminalProgress() as progress:
         voice = api.train(Workspace(), paths or [], name, options, on_status=progress.show)
@@ -101,21 +117,54 @@ def convert(
         str, Option(help="auto for speech, octave to keep a song's key, or semitones.")
     ] = "auto",
     retrieval: Annotated[
-        float, Option(help="0 to 1: how far to pull sounds towards the voice's own.")
+        float,
+        Option("--retrieval", "--index-rate", help="0 to 1: how far to pull sounds to the voice's."),
     ] = ConvertOptions.retrieval,
     pitch_method: PitchMethod = None,
     device: Device = "auto",
+    seed: Annotated[int, Option(help="Fixes the random part of the sound.")] = 0,
+    speaker: Annotated[str | None, Option(help="A name or number, if there are several.")] = None,
+    protect: Annotated[
+        float, Option(help="Full: 0 keeps retrieval off consonants and breaths; 0.5 is off.")
+    ] = ConvertOptions.protect,
+    loudness_mix: Annotated[
+        float, Option(help="Full: 0 follows the source's loudness, 1 keeps the voice's own.")
+    ] = ConvertOptions.loudness_mix,
+    fill_pitch_gaps: Annotated[
+        bool, Option("--fill-pitch-gaps", help="Full: for voices from RVC of July 2026 or later.")
+    ] = False,
+    predict_pitch: Annotated[
+        bool, Option("--predict-pitch", help="so-vits-svc: use the voice's own intonation.")
+    ] = False,
 ) -> None:
     """Convert audio into a voice, as OUT/<input stem>.wav."""
     options = ConvertOptions(
-        pitch=pitch, retrieval=retrieval, pitch_method=pitch_method, device=device
+        pitch=pitch,
+        retrieval=retrieval,
+        pitch_method=pitch_method,
+        device=device,
+        seed=seed,
+        speaker=speaker,
+        protect=protect,
+        loudness_mix=loudness_mix,
+        fill_pitch_gaps=fill_pitch_gaps,
+        predict_pitch=predict_pitch,
     )
-    notify = stderr_console().print
-    api.convert(Workspace(), paths, voice, out, options, notify=notify, on_file=print)
+    with TerminalProgress() as terminal:
+        api.convert(
+            Workspace(),
+            paths,
+            voice,
+            out,
+            options,
+            notify=terminal.notify,
+            on_file=print,
+            on_progress=terminal.report,
+        )
 
 
 @cli.command()
-def voices(as_json: Annotated[bool, Option("--json", help="Print a JSON list.")] = False) -> None:
+def voices(as_json: AsJson = False) -> None:
     """List the trained voices."""
     found = api.list_voices(Workspace(), notify=stderr_console().print)
     if as_json:
@@ -127,6 +176,58 @@ def voices(as_json: Annotated[bool, Option("--json", help="Print a JSON list.")]
         for voice in found:
             table.add_row(voice.name, voice.engine, str(voice.sample_rate), str(voice.steps))
         Console(markup=False, emoji=False).print(table)
+
+
+@cli.command("import")
+def import_voice(
+    files: Annotated[list[Path], Argument(help="A .pth with its .index or config.json, or a zip.")],
+    name: Annotated[str, Option(help="The name to give the voice.")],
+    encoder: Annotated[
+        str | None, Option(help="The encoder it was trained with, if the file does not say.")
+    ] = None,
+    median_pitch: Annotated[
+        float | None, Option(help="Its usual pitch in Hz, so that --pitch auto can match it.")
+    ] = None,
+) -> None:
+    """Import a voice of RVC, Applio, so-vits-svc or Voicewright."""
+    options = ImportOptions(encoder=encoder, median_pitch_hz=median_pitch)
+    notify = stderr_console().print
+    print(exchange.import_voice(Workspace(), files, name, options, notify=notify).path)
+
+
+@cli.command()
+def export(
+    name: Annotated[str, Argument(help="The voice's name.")],
+    out: Annotated[Path, Option(help="The folder for the files.")],
+    format: Annotated[str, Option(help="native, or rvc for RVC and Applio.")] = "native",
+) -> None:
+    """Write a voice to files that can be shared."""
+    notify = stderr_console().print
+    print(*exchange.export_voice(Workspace(), name, out, format=format, notify=notify), sep="\n")
+
+
+@cli.command()
+def weights(
+    borrow_from: Annotated[
+        Path | None, Option("--from", help="Use the weights in this RVC or Applio folder.")
+    ] = None,
+    download: Annotated[str | None, Option(help="Download these now, by name.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the pretrained weights, and where they are on this computer."""
+    with TerminalProgress() as terminal:
+        found = exchange.pretrained_weights(
+            Workspace(),
+            borrow_from=borrow_from,
+            download=download,
+            notify=terminal.notify,
+            on_progress=terminal.report,
+        )
+    if as_json:
+        print(json.dumps([asdict(each) for each in found], indent=2, default=str))
+    else:
+        for each in found:
+            print(f"{each.name:<22} {each.folder or 'not here yet'}")
 
 
 def main() -> None:

@@ -14,14 +14,14 @@ from pathlib import Path
 
 import psutil
 
-from infer.bundled import ROOT
 from infer.errors import VoicewrightError
+from infer.processes import child_environment, python_command
+from infer.progress import Progress
 from infer.storage import Format
 from train.options import TrainOptions
-from train.progress import Progress
 from voicewright._workspace import Workspace, jobs_folder
 
-JOB = Format("job", 1, "Delete its folder and start the job again")
+JOB = Format("job", 2, "Delete its folder and start the job again")
 _STARTING = Progress(stage="Starting")
 
 
@@ -99,15 +99,13 @@ class Job:
         JOB.write_json(job.folder / "request.json", asdict(request))
         JOB.write_json(job.folder / "owner.json", asdict(ProcessId.of(os.getpid())))
         job.write_status(JobStatus(name=request.name))
-        search_path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
         with job.log.open("wb") as log:
-            # -P keeps a "train" folder or script in the working directory from hiding ours.
             process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "voicewright._worker", str(job.folder)],
+                python_command("voicewright._worker", job.folder),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                env={**os.environ, "PYTHONPATH": search_path, "PYTHONUTF8": "1"},
+                env=child_environment(),
                 start_new_session=True,
             )
         JOB.write_json(job.folder / "process.json", asdict(ProcessId.of(process.pid)))

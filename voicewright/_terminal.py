@@ -1,5 +1,6 @@
 """Show a job's progress on standard error: a live bar, or plain lines when it is piped."""
 
+import sys
 import time
 from typing import Self
 
@@ -7,6 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, TextColumn
 from rich.progress import Progress as ProgressBar
 
+from infer.progress import Progress
 from voicewright._jobs import JobStatus
 from voicewright._wording import describe_progress
 
@@ -25,6 +27,7 @@ class TerminalProgress:
             TextColumn("{task.description}", markup=False),
             console=self._console,
             transient=True,
+            redirect_stdout=sys.stdout.isatty(),
             disable=not self._console.is_terminal,
         )
         self._task = self._bar.add_task("", total=1)
@@ -33,7 +36,6 @@ class TerminalProgress:
         self._next_line_at = 0.0
 
     def __enter__(self) -> Self:
-        self._bar.start()
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -44,12 +46,20 @@ class TerminalProgress:
         for notice in status.notices[self._notices_shown :]:
             self._console.print(notice)
         self._notices_shown = len(status.notices)
-        line = describe_progress(status.progress)
         if status.state in ("done", "stopped"):
             self._console.print(status.message)
-        elif self._console.is_terminal:
-            self._bar.update(self._task, completed=status.progress.fraction, description=line)
-        elif status.progress.stage != self._stage_shown or time.monotonic() > self._next_line_at:
+        else:
+            self.report(status.progress)
+
+    def notify(self, sentence: str) -> None:
+        self._console.print(sentence)
+
+    def report(self, progress: Progress) -> None:
+        line = describe_progress(progress)
+        if self._console.is_terminal:
+            self._bar.start()
+            self._bar.update(self._task, completed=progress.fraction, description=line)
+        elif progress.stage != self._stage_shown or time.monotonic() > self._next_line_at:
             self._console.print(line)
-            self._stage_shown = status.progress.stage
+            self._stage_shown = progress.stage
             self._next_line_at = time.monotonic() + _LINE_SECONDS

@@ -1,6 +1,6 @@
 """Words for progress, shared by the command line and the page."""
 
-from train.progress import Progress
+from infer.progress import Progress
 
 
 def describe_progress(progress: Progress) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from infer.errors import explain
 from infer.options import ConvertOptions
-from train.progress import Monitor, Progress, Stopped
+from infer.progress import Monitor, Progress, Stopped
 from voicewright._api import convert
 from voicewright._jobs import Job, JobStatus
 from voicewright._workspace import Workspace, models_folder, project_folder, voice_path

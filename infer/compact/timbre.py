@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from infer.compact import NOISE, CompactNetwork
-from infer.smoothing import moving_average
+from infer.compact.network import NOISE, CompactNetwork
+from infer.compact.smoothing import moving_average
 
 _FORMANT_EMPHASIS, _FORMANT_POINTS = 0.25, 21
 # The loss explains every harmonic that it misplaces as noise, so vowels come out too breathy.

@@ -5,15 +5,15 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from infer import timbre
 from infer.chunks import plan_chunks
-from infer.compact import WINDOW_HOPS, CompactNetwork
+from infer.compact import timbre
+from infer.compact.network import WINDOW_HOPS, CompactNetwork
+from infer.compact.retrieval import Retrieval
+from infer.compact.source import frame_phase
+from infer.compact.voice import CompactVoice
 from infer.features import Features
 from infer.loudness import ACTIVE_DB
 from infer.rates import CONTENT_RATE, FRAME_RATE, FRAMES_PER_CONTENT
-from infer.retrieval import Retrieval
-from infer.source import frame_phase
-from infer.voice import Voice
 
 _EMBED_BLOCK = 4096
 # A clip's average says as much about its words as about its speaker until it is this long.
@@ -27,8 +27,11 @@ def embed_all(network: CompactNetwork, content: Tensor) -> Tensor:
 
 
 class Synthesiser:
-    def __init__(self, voice: Voice, device: torch.device, chunk_seconds: int = 20) -> None:
+    def __init__(
+        self, voice: CompactVoice, device: torch.device, chunk_seconds: int = 20, seed: int = 0
+    ) -> None:
         self.voice, self.device, self.chunk_seconds = voice, device, chunk_seconds
+        self.seed = seed % 2**63
         self.network = voice.network.to(device)
         self.retrieval = Retrieval(voice.retrieval_vectors, voice.retrieval_loudness_db)
 
@@ -65,7 +68,8 @@ class Synthesiser:
         """Chunks share one phase and one noise, so they join without a cross-fade or a seam."""
         hop = self.network.hop
         phase = frame_phase(features.f0_hz)
-        noise = torch.randn(features.frames * hop, generator=torch.Generator().manual_seed(0))
+        draws = torch.Generator().manual_seed(self.seed)
+        noise = torch.randn(features.frames * hop, generator=draws)
         audio = torch.empty_like(noise)
         for chunk in plan_chunks(features.frames, self.chunk_seconds * FRAME_RATE, 2 * WINDOW_HOPS):
             samples = chunk.times(hop)

@@ -1,4 +1,4 @@
-"""A voice: one file that holds all that conversion needs, apart from the content encoder."""
+"""A Compact voice: one file that holds all that conversion needs, apart from the content encoder."""
 
 from __future__ import annotations
 
@@ -8,14 +8,14 @@ from pathlib import Path
 from torch import Tensor
 
 from infer import tensor_file
-from infer.compact import CompactConfig, CompactNetwork
+from infer.compact.network import CompactConfig, CompactNetwork
 from infer.errors import VoicewrightError
 from infer.tensor_file import nest, unnest
-from infer.voice_header import VOICE, VoiceHeader
+from infer.voice_header import COMPACT, VOICE, VoiceHeader
 
 
 @dataclass(frozen=True, kw_only=True)
-class Voice:
+class CompactVoice:
     header: VoiceHeader
     network: CompactNetwork
     retrieval_vectors: Tensor  # [n, channels]
@@ -32,9 +32,9 @@ class Voice:
         tensor_file.write(path, VOICE, asdict(self.header), tensors)
 
     @staticmethod
-    def load(path: Path) -> Voice:
+    def load(path: Path) -> CompactVoice:
         header = VoiceHeader.read(path)
-        if header.engine != "compact":
+        if header.engine != COMPACT:
             raise VoicewrightError(
                 f"“{path}” needs the engine “{header.engine}”. Update Voicewright to use it."
             )
@@ -42,7 +42,7 @@ class Voice:
         try:
             network = CompactNetwork(CompactConfig(**header.config), header.sample_rate)
             network.load_state_dict(unnest("network", tensors))
-            voice = Voice(
+            voice = CompactVoice(
                 header=header,
                 network=network.eval().requires_grad_(False),
                 retrieval_vectors=tensors["retrieval.vectors"],

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from infer.compact.source import pulse_train
 from infer.features import Features
 from infer.rates import FRAME_RATE, FRAMES_PER_CONTENT
-from infer.source import pulse_train
 
 HARMONIC, NOISE = 0, 1
 WINDOW_HOPS = 4

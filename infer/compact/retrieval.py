@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from infer.compact.smoothing import moving_average
 from infer.features import Features
-from infer.smoothing import moving_average
 
 _NEIGHBOURS = 8
 _QUERY_BLOCK = 1024

@@ -1,0 +1,62 @@
+"""Write a voice as the .pth and .index that RVC and Applio load."""
+
+import io
+import re
+import unicodedata
+import zlib
+from pathlib import Path
+
+import torch
+
+from infer.errors import Notify, VoicewrightError
+from infer.exchange import rvc
+from infer.exchange.index_file import index_bytes, list_count
+from infer.full.config import RVC, V1_WIDTH, V2_WIDTH
+from infer.full.voice import FullVoice
+from infer.pretrained.catalogue import CONTENTVEC
+from infer.storage import write_together
+from infer.voice_header import FULL, VoiceHeader
+
+
+def export_rvc(voice_path: Path, name: str, out: Path, notify: Notify) -> list[Path]:
+    if reason := _obstacle(VoiceHeader.read(voice_path)):
+        raise VoicewrightError(
+            f"“{name}” cannot work in RVC or Applio, because {reason}; export it as native "
+            "instead, or train a Full voice with ContentVec."
+        )
+    voice, stem, packed = FullVoice.load(voice_path), _stem(name), io.BytesIO()
+    torch.save(rvc.voice_contents(voice, name), packed)
+    contents = {out / f"{stem}.pth": packed.getvalue()}
+    if rows := len(voice.retrieval_vectors):
+        index = f"added_IVF{list_count(rows)}_Flat_nprobe_1_{stem}_{rvc.version_of(voice.config)}"
+        contents[out / f"{index}.index"] = index_bytes(voice.retrieval_vectors.numpy())
+    else:
+        notify(f"“{name}” has no retrieval vectors, so there is no .index file.")
+    write_together(contents)
+    if rows and "trained" in str(out):
+        notify(
+            "RVC cannot find an index in a folder with “trained” in its path. Move it elsewhere."
+        )
+    return list(contents)
+
+
+def _obstacle(header: VoiceHeader) -> str | None:
+    if header.engine != FULL:
+        return "it is a Compact voice, a network that they do not have"
+    if header.config["family"] != RVC:
+        return "it is a so-vits-svc voice, a network that they do not have"
+    standard_width = header.config["content_width"] in (V1_WIDTH, V2_WIDTH)
+    if header.encoder.name != CONTENTVEC or not standard_width:
+        return f"it was trained with the encoder {header.encoder.name} and not their ContentVec"
+    return None
+
+
+def _stem(name: str) -> str:
+    """ASCII, which faiss needs on Windows, and without "trained", which RVC turns into "added"."""
+    letters = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
+    stem = re.sub(r"[^\w-]+", "_", letters).strip("_").replace("trained", "Trained")
+    reserved = re.fullmatch(r"con|prn|aux|nul|com\d|lpt\d", stem, re.IGNORECASE)
+    if stem == name.replace(" ", "_").replace("trained", "Trained") and not reserved:
+        return stem
+    # Two names that lose different characters must not share a file.
+    return f"{stem or 'voice'}-{zlib.crc32(name.encode()):08x}"

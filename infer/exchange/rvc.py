@@ -1,0 +1,141 @@
+"""The voice files and training checkpoints of RVC and Applio."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from infer.errors import VoicewrightError
+from infer.exchange.names import classic_spelling, generator_names, their_name
+from infer.exchange.peer_model import PeerModel, unsupported, unusable_settings, whole_number
+from infer.full.config import V1_WIDTH, FullConfig, preset_rates, preset_settings
+from infer.full.voice import FullVoice
+from infer.rates import FRAME_RATE
+
+_CONTENT_IN, _PITCH_IN = "enc_p.emb_phone.weight", "enc_p.emb_pitch.weight"
+_SPEAKERS, _POSTERIOR_IN, _SOURCE_IN = "emb_g.weight", "enc_q.pre.weight", "dec.noise_convs"
+# RVC's `config` list. The entries that start with _ are not fields of ours.
+_CONFIG_LIST = (
+    *("spectrogram_bins", "_segment", "latent_channels", "hidden_channels"),
+    *("feed_forward_channels", "heads", "attention_layers", "feed_forward_kernel", "_dropout"),
+    *("_block_kind", "residual_kernels", "residual_dilations", "upsample_rates"),
+    *("decoder_channels", "upsample_kernels", "speaker_slots", "speaker_width", "_sample_rate"),
+)
+_MALFORMED = (AttributeError, IndexError, KeyError, TypeError, ValueError)
+
+
+def read_voice(stored: dict[str, Any], path: Path) -> PeerModel:
+    if (vocoder := stored.get("vocoder")) not in (None, "HiFi-GAN"):
+        raise unsupported(path, f"the vocoder {str(vocoder)[:40]}")
+    try:
+        tensors = classic_spelling(stored["weight"])
+        listed = dict(zip(_CONFIG_LIST, stored["config"], strict=True))
+        fields = {name: value for name, value in listed.items() if name[0] != "_"}
+        fields |= residual_fields(listed["_block_kind"], listed["residual_dilations"])
+        config = FullConfig(**fields | _told_by(tensors))
+        rate = listed["_sample_rate"]
+        rate = int(rate[:-1]) * 1000 if isinstance(rate, str) else int(rate)
+        if config.hop * FRAME_RATE != rate:
+            raise ValueError("not 100 frames a second")
+        # RVC does not record how many of its slots were trained; Applio does.
+        count = max(1, whole_number(stored["speakers_id"])) if "speakers_id" in stored else None
+        return PeerModel(
+            path=path,
+            tensors=tensors,
+            config=config,
+            sample_rate=rate,
+            speakers={str(row): row for row in range(config.speaker_slots)[:count]},
+            steps=whole_number(stored.get("step")),
+            encoder=str(stored.get("embedder_model") or "contentvec"),
+            projected_layer=12 if "embedder_model" in stored else 9,
+        )
+    except _MALFORMED as error:
+        raise unusable_settings(path) from error
+
+
+def read_checkpoint(stored: dict[str, Any], path: Path) -> tuple[PeerModel, dict[str, Any]]:
+    """With the settings of its preset. It states no sizes, so they follow from its shapes."""
+    try:
+        tensors = classic_spelling(stored["model"])
+        told = _told_by(tensors)
+        if "dec.ups.0.weight_v" not in tensors or not any("resblocks" in n for n in tensors):
+            raise unsupported(path, "a vocoder other than HiFi-GAN")
+        layouts = {
+            rate: settings
+            for preset in ("v1", "v2")
+            for rate in preset_rates(preset)
+            if _has_layout(tensors, (settings := preset_settings(preset, rate))["network"], rate)
+        }
+        [(rate, settings)] = layouts.items()
+        config = FullConfig(**settings["network"] | told)
+    except _MALFORMED as error:
+        raise unusable_settings(path) from error
+    speakers = {str(row): row for row in range(config.speaker_slots)}
+    model = PeerModel(
+        path=path, tensors=tensors, config=config, sample_rate=rate, speakers=speakers, steps=0
+    )
+    return model, settings
+
+
+def residual_fields(block_kind: object, dilations: Any) -> dict[str, Any]:
+    paired = str(block_kind) == "1"
+    used = [each[: 3 if paired else 2] for each in dilations]
+    return {"paired_residuals": paired, "residual_dilations": used}
+
+
+def version_of(config: FullConfig) -> str:
+    return "v1" if config.content_width == V1_WIDTH else "v2"
+
+
+def voice_contents(voice: FullVoice, name: str) -> dict[str, Any]:
+    """What torch.save must be given. RVC ignores names that it does not know, without a word."""
+    config, header, names = voice.config, voice.header, generator_names(voice.config)
+    weights = {their_name(n, names): t.to(torch.float16) for n, t in voice.weights.items()}
+    if not all(tensor.isfinite().all() for tensor in weights.values()):
+        raise VoicewrightError(
+            f"“{name}” has weights too large for RVC's half precision; export it as native."
+        )
+    fields = vars(config) | {
+        "_segment": 32,
+        "_dropout": 0,
+        "_block_kind": "1" if config.paired_residuals else "2",
+        "_sample_rate": header.sample_rate,
+    }
+    contents = {
+        "weight": weights,
+        "config": [_as_lists(fields[entry]) for entry in _CONFIG_LIST],
+        "version": version_of(config),
+        "f0": int(config.pitched),
+        "sr": f"{header.sample_rate // 1000}k",
+        "info": f"{header.steps} steps",
+        "step": header.steps,
+        "speakers_id": len(header.speakers),
+    }
+    # Only Applio writes this key, and only Applio's v1 voices read layer 12.
+    return contents | ({"embedder_model": "contentvec"} if header.encoder.layers == (12,) else {})
+
+
+def _as_lists(value: Any) -> Any:
+    return list(map(_as_lists, value)) if isinstance(value, tuple) else value
+
+
+def _told_by(tensors: dict[str, Tensor]) -> dict[str, Any]:
+    """The tensors tell the truth where a file's own labels may not."""
+    return {
+        "content_width": tensors[_CONTENT_IN].shape[1],
+        "pitched": _PITCH_IN in tensors,
+        "speaker_slots": len(tensors[_SPEAKERS]),
+    }
+
+
+def _has_layout(tensors: dict[str, Tensor], network: dict[str, Any], sample_rate: int) -> bool:
+    kernels = network["upsample_kernels"]
+    upsamples = (tensors.get(f"dec.ups.{stage}.weight_v") for stage in range(len(kernels) + 1))
+    posterior, source = tensors.get(_POSTERIOR_IN), tensors.get(f"{_SOURCE_IN}.0.weight")
+    source_stride = sample_rate // FRAME_RATE // network["upsample_rates"][0]
+    return (
+        [weight.shape[2] for weight in upsamples if weight is not None] == kernels
+        and (posterior is None or posterior.shape[1] == network["spectrogram_bins"])
+        and (source is None or source.shape[2] == 2 * source_stride)
+    )

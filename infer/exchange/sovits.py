@@ -1,0 +1,75 @@
+"""The checkpoints of so-vits-svc 4.0 and 4.1, with their config.json."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from infer.errors import VoicewrightError
+from infer.exchange.names import classic_spelling
+from infer.exchange.peer_model import PeerModel, unsupported
+from infer.exchange.rvc import residual_fields
+from infer.full.config import SOVITS, FullConfig
+
+MARKER = "emb_uv.weight"
+_SUPPORTED: dict[str, tuple[object, ...]] = {
+    "speech_encoder": ("vec768l12", "vec256l9"),
+    "vocoder_name": ("nsf-hifigan",),
+    "type_": ("hifi-gan",),
+    "use_depthwise_conv": (False,),
+    "use_transformer_flow": (False,),
+    "flow_share_parameter": (False,),
+}
+_FIELDS = {
+    "latent_channels": "inter_channels",
+    "hidden_channels": "hidden_channels",
+    "feed_forward_channels": "filter_channels",
+    "heads": "n_heads",
+    "attention_layers": "n_layers",
+    "feed_forward_kernel": "kernel_size",
+    "decoder_channels": "upsample_initial_channel",
+    "upsample_rates": "upsample_rates",
+    "upsample_kernels": "upsample_kernel_sizes",
+    "residual_kernels": "resblock_kernel_sizes",
+    "speaker_width": "gin_channels",
+}
+
+
+def read_checkpoint(stored: dict[str, Any], path: Path, config_path: Path | None) -> PeerModel:
+    if config_path is None:
+        raise VoicewrightError(
+            f"“{path.name}” is a so-vits-svc voice, which needs its config.json; "
+            "import the two files together."
+        )
+    tensors = classic_spelling(stored["model"])
+    try:
+        settings = json.loads(config_path.read_bytes())
+        model, data = settings["model"], settings["data"]
+        for option, allowed in _SUPPORTED.items():
+            if model.get(option, allowed[0]) not in allowed:
+                raise unsupported(path, f"{option} = {str(model[option])[:40]}")
+        config = FullConfig(
+            family=SOVITS,
+            content_width=tensors["pre.weight"].shape[1],
+            spectrogram_bins=data["filter_length"] // 2 + 1,
+            flow_depth=model.get("n_flow_layer", 4),
+            speaker_slots=len(tensors["emb_g.weight"]),
+            takes_volume="emb_vol.weight" in tensors or bool(model.get("vol_embedding")),
+            predicts_pitch="f0_decoder.proj.weight" in tensors,
+            **residual_fields(model["resblock"], model["resblock_dilation_sizes"]),
+            **{ours: model[theirs] for ours, theirs in _FIELDS.items()},
+        )
+        step = re.fullmatch(r"G_(\d{1,9})", path.stem)
+        return PeerModel(
+            path=path,
+            tensors=tensors,
+            config=config,
+            sample_rate=int(data["sampling_rate"]),
+            speakers={name: int(row) for name, row in (settings.get("spk") or {"0": 0}).items()},
+            steps=int(step[1]) if step else 0,
+        )
+    except (AttributeError, IndexError, KeyError, TypeError, ValueError, RecursionError) as error:
+        raise VoicewrightError(
+            f"“{config_path.name}” is damaged or does not belong to “{path.name}”; "
+            "use the config.json that came with this voice."
+        ) from error

@@ -1,0 +1,63 @@
+"""The signal processing that RVC and so-vits-svc put around their networks."""
+
+import librosa
+import numpy as np
+from scipy import signal
+
+from infer.audio import Audio, times_envelope
+from infer.rates import ANALYSIS_RATE, Samples
+
+_HIGH_PASS_ORDER, _HIGH_PASS_HZ = 5, 48
+_HIGH_PASS_PADDING = 3 * (_HIGH_PASS_ORDER + 1)
+
+
+def high_pass(samples: Samples) -> Samples:
+    """Of analysis-rate audio, forward and backward, so that nothing is delayed."""
+    sections = signal.butter(
+        _HIGH_PASS_ORDER, _HIGH_PASS_HZ, "highpass", fs=ANALYSIS_RATE, output="sos"
+    )
+    return signal.sosfiltfilt(sections, samples, padlen=_HIGH_PASS_PADDING).astype(np.float32)
+
+
+def mix_loudness(source: Audio, result: Audio, mix: float) -> Audio:
+    """At 0 the result follows the source's loudness from second to second; at 1 it keeps its own."""
+    if mix == 1:
+        return result
+    samples, length = result.samples, len(result.samples)
+    for audio, power in ((source, 1 - mix), (result, mix - 1)):
+        envelope = _loudness_envelope(audio)
+        # Each value stands for the middle of an equal share of the result.
+        at = (np.arange(len(envelope)) + 0.5) * length / len(envelope) - 0.5
+        floor = 0 if audio is source else 1e-6
+        samples = times_envelope(samples, at, np.maximum(envelope, floor), power)
+    return Audio(samples, result.sample_rate)
+
+
+def _loudness_envelope(audio: Audio) -> Samples:
+    hop = audio.sample_rate // 2
+    return librosa.feature.rms(y=audio.samples, frame_length=2 * hop, hop_length=hop)[0]
+
+
+def frame_volume(samples: Samples, hop: int) -> Samples:
+    """The RMS of one hop, centred on the start of each frame."""
+    padded = np.pad(samples, hop // 2, mode="reflect")[: len(samples) // hop * hop]
+    return np.sqrt(np.square(padded).reshape(-1, hop).mean(axis=1))
+
+
+def fill_gaps(f0_hz: Samples) -> Samples:
+    """Bridge the zeros with straight lines, holding the ends."""
+    known = np.flatnonzero(f0_hz > 0)
+    if len(known) == 0:
+        return f0_hz
+    return np.interp(np.arange(len(f0_hz)), known, f0_hz[known]).astype(np.float32)
+
+
+def fill_gaps_early(f0_hz: Samples) -> Samples:
+    """As so-vits-svc does it: each glide arrives one frame before its gap ends."""
+    voiced = np.flatnonzero(f0_hz > 0)
+    if len(voiced) > 1 and voiced[-1] == len(f0_hz) - 1 and voiced[-2] < len(f0_hz) - 2:
+        voiced = voiced[:-1]  # A last frame on its own does not end a gap.
+    after_gaps = voiced[1:][np.diff(voiced) > 1]
+    known = np.zeros_like(f0_hz)
+    known[voiced], known[after_gaps - 1] = f0_hz[voiced], f0_hz[after_gaps]
+    return fill_gaps(known)

@@ -1,0 +1,92 @@
+"""Features of any length to audio in a Full voice, a chunk at a time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from infer.chunks import Chunk, plan_chunks
+from infer.full.noise import PRIOR, SOURCE, Noise
+from infer.full.prior import Frames, SovitsPrior
+from infer.full.retrieval import Retrieval
+from infer.full.voice import FullVoice
+from infer.options import NO_PROTECTION, ConvertOptions
+
+# Attention costs the square of this length, and each chunk gets some of its neighbours as context.
+_LATENT_FRAMES, _LATENT_CONTEXT = 2000, 100
+_LOWEST_PREDICTED_HZ = 20.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Score:
+    """A whole clip on the network's own frame grid. Content stays on the encoder's, to save room."""
+
+    content: Tensor  # [content frames, width]
+    content_rows: Tensor  # [frames]: the row of `content` that each frame uses
+    f0_hz: Tensor  # [frames]
+    voiced: Tensor  # [frames]
+    volume: Tensor  # [frames]
+
+
+class Synthesiser:
+    def __init__(
+        self,
+        voice: FullVoice,
+        options: ConvertOptions,
+        device: torch.device,
+        chunk_seconds: float = 4,
+    ) -> None:
+        self.options, self.device = options, device
+        self.network = voice.network(device)
+        self.speaker = self.network.speaker([voice.header.speaker_row(options.speaker)])
+        self.retrieval = Retrieval(voice.retrieval_vectors)
+        self.noise = Noise(options.seed)
+        self.hop = voice.config.hop
+        self.chunk_frames = max(1, int(chunk_seconds * voice.header.sample_rate / self.hop))
+
+    @torch.no_grad()
+    def synthesise(self, score: Score, start: int, stop: int) -> Iterator[Tensor]:
+        """One hop of audio for each frame from `start` to `stop`, in pieces that join exactly."""
+        chunks = plan_chunks(len(score.f0_hz), _LATENT_FRAMES, _LATENT_CONTEXT)
+        latents, pitches = zip(*(self._latent(score, chunk) for chunk in chunks), strict=True)
+        latent, f0_hz = torch.cat(latents, dim=2), torch.cat(pitches, dim=1)
+        source, sines = self.network.source, self.network.sines
+        phase = source and source.frame_phase(f0_hz, self.noise.phase_offsets(sines)[None])
+        reach = self.network.decoder.context_frames
+        for chunk in plan_chunks(stop - start, self.chunk_frames, 0):
+            begin, end = start + chunk.start, start + chunk.stop
+            tile = Chunk(max(0, begin - reach), begin, end, min(f0_hz.shape[1], end + reach))
+            noise = self.noise.white(SOURCE, tile.context, self.hop * sines)
+            audio = self.network.render(
+                latent[..., tile.context].to(self.device),
+                f0_hz[:, tile.context].to(self.device),
+                self.speaker,
+                noise.reshape(1, -1, sines).to(self.device),
+                None if phase is None else phase[:, tile.context].to(self.device),
+            )
+            yield audio[0, tile.times(self.hop).kept].cpu()
+
+    def frames(self, score: Score, span: slice) -> Frames:
+        """The network's input for part of the clip, after retrieval and protection."""
+        rows, voiced = score.content_rows[span], score.voiced[span]
+        own = score.content[int(rows[0]) : int(rows[-1]) + 1].float()
+        rows = rows - rows[0]
+        content = self.retrieval.blend(own, self.options.retrieval)[rows]
+        if self.network.config.pitched and self.options.protect < NO_PROTECTION:
+            protected = own[rows].lerp(content, self.options.protect)
+            content = torch.where(voiced[:, None], content, protected)
+        frames = Frames(
+            content=content, f0_hz=score.f0_hz[span], voiced=voiced, volume=score.volume[span]
+        )
+        return frames.apply(lambda tensor: tensor[None].to(self.device))
+
+    def _latent(self, score: Score, chunk: Chunk) -> tuple[Tensor, Tensor]:
+        """The latent of a chunk, and the f0 that it was made for."""
+        frames, prior = self.frames(score, chunk.context), self.network.prior
+        if self.options.predict_pitch and isinstance(prior, SovitsPrior):
+            f0_hz = prior.predict_f0(frames, self.speaker).clamp(min=_LOWEST_PREDICTED_HZ)
+            frames = replace(frames, f0_hz=f0_hz)
+        noise = self.noise.white(PRIOR, chunk.context, self.network.config.latent_channels)
+        latent = self.network.latent(frames, self.speaker, noise.T[None].to(self.device))
+        return latent[..., chunk.kept].cpu(), frames.f0_hz[:, chunk.kept].cpu()

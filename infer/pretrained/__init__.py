@@ -1,0 +1,1 @@
+"""Pretrained weights: what there is, where it lies on this machine, and downloading it."""

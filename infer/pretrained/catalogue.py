@@ -1,0 +1,74 @@
+"""The catalogue of pretrained weights, read from configs/pretrained.toml."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+from infer.bundled import read_config
+
+CONTENTVEC, RMVPE = "contentvec", "rmvpe"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    repo: str
+    folder: str = ""
+
+    def path_of(self, file: str) -> str:
+        return f"{self.folder}/{file}" if self.folder else file
+
+    def listed_sha256(self, file: str) -> str | None:
+        return read_config("pretrained")["sha256"].get(self.repo, {}).get(self.path_of(file))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    """Files that belong together in one folder."""
+
+    name: str
+    title: str
+    # Its name under models/, where users can put the files by hand.
+    folder: str
+    files: tuple[str, ...]
+    sources: tuple[Source, ...]
+    installed_as: tuple[str, ...]
+    # Of a content encoder, the layers to use.
+    layers: tuple[int, ...] = ()
+
+
+def base_name(version: str, sample_rate: int, pitched: bool) -> str:
+    return f"base-{version}-{sample_rate // 1000}k{'' if pitched else '-no-pitch'}"
+
+
+def base_rates(version: str) -> list[int]:
+    return read_config("pretrained")["bases"][version]["rates"]
+
+
+@functools.cache
+def catalogue() -> dict[str, Entry]:
+    listed = read_config("pretrained")
+    tables = {**listed["encoders"], RMVPE: listed[RMVPE]}
+    for version, table in listed["bases"].items():
+        for rate in table["rates"]:
+            for prefix, words in (("f0", ""), ("", " without pitch")):
+                tables[base_name(version, rate, bool(prefix))] = table | {
+                    "title": f"RVC's {version} base for {rate // 1000} kHz{words}",
+                    "files": [f"{prefix}{part}{rate // 1000}k.pth" for part in "GD"],
+                }
+    return {name: _entry(name, table) for name, table in tables.items()}
+
+
+def encoders() -> dict[str, Entry]:
+    return {name: entry for name, entry in catalogue().items() if entry.layers}
+
+
+def _entry(name: str, table: dict[str, Any]) -> Entry:
+    return Entry(
+        name=name,
+        title=table["title"],
+        folder=table.get("folder", name),
+        files=tuple(table["files"]),
+        sources=tuple(Source(**source) for source in table["sources"]),
+        installed_as=tuple(table.get("installed_as", ())),
+        layers=tuple(table.get("layers", ())),
+    )

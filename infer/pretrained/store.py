@@ -1,0 +1,161 @@
+"""Find pretrained weights on this machine, or else download them."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from fnmatch import fnmatch
+from pathlib import Path
+
+import huggingface_hub
+
+from infer.bundled import ASSETS
+from infer.errors import VoicewrightError
+from infer.options import PITCH_METHODS
+from infer.pretrained.catalogue import CONTENTVEC, RMVPE, Entry, Source, catalogue, encoders
+from infer.pretrained.download import Refused, download
+from infer.progress import Monitor
+from infer.storage import Format
+
+BORROWED = Format("borrowed-weights", 1, "Delete it, and choose the RVC or Applio folder again")
+FAIRSEQ_FILES = ("hubert_base.pt", "checkpoint_best_legacy_500.pt")
+_DEEPEST = 6
+# Portable installs carry a whole Python, and training logs, with thousands of folders.
+_NOT_SEARCHED = {"env", "venv", "runtime", "site-packages", "logs", "node_modules"}
+
+
+class DownloadFailed(VoicewrightError):
+    """No source of some weights could be reached."""
+
+
+@dataclass(frozen=True)
+class WeightStore:
+    models: Path
+    monitor: Monitor = field(default_factory=Monitor)
+
+    def find(self, name: str) -> Path | None:
+        """The folder on this machine that holds an entry of the catalogue, or a custom encoder."""
+        entry = catalogue().get(name)
+        # An encoder that is placed by hand may have its weights in either of two formats.
+        needed = entry.files if entry and not entry.layers else ("config.json",)
+        for root in self._roots():
+            if _holds(folder := root / (entry.folder if entry else name), needed):
+                return folder
+        if entry is None:
+            return None
+        return next(
+            (place for place in self._other_places(entry) if _holds(place, entry.files)), None
+        )
+
+    def fetch(self, name: str) -> Path:
+        """As `find`, but the network is used if no copy is here."""
+        if folder := self.find(name):
+            return folder
+        entry, causes = catalogue()[name], []
+        if name == CONTENTVEC and (converted := self._convert_fairseq(self._roots())):
+            return converted
+        for source in entry.sources:
+            try:
+                return self._download(entry, source)
+            except Refused as cause:
+                causes.append(cause)
+        raise DownloadFailed(
+            f"{entry.title} could not be downloaded ({causes[0]}). Connect to the internet and "
+            f"try again, or copy {' and '.join(entry.files)} from "
+            f"huggingface.co/{entry.sources[0].repo} into “{self.models / entry.folder}”."
+        )
+
+    def encoder_folder(self, name: str) -> Path:
+        """The files of exactly this encoder: a voice sounds wrong with any other."""
+        if folder := self.fetch(name) if name in encoders() else self.find(name):
+            return folder
+        raise VoicewrightError(
+            f"This voice needs the content encoder that it was trained with. Copy the folder "
+            f"models/{name} from the computer that trained it into “{self.models}”."
+        )
+
+    def rmvpe(self) -> Path:
+        try:
+            return self.fetch(RMVPE) / catalogue()[RMVPE].files[0]
+        except DownloadFailed as error:
+            raise DownloadFailed(f"{error} The pitch method swiftf0 needs no download.") from error
+
+    def best_pitch_method(self) -> str:
+        return RMVPE if self.find(RMVPE) else PITCH_METHODS[0]
+
+    def borrow(self, install: Path) -> list[str]:
+        """From now on, use the weights in an RVC or Applio folder where they lie. Name them."""
+        folders = list(_folders_under(install.resolve()))
+        found = {
+            entry.name: str(folder)
+            for entry in catalogue().values()
+            for folder in folders
+            if any(fnmatch(folder.name, name) for name in entry.installed_as)
+            and _holds(folder, entry.files)
+        }
+        if CONTENTVEC not in found and (converted := self._convert_fairseq(folders)):
+            found[CONTENTVEC] = str(converted)
+        if not found:
+            raise VoicewrightError(
+                f"“{install}” holds no pretrained weights of RVC or Applio. "
+                "Choose the folder that the program is installed in."
+            )
+        BORROWED.write_json(self.models / "borrowed.json", {"folders": self._borrowed() | found})
+        return list(found)
+
+    def _roots(self) -> list[Path]:
+        return [self.models, ASSETS / "pretrained"]
+
+    def _borrowed(self) -> dict[str, str]:
+        path = self.models / "borrowed.json"
+        return BORROWED.read_json(path)["folders"] if path.exists() else {}
+
+    def _other_places(self, entry: Entry) -> Iterator[Path]:
+        if borrowed := self._borrowed().get(entry.name):
+            yield Path(borrowed)
+        for source in entry.sources:
+            yield _download_folder(source)
+            cached = huggingface_hub.try_to_load_from_cache(
+                source.repo, source.path_of(entry.files[-1])
+            )
+            if isinstance(cached, str):
+                yield Path(cached).parent
+
+    def _convert_fairseq(self, folders: list[Path]) -> Path | None:
+        for path in (folder / name for folder in folders for name in FAIRSEQ_FILES):
+            if path.is_file():
+                from infer.exchange.fairseq import convert_hubert  # Late: it needs torch.
+
+                if not _holds(self.models / CONTENTVEC, ("config.json",)):
+                    convert_hubert(path, self.models / CONTENTVEC)
+                return self.models / CONTENTVEC
+        return None
+
+    def _download(self, entry: Entry, source: Source) -> Path:
+        folder = _download_folder(source)
+        for file in entry.files:
+            url = huggingface_hub.hf_hub_url(source.repo, source.path_of(file))
+            digest = download(url, folder / file, entry.title, self.monitor)
+            if source.listed_sha256(file) not in (None, digest):
+                self.monitor.notify(
+                    f"“{file}” differs from the version that RVC listed in 2024. It has probably "
+                    "been updated since, and is used if its layers fit."
+                )
+        return folder
+
+
+def _download_folder(source: Source) -> Path:
+    """In the hub's cache, so that every workspace shares one copy."""
+    cache = Path(huggingface_hub.constants.HF_ASSETS_CACHE)
+    return cache / "voicewright" / source.repo / source.folder
+
+
+def _holds(folder: Path, files: tuple[str, ...]) -> bool:
+    return all((folder / file).is_file() for file in files)
+
+
+def _folders_under(root: Path) -> Iterator[Path]:
+    for parent, children, _ in os.walk(root):
+        too_deep = len(Path(parent).relative_to(root).parts) >= _DEEPEST
+        wanted = (name for name in children if name[0] != "." and name not in _NOT_SEARCHED)
+        children[:] = [] if too_deep else sorted(wanted)
+        yield Path(parent)

@@ -1,0 +1,86 @@
+"""Decide a run's recordings and recipe, from its options and from what the project has so far."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from infer.errors import VoicewrightError
+from infer.options import PITCH_METHODS
+from infer.pretrained.encoder_choice import choose_encoder, named_encoder
+from infer.pretrained.store import WeightStore
+from infer.progress import Monitor
+from infer.voice_header import COMPACT
+from train import compact
+from train.bandwidth import rate_for
+from train.full.recipe import full_recipe
+from train.intake import take_in
+from train.options import TrainOptions
+from train.project import Project, Recording
+from train.recipe import Recipe
+
+_ADVISED_SECONDS = 120
+
+
+def settle_recordings(
+    files: Sequence[Path], add: bool, earlier: Project | None, folder: Path, monitor: Monitor
+) -> tuple[Recording, ...]:
+    kept = earlier.recordings if earlier and (add or not files) else ()
+    if not files and not kept:
+        raise VoicewrightError("There are no recordings to train on. Add some of the voice first.")
+    given = take_in(files, folder, monitor)
+    if files and not given:
+        raise VoicewrightError(
+            "None of the files holds usable audio. "
+            "Add recordings of the voice, such as WAV, FLAC, MP3 or M4A files."
+        )
+    recordings = tuple({item.digest: item for item in (*kept, *given)}.values())
+    if (seconds := sum(item.seconds for item in recordings)) < _ADVISED_SECONDS:
+        monitor.notify(
+            f"The recordings hold only {seconds:.0f} seconds of sound. "
+            "The voice will be much clearer with five to ten minutes."
+        )
+    return recordings
+
+
+def new_recipe(
+    options: TrainOptions, recordings: Sequence[Recording], store: WeightStore
+) -> Recipe:
+    rate = rate_for([r.bandwidth_hz for r in recordings], [r.seconds for r in recordings])
+    if options.asks_for_full:
+        return full_recipe(options, rate, store)
+    return Recipe(
+        engine=COMPACT,
+        sample_rate=options.sample_rate or rate,
+        encoder=choose_encoder(options.encoder, store),
+        pitch_method=options.pitch_method or PITCH_METHODS[0],
+        settings=compact.preset(),
+    )
+
+
+def resumed_recipe(
+    options: TrainOptions, project: Project, settings: dict[str, Any], store: WeightStore
+) -> Recipe:
+    engine = "full" if options.asks_for_full else options.engine
+    encoder = None if options.encoder == "auto" else named_encoder(options.encoder, store.models)
+    for what, fixed, asked in (
+        ("engine", project.engine, None if engine == "auto" else engine),
+        ("preset", settings.get("preset"), options.preset),
+        ("use of pitch", settings["network"].get("pitched", True), options.use_pitch),
+        ("sample rate", project.sample_rate, options.sample_rate),
+        ("pitch method", project.pitch_method, options.pitch_method),
+        ("content encoder", project.encoder.name, encoder and encoder.name),
+    ):
+        if asked not in (None, fixed):
+            raise VoicewrightError(
+                f"This voice was started with the {what} {fixed} and cannot change to {asked}. "
+                "Leave that setting out, or train under a new name."
+            )
+    if options.base not in ("auto", "none"):
+        store.monitor.notify("This voice goes on from its last checkpoint, not from the base.")
+    return Recipe(
+        engine=project.engine,
+        sample_rate=project.sample_rate,
+        encoder=project.encoder,
+        pitch_method=project.pitch_method,
+        settings=settings,
+    )
