@@ -20,7 +20,9 @@ from voicewright._workspace import models_folder, voice_path
 
 def converter_for(workspace, **options):
     chosen = ConvertOptions(**{"device": "cpu", **options})
-    return open_converter(voice_path(workspace, "Ada"), chosen, WeightStore(models_folder(workspace)))
+    return open_converter(
+        voice_path(workspace, "Ada"), chosen, WeightStore(models_folder(workspace))
+    )
 
 
 @pytest.fixture(scope="module")

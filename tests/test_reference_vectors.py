@@ -134,7 +134,9 @@ def test_an_rvc_voice_imports_sounds_the_same_and_exports_unchanged(name, worksp
 def test_sovits(name, tmp_path):
     given = vector(name)
     (tmp_path / "config.json").write_text(json.dumps(formula.manifest(name)["config"]))
-    voice = formula.imported([saved(tmp_path / "G_0.pth", checkpoint(formula.state(name)))], tmp_path)
+    voice = formula.imported(
+        [saved(tmp_path / "G_0.pth", checkpoint(formula.state(name)))], tmp_path
+    )
     assert voice.header.speakers == {"first": 0, "second": 1, "third": 2, "fourth": 3}
     assert voice.header.encoder.projected == name.endswith("256")
     network, f0_hz = voice.network(CPU), given["in_f0"]
@@ -146,7 +148,9 @@ def test_sovits(name, tmp_path):
     phase = network.source.frame_phase(f0_hz, given.get("in_initial_phase"))
     check_synthesis(network, frames, given, phase)
     if "in_f0_raw" in given:
-        assert_matches(signals.fill_gaps_early(given["in_f0_raw"][0].numpy()), given["out_f0_filled"])
+        assert_matches(
+            signals.fill_gaps_early(given["in_f0_raw"][0].numpy()), given["out_f0_filled"]
+        )
         predicted = network.prior.predict_f0(frames, network.speaker(given["in_speaker"].tolist()))
         assert_matches(2595 * torch.log10(1 + predicted / 700) / 500, given["out_predicted_lf0"])
 

@@ -118,7 +118,9 @@ def convert(
     ] = "auto",
     retrieval: Annotated[
         float,
-        Option("--retrieval", "--index-rate", help="0 to 1: how far to pull sounds to the voice's."),
+        Option(
+            "--retrieval", "--index-rate", help="0 to 1: how far to pull sounds to the voice's."
+        ),
     ] = ConvertOptions.retrieval,
     pitch_method: PitchMethod = None,
     device: Device = "auto",

@@ -63,6 +63,10 @@ class Layer(nn.Module):
         self.widen = Conv(channels, config.feed_forward_channels, size, padding=padding)
         self.narrow = Conv(config.feed_forward_channels, channels, size, padding=padding)
         self.feed_forward_norm = ChannelNorm(channels)
+        with torch.no_grad():  # A new layer passes its input on almost unchanged.
+            for branch in (self.attention.out, self.narrow):
+                for parameter in branch.parameters():
+                    parameter *= 0.05
 
     def forward(self, hidden: Tensor, mask: Tensor, visible: Tensor) -> Tensor:
         hidden = self.attention_norm(hidden + self.attention(hidden, visible))

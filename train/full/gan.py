@@ -30,6 +30,7 @@ class FullTraining:
     warmup_steps: int
     final_rate_share: float
     mel_only_steps: int
+    direct_share: float
     default_steps: int
     checkpoint_seconds: float
 
@@ -61,7 +62,7 @@ class Gan:
     def __init__(
         self, config: FullConfig, training: FullTraining, sample_rate: int, device: torch.device
     ) -> None:
-        self.segment_frames = training.segment_frames
+        self.segment_frames, self.direct_share = training.segment_frames, training.direct_share
         self.generator = FullNetwork(config, sample_rate).to(device)
         self.posterior = Posterior(config, training.posterior_depth).to(device)
         self.discriminators = Discriminators(training.periods, training.discriminator_channels)
@@ -117,8 +118,14 @@ class Gan:
         prior = network.prior(batch.frames, mask)
         posterior = self.posterior(batch.magnitudes, mask, speaker)
         latent = posterior.sample(batch.posterior_noise) * mask
+        rendered = latent
+        if count := int(self.direct_share * len(latent)):
+            # As in conversion. From scratch, the flow otherwise learns to do without the prior.
+            drawn = prior.sample(batch.posterior_noise * network.prior.noise_scale)
+            direct = network.flow.inverse(drawn[:count], mask[:count], speaker[:count])
+            rendered = torch.cat([direct, latent[count:]])
         f0_hz = segment(batch.frames.f0_hz)
-        fake = network.render(segment(latent), f0_hz, speaker, batch.source_noise)
+        fake = network.render(segment(rendered), f0_hz, speaker, batch.source_noise)
         log_mel = self.spectrogram.log_mel
         return Generated(
             real=segment(batch.audio, network.config.hop),
