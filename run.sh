@@ -53,7 +53,8 @@ case ${1:-} in
   test)
     once install_dev_tools "$here/requirements-dev.txt"
     cd "$here"
-    exec "$python" -m pytest "${@:2}"
+    # Most of the time goes on starting processes, so one thread for each of two workers is fastest.
+    OMP_NUM_THREADS=${OMP_NUM_THREADS:-1} exec "$python" -m pytest -n 2 --dist loadfile "${@:2}"
     ;;
   lint)
     once install_dev_tools "$here/requirements-dev.txt"

@@ -7,17 +7,16 @@ Times are shares of the audio's own length. Run nothing else meanwhile.
 
 import argparse
 import json
-import resource
 import statistics
-import sys
 import tempfile
 import time
 from pathlib import Path
 
-import psutil
 import torch
 
 import voicewright
+from benchmarks.memory import PeakMemory
+from hardware.probe import peak_memory_gb
 from infer.decoding import decode
 from infer.discovery import find_files
 from infer.errors import UnusableAudio
@@ -34,11 +33,6 @@ def seconds_of(folder: Path) -> float:
         except UnusableAudio:
             continue
     return total
-
-
-def peak_gb(who: int) -> float:
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(who).ru_maxrss * unit / 1e9
 
 
 def gflops() -> float:
@@ -61,11 +55,9 @@ def measure_training(
     def watch(status: voicewright.JobStatus) -> None:
         first_seen.setdefault(status.progress.stage, time.monotonic() - began)
 
-    options = voicewright.TrainOptions(minutes=minutes)
-    voice = voicewright.train(workspace, recordings, NAME, options, on_status=watch)
-    # The job's peak is counted only once its process has gone.
-    while psutil.Process().children():
-        time.sleep(0.1)
+    options = voicewright.TrainOptions(minutes=minutes, engine="compact")
+    with PeakMemory() as peak:
+        voice = voicewright.train(workspace, recordings, NAME, options, on_status=watch)
     length = seconds_of(recordings)
     return {
         "recordings_seconds": length,
@@ -73,7 +65,7 @@ def measure_training(
         # From the call to the first training step: start-up and loading count too.
         "preparing_share": first_seen["Training"] / length,
         "steps": voice.steps,
-        "training_peak_gb": peak_gb(resource.RUSAGE_CHILDREN),
+        "training_peak_gb": peak.gb,
     }
 
 
@@ -90,7 +82,7 @@ def measure_conversion(
         "sources_seconds": length,
         "converting_share": statistics.median(loaded),
         "converting_share_spread": max(loaded) - min(loaded),
-        "converting_peak_gb": peak_gb(resource.RUSAGE_SELF),
+        "converting_peak_gb": peak_memory_gb(torch.device("cpu")),
     }
 
 

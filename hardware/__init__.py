@@ -1,1 +1,1 @@
-"""Internal: what this machine has, and which device to run on."""
+"""Internal: what this machine has, the plan for it, and what to do when that plan fails."""

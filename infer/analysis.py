@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import torch
 
+from hardware.faults import WRONG_RESULTS, Fault
 from infer.content import ContentEncoder, load_encoder
 from infer.features import Features
 from infer.loudness import loudness_db
@@ -23,8 +24,11 @@ class Analyser:
         """Of levelled audio on the analysis grid."""
         loudness = loudness_db(samples)
         f0_hz, voicing = track_pitch(samples, loudness, self.tracker)
+        content = self.encoder.encode(torch.from_numpy(samples))
+        if not content.isfinite().all():  # Some cards give these without raising an error.
+            raise Fault(WRONG_RESULTS, "the content features are not finite")
         return Features(
-            content=self.encoder.encode(torch.from_numpy(samples)),
+            content=content,
             f0_hz=torch.from_numpy(f0_hz),
             voicing=torch.from_numpy(voicing),
             loudness_db=torch.from_numpy(loudness),

@@ -1,47 +1,52 @@
 """Convert files into a folder. One bad file does not stop the rest."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+
+from hardware.faults import WRONG_RESULTS, Fault
+from hardware.plan import Plan
 from infer.audio import write_wav
 from infer.conversion import Converter, open_converter
 from infer.decoding import decode
-from infer.errors import UnusableAudio, VoicewrightError
+from infer.errors import UnusableAudio
 from infer.options import ConvertOptions
 from infer.pretrained.store import WeightStore
+from infer.progress import Monitor, Progress
+from infer.stage import serve
 
 
-def convert_files(
-    files: Sequence[Path],
-    out: Path,
-    options: ConvertOptions,
-    *,
-    voice_path: Path,
-    store: WeightStore,
-) -> Iterator[Path]:
-    """Yield each result once it is written."""
-    notify = store.monitor.notify
+def stage(arguments: dict[str, Any], monitor: Monitor) -> dict[str, Any]:
+    """Each result is delivered once it is written. `done` holds those of an earlier attempt."""
+    options, plan = ConvertOptions(**arguments["options"]), Plan(**arguments["plan"])
+    store, out = WeightStore(Path(arguments["models"]), monitor), Path(arguments["out"])
+    files: Sequence[Path] = [Path(file) for file in arguments["files"]]
     out.mkdir(parents=True, exist_ok=True)
     converter: Converter | None = None
-    taken = {_identity(file) for file in files}
-    for file in files:
-        try:
-            source = decode(file, notify)
-        except UnusableAudio as error:
-            notify(f"Skipped: {error}")
+    taken = {_identity(Path(file)) for file in (*files, *arguments["done"].values())}
+    for index, file in enumerate(files):
+        if str(file) in arguments["done"]:
             continue
-        converter = converter or open_converter(voice_path, options, store)
+        try:
+            source = decode(file, monitor.notify)
+        except UnusableAudio as error:
+            monitor.notify(f"Skipped: {error}")
+            continue
+        converter = converter or open_converter(Path(arguments["voice"]), options, store, plan)
+        monitor.report_or_stop(Progress(stage="Converting", fraction=index / len(files)))
+        result = converter.convert(source)
+        if not np.isfinite(result.samples).all():
+            raise Fault(WRONG_RESULTS, "the audio is not finite")
         target = _free_path(out, file.stem, taken)
         if target.stem != file.stem:
-            notify(f"“{file.name}” is saved as “{target.name}”, so that no file is overwritten.")
-        write_wav(target, converter.convert(source))
+            monitor.notify(f"“{file.name}” is saved as “{target.name}”, so nothing is overwritten.")
+        write_wav(target, result)
         taken.add(_identity(target))
-        yield target
-    if converter is None:
-        raise VoicewrightError(
-            "There is no audio to convert. Give a recording such as a WAV, FLAC, MP3 or M4A file."
-        )
+        monitor.deliver({str(file): str(target)})
+    return {}
 
 
 def _free_path(out: Path, stem: str, taken: set[str]) -> Path:
@@ -53,3 +58,7 @@ def _free_path(out: Path, stem: str, taken: set[str]) -> Path:
 def _identity(path: Path) -> str:
     # Windows and macOS ignore case.
     return str(path.resolve()).casefold()
+
+
+if __name__ == "__main__":
+    serve(stage)

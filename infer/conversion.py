@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from hardware.plan import Plan
 from infer.analysis import load_analyser
 from infer.compact.conversion import CompactConverter
 from infer.compact.voice import CompactVoice
-from infer.device import resolve_device
+from infer.device import analysis_device
 from infer.errors import VoicewrightError
 from infer.full.conversion import FullConverter
 from infer.full.voice import FullVoice
@@ -23,8 +24,10 @@ def load_voice(path: Path) -> CompactVoice | FullVoice:
     return FullVoice.load(path) if engine == FULL else CompactVoice.load(path)
 
 
-def open_converter(voice_path: Path, options: ConvertOptions, store: WeightStore) -> Converter:
-    voice, device = load_voice(voice_path), resolve_device(options.device)
+def open_converter(
+    voice_path: Path, options: ConvertOptions, store: WeightStore, plan: Plan
+) -> Converter:
+    voice = load_voice(voice_path)
     header = voice.header
     header.speaker_row(options.speaker)  # Refuses a wrong speaker before anything is downloaded.
     if options.predict_pitch and not header.config.get("predicts_pitch"):
@@ -35,10 +38,10 @@ def open_converter(voice_path: Path, options: ConvertOptions, store: WeightStore
     for sentence in _without_effect(header, options):
         store.monitor.notify(sentence)
     method = options.pitch_method or header.pitch_method or store.best_pitch_method()
-    analyser = load_analyser(header.engine, header.encoder, method, store, device)
+    analyser = load_analyser(header.engine, header.encoder, method, store, analysis_device(plan))
     if isinstance(voice, FullVoice):
-        return FullConverter(voice, analyser, options, device)
-    return CompactConverter(voice, analyser, options, device)
+        return FullConverter(voice, analyser, options, plan)
+    return CompactConverter(voice, analyser, options, plan)
 
 
 def _without_effect(header: VoiceHeader, options: ConvertOptions) -> Iterator[str]:

@@ -1,18 +1,20 @@
-"""Turn a user's choice of device into one that exists here."""
+"""Set this process up as a plan says."""
 
 import torch
 
-from hardware.probe import available_devices
-from infer.errors import VoicewrightError
+from hardware import probe
+from hardware.limits import usable_cores
+from hardware.plan import CUDNN, Plan
 
 
-def resolve_device(choice: str) -> torch.device:
-    available = available_devices()
-    if choice == "auto":
-        return torch.device(available[0])
-    if choice not in available:
-        raise VoicewrightError(
-            f"PyTorch cannot use the device “{choice}” on this computer. "
-            f"Choose one of: auto, {', '.join(available)}."
-        )
-    return torch.device(choice)
+def activate(plan: Plan, card: int = 0) -> torch.device:
+    """`card` counts within the plan's own cards."""
+    if plan.device == "cuda":
+        torch.backends.cudnn.enabled = plan.backend == CUDNN
+    # In a container, torch starts a thread for each of the host's cores.
+    torch.set_num_threads(min(torch.get_num_threads(), usable_cores()))
+    return probe.torch_device(plan.device, plan.indices[card])
+
+
+def analysis_device(plan: Plan) -> torch.device:
+    return activate(Plan() if plan.analyse_on_cpu else plan)

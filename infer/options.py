@@ -1,13 +1,15 @@
 """What a user can choose about a conversion or an import."""
 
 import math
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from hardware.plan import BACKENDS, DEVICE_KINDS
 from infer.errors import VoicewrightError
 
 PITCH_METHODS = ("swiftf0", "harvest", "dio", "rmvpe")
-DEVICES = ("auto", "cuda", "mps", "cpu")
+DEVICES = ("auto", *DEVICE_KINDS)
 MOST_SEMITONES = 48
 NO_PROTECTION = 0.5
 
@@ -16,6 +18,12 @@ def check_choice(what: str, value: object, choices: Collection[object]) -> None:
     if value not in choices:
         listed = ", ".join(map(str, choices))
         raise VoicewrightError(f"“{value}” is not a known {what}. Choose one of: {listed}.")
+
+
+def check_device(device: str, backend: str) -> None:
+    if not re.fullmatch(r"(cuda|xpu):\d+", str(device)):
+        check_choice("device", device, DEVICES)
+    check_choice("backend", backend, ("auto", *BACKENDS))
 
 
 def check_range(what: str, value: float, least: float, most: float) -> None:
@@ -32,7 +40,9 @@ class ConvertOptions:
     retrieval: from 0 to 1, how far to pull the sounds towards those in the voice's recordings.
         RVC calls it the index rate.
     pitch_method: "swiftf0", "harvest", "dio" or "rmvpe". None uses the voice's own.
-    device: "auto", "cuda", "mps" or "cpu".
+    device: "auto", "cuda", "xpu", "mps" or "cpu", or one card such as "cuda:1".
+    backend: "auto", "cudnn", or "native", which turns cuDNN off.
+    chunk_seconds: how much audio is rendered at once. It changes memory and speed, not the sound.
     seed: fixes the random part of the sound.
     speaker: a name or a number, for a voice with several. None is the first.
 
@@ -53,6 +63,8 @@ class ConvertOptions:
     loudness_mix: float = 0.25
     fill_pitch_gaps: bool = False
     predict_pitch: bool = False
+    backend: str = "auto"
+    chunk_seconds: float | None = None
 
     def __post_init__(self) -> None:
         if self.pitch not in ("auto", "octave"):
@@ -62,7 +74,9 @@ class ConvertOptions:
         check_range("Loudness mix", self.loudness_mix, 0, 1)
         if self.pitch_method is not None:
             check_choice("pitch method", self.pitch_method, PITCH_METHODS)
-        check_choice("device", self.device, DEVICES)
+        check_device(self.device, self.backend)
+        if self.chunk_seconds is not None:
+            check_range("The chunk length in seconds", self.chunk_seconds, 0.5, 60)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,7 +1,8 @@
 """How long work tells its caller what is happening, and learns that it should stop."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from infer.errors import Notify
 
@@ -22,6 +23,19 @@ class Monitor:
     report: Callable[[Progress], None] = lambda progress: None
     notify: Notify = lambda sentence: None
     should_stop: Callable[[], bool] = lambda: False
+    # Receives a part of the result that must not be lost if the rest fails.
+    deliver: Callable[[dict[str, Any]], None] = lambda data: None
+
+    def without_repeats(self) -> "Monitor":
+        """A stage that is tried again would say the same things again."""
+        said: set[str] = set()
+
+        def notify(sentence: str) -> None:
+            if sentence not in said:
+                said.add(sentence)
+                self.notify(sentence)
+
+        return replace(self, notify=notify)
 
     def report_or_stop(self, progress: Progress) -> None:
         """Report from a stage that has nothing to save, and leave it if told to stop."""

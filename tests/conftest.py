@@ -1,9 +1,15 @@
+import json
 import shutil
+import tomllib
 
 import pytest
 import torch
+from huggingface_hub import constants
 from hypothesis import settings
 
+from infer.bundled import ROOT
+from tests import simulation
+from tests.hub import serving
 from tests.support import TINY_STEPS, sung, train_in_process, write_audio
 from voicewright import Workspace
 
@@ -11,25 +17,30 @@ settings.register_profile("seeded", derandomize=True, max_examples=20, deadline=
 settings.load_profile("seeded")
 
 
-@pytest.fixture(scope="session")
-def tiny_encoder(tmp_path_factory):
-    """A real HuBERT of toy size with random weights, stored the way ContentVec is published."""
+def save_hubert(folder, width):
     import transformers
 
     config = transformers.HubertConfig(
-        hidden_size=16,
+        hidden_size=width,
         num_hidden_layers=12,
-        num_attention_heads=2,
+        num_attention_heads=max(1, width // 64),
         intermediate_size=16,
         conv_dim=(8,) * 7,
         num_conv_pos_embeddings=8,
         num_conv_pos_embedding_groups=2,
     )
     torch.manual_seed(0)
-    folder = tmp_path_factory.mktemp("encoder")
+    model = transformers.HubertModel(config)
+    model.final_proj = torch.nn.Linear(width, 256)
     config.save_pretrained(folder)
-    torch.save(transformers.HubertModel(config).state_dict(), folder / "pytorch_model.bin")
+    torch.save(model.state_dict(), folder / "pytorch_model.bin")
     return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_encoder(tmp_path_factory):
+    """A real HuBERT of toy size with random weights, stored the way ContentVec is published."""
+    return save_hubert(tmp_path_factory.mktemp("encoder"), 16)
 
 
 @pytest.fixture(scope="session")
@@ -58,3 +69,51 @@ def trained_once(tmp_path_factory, tiny_encoder, recordings):
 def trained(trained_once, tmp_path):
     """A workspace of this test's own that holds the voice "Ada", who sings around 220 Hz."""
     return Workspace(shutil.copytree(trained_once.root, tmp_path / "trained"))
+
+
+@pytest.fixture
+def simulate(monkeypatch, hub, tmp_path):
+    """Start a simulated machine, in this process and in its children."""
+
+    def start(**setting):
+        for earlier_probe in tmp_path.glob("*/hardware.json"):
+            earlier_probe.unlink()
+        monkeypatch.setenv("SIMULATION", json.dumps(setting))
+        monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests" / "simulated"))
+        monkeypatch.setattr(torch.backends.cudnn, "enabled", True)
+        simulation.install(setting, monkeypatch.setattr)
+
+    return start
+
+
+@pytest.fixture
+def short_warm_up(monkeypatch):
+    """The narrow preset, with its discriminators from the second step on."""
+    parse, changed = tomllib.loads, ("mel_only_steps = 6000", "mel_only_steps = 1")
+    assert changed[0] in (ROOT / "configs" / "full.toml").read_text()
+    monkeypatch.setattr(tomllib, "loads", lambda text: parse(text.replace(*changed)))
+
+
+@pytest.fixture
+def hub(monkeypatch, tmp_path):
+    """An empty local stand-in for the model hub, and an empty download cache."""
+    with serving() as server:
+        template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, server.url)
+        for name, value in {
+            "HUGGINGFACE_CO_URL_TEMPLATE": template,
+            "ENDPOINT": server.url,
+            "HF_HUB_CACHE": str(tmp_path / "cache" / "hub"),
+            "HF_ASSETS_CACHE": str(tmp_path / "cache" / "assets"),
+            "HF_HUB_OFFLINE": False,
+        }.items():
+            monkeypatch.setattr(constants, name, value)
+        monkeypatch.setenv("HF_ENDPOINT", server.url)
+        monkeypatch.setenv("HF_HOME", str(tmp_path / "cache"))
+        monkeypatch.setattr("infer.pretrained.store.ASSETS", tmp_path / "assets")
+        yield server
+
+
+@pytest.fixture(scope="session")
+def wide_encoder(tmp_path_factory):
+    """As thin as `tiny_encoder`, but with ContentVec's 768 outputs and its `final_proj`."""
+    return save_hubert(tmp_path_factory.mktemp("wide"), 768)

@@ -1,21 +1,26 @@
+import importlib
+import json
 import os
 import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 import soundfile
 from scipy import signal
 
+from infer import supervision
 from infer.audio import Audio
 from infer.bundled import ROOT
 from infer.discovery import find_files
 from infer.progress import Monitor
+from infer.stage import outcome_of
 from train.pipeline import train_voice
 from voicewright import TrainOptions
-from voicewright._workspace import models_folder, project_folder, voice_path
+from voicewright._workspace import places_for
 
 SHARED = ROOT.parent / "shared"
 TINY_STEPS = 40
@@ -67,14 +72,33 @@ def rms(samples):
     return float(np.sqrt(np.mean(np.square(samples))))
 
 
+def run_stage_here(module, arguments, monitor, *, ranks=1, time_limit=None):
+    """The same stage, without the seconds that a new process takes to import torch."""
+    stage = importlib.import_module(module).stage
+    outcome = outcome_of(stage, json.loads(json.dumps(arguments)), monitor)
+    return supervision.unpack_outcome(json.loads(json.dumps(outcome)))
+
+
+def stages_in_process():
+    return mock.patch.object(supervision, "run_stage", run_stage_here)
+
+
+def train_supervised(workspace, paths, name, monitor=None, **options):
+    files = find_files([paths] if isinstance(paths, Path) else paths)
+    places = places_for(workspace, name)
+    return train_voice(files, TrainOptions(**options), places, monitor or Monitor())
+
+
 def train_in_process(workspace, paths, name, monitor=None, **options):
-    return train_voice(
-        find_files([paths] if isinstance(paths, Path) else paths),
-        TrainOptions(**{"device": "cpu", **options}),
-        folder=project_folder(workspace, name),
-        voice_path=voice_path(workspace, name),
-        models=models_folder(workspace),
-        monitor=monitor or Monitor(),
+    with stages_in_process():
+        return train_supervised(workspace, paths, name, monitor, **{"device": "cpu", **options})
+
+
+def stop_at(step):
+    steps = []
+    return Monitor(
+        report=lambda progress: steps.append(progress.step),
+        should_stop=lambda: step - 1 in steps,
     )
 
 

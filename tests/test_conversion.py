@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import voicewright
+from hardware.plan import Plan
 from infer.audio import Audio
 from infer.compact.retrieval import Retrieval
 from infer.compact.source import frame_phase, pulse_train
@@ -21,7 +22,7 @@ from voicewright._workspace import models_folder, voice_path
 def converter_for(workspace, **options):
     chosen = ConvertOptions(**{"device": "cpu", **options})
     return open_converter(
-        voice_path(workspace, "Ada"), chosen, WeightStore(models_folder(workspace))
+        voice_path(workspace, "Ada"), chosen, WeightStore(models_folder(workspace)), Plan()
     )
 
 

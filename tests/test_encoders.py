@@ -1,94 +1,114 @@
-import hashlib
 import shutil
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+import sys
+import types
 
 import pytest
 import torch
 import transformers
-from huggingface_hub import constants
-from infer.encoder_choice import choose_encoder, encoder_folder
 from safetensors.torch import save
 
 import voicewright
 from infer.content import ContentEncoder
+from infer.pretrained.encoder_choice import choose_encoder
+from infer.pretrained.store import WeightStore
+from infer.progress import Monitor
 from infer.voice_header import EncoderSpec
+from tests.formula import saved
+from tests.hub import RVC_REPO
 from tests.support import sung, train_in_process
-from voicewright import VoicewrightError
+from voicewright import VoicewrightError, Workspace
 
 CPU = torch.device("cpu")
-CONTENTVEC = "/lj1995/VoiceConversionWebUI/resolve/main/hubert_base/"
 WAV2VEC2 = "/facebook/wav2vec2-base-960h/resolve/main/"
 
 
-class Hub(BaseHTTPRequestHandler):
-    def do_HEAD(self):
-        body = self.server.files.get(self.path, b"")
-        self.send_response(200 if body else 403)
-        self.send_header("Content-Length", str(len(body)))
-        self.send_header("ETag", f'"{hashlib.sha256(body).hexdigest()}"')
-        self.send_header("X-Repo-Commit", "a" * 40)
-        self.end_headers()
-
-    def do_GET(self):
-        self.do_HEAD()
-        self.wfile.write(self.server.files.get(self.path, b""))
-
-    def log_message(self, *arguments):
-        pass
+def encoder_in(folder, *layers, projected=False):
+    spec = EncoderSpec(name="any", layers=layers, projected=projected)
+    return ContentEncoder(folder, spec, True, CPU)
 
 
 @pytest.fixture
-def hub(monkeypatch, tmp_path, tiny_encoder):
-    """A local stand-in for the model hub, with an empty download cache."""
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Hub)
+def stocked(hub, tiny_encoder):
     config, weights = tiny_encoder / "config.json", tiny_encoder / "pytorch_model.bin"
-    server.files = {
-        CONTENTVEC + "config.json": config.read_bytes(),
-        CONTENTVEC + "pytorch_model.bin": weights.read_bytes(),
+    hub.files = {
+        RVC_REPO + "hubert_base/config.json": config.read_bytes(),
+        RVC_REPO + "hubert_base/pytorch_model.bin": weights.read_bytes(),
         WAV2VEC2 + "config.json": config.read_bytes(),
         WAV2VEC2 + "model.safetensors": save(torch.load(weights, weights_only=True)),
     }
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    endpoint = f"http://127.0.0.1:{server.server_port}"
-    template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, endpoint)
-    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-    monkeypatch.setattr(constants, "ENDPOINT", endpoint)
-    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-    monkeypatch.setattr("infer.weights.ASSETS", tmp_path / "assets")
-    yield server
-    disconnect(server)
+    return hub
 
 
-def disconnect(server):
-    server.shutdown()
-    server.server_close()
-
-
-def test_contentvec_is_downloaded_once_and_then_needs_no_network(hub, tmp_path):
-    notices = []
-    spec = choose_encoder("auto", tmp_path, notices.append)
+def test_contentvec_is_downloaded_once_and_then_needs_no_network(stocked, tmp_path):
+    spec = choose_encoder("auto", WeightStore(tmp_path, Monitor(notify=pytest.fail)))
     assert spec == EncoderSpec(name="contentvec", layers=(12,))
-    assert [notice.split(" (")[0] for notice in notices] == ["Downloading ContentVec"]
-    disconnect(hub)
-    encoder = ContentEncoder(encoder_folder(spec, tmp_path, pytest.fail), spec.layers, CPU)
-    assert encoder.encode(torch.zeros(16_000)).shape == (50, 16)
+    stocked.disconnect()
+    folder = WeightStore(tmp_path / "another workspace").encoder_folder(spec.name)
+    assert encoder_in(folder, 12).encode(torch.zeros(16_000)).shape == (50, 16)
 
 
-def test_only_a_new_voice_falls_back_and_the_user_is_told(hub, tmp_path):
-    del hub.files[CONTENTVEC + "pytorch_model.bin"]
+def test_only_a_new_voice_falls_back_and_the_user_is_told(stocked, tmp_path):
+    del stocked.files[RVC_REPO + "hubert_base/pytorch_model.bin"]
     notices = []
-    assert choose_encoder("auto", tmp_path, notices.append).name == "wav2vec2"
+    store = WeightStore(tmp_path, Monitor(notify=notices.append))
+    assert choose_encoder("auto", store).name == "wav2vec2"
     assert "uses wav2vec 2.0 instead" in notices[-1]
     with pytest.raises(VoicewrightError, match=r"ContentVec could not be downloaded.*403"):
-        encoder_folder(EncoderSpec(name="contentvec", layers=(12,)), tmp_path, notices.append)
+        store.encoder_folder("contentvec")
 
 
-def test_no_network_for_the_first_download(hub, tmp_path):
-    disconnect(hub)
+def test_no_network_for_the_first_download(stocked, tmp_path):
+    stocked.disconnect()
     with pytest.raises(VoicewrightError, match=r"cannot be reached.*Connect to the internet"):
-        choose_encoder("auto", tmp_path, pytest.fail)
+        choose_encoder("auto", WeightStore(tmp_path))
+
+
+def fairseq_name(name):
+    """Written apart from the product's own table."""
+    for ours, theirs in {
+        "parametrizations.weight.original0": "weight_g",
+        "parametrizations.weight.original1": "weight_v",
+        "pos_conv_embed.conv": "pos_conv.0",
+        "conv_layers.0.layer_norm": "conv_layers.0.2",
+        ".conv.weight": ".0.weight",
+        "feature_projection.projection": "post_extract_proj",
+        "feature_projection.": "",
+        ".attention.": ".self_attn.",
+        "feed_forward.intermediate_dense": "fc1",
+        "feed_forward.output_dense": "fc2",
+        "masked_spec_embed": "mask_emb",
+    }.items():
+        name = name.replace(ours, theirs)
+    in_a_layer = name.startswith("encoder.layers")
+    return name.replace(".layer_norm", ".self_attn_layer_norm") if in_a_layer else name
+
+
+def test_an_rvc_install_serves_without_fairseq_or_a_network(hub, tiny_encoder, tmp_path):
+    state = torch.load(tiny_encoder / "pytorch_model.bin", weights_only=True)
+    model = {fairseq_name(name): tensor for name, tensor in state.items()}
+    install, module = tmp_path / "RVC ü", types.ModuleType("fairseq.data.dictionary")
+    module.Dictionary = type("Dictionary", (), {"__module__": module.__name__})
+    dictionary = module.Dictionary()
+    dictionary.symbols = ["<s>"]
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("fairseq", "fairseq.data", module.__name__):
+            patch.setitem(sys.modules, name, module)
+        contents = {"model": model | {"label_embs_concat": torch.ones(3)}, "task": [dictionary]}
+        saved(install / "assets" / "hubert" / "hubert_base.pt", contents)
+    for name in ("rmvpe/rmvpe.pt", "pretrained_v2/f0G40k.pth", "pretrained_v2/f0D40k.pth"):
+        saved(install / "assets" / name, {})
+    workspace = Workspace(tmp_path / "home")
+    voicewright.pretrained_weights(workspace, borrow_from=install)
+    found = {w.name: w.folder for w in voicewright.pretrained_weights(workspace) if w.folder}
+    assert set(found) == {"contentvec", "rmvpe", "base-v2-40k"}
+    assert not hub.requests
+    samples = torch.from_numpy(sung(1, 200).samples)
+    converted, original = (
+        encoder_in(folder, 9, projected=True) for folder in (found["contentvec"], tiny_encoder)
+    )
+    assert torch.equal(converted.encode(samples), original.encode(samples))
+    with pytest.raises(VoicewrightError, match="holds no pretrained weights"):
+        voicewright.pretrained_weights(workspace, borrow_from=tmp_path / "cache")
 
 
 def test_a_folder_serves_as_the_encoder(workspace, tiny_encoder, recordings, tmp_path):
@@ -100,7 +120,7 @@ def test_a_folder_serves_as_the_encoder(workspace, tiny_encoder, recordings, tmp
     with pytest.raises(VoicewrightError, match="needs the content encoder"):
         voicewright.convert(workspace, recordings, "v", tmp_path / "out")
     with pytest.raises(VoicewrightError, match="is not a content encoder"):
-        choose_encoder(str(folder), tmp_path, pytest.fail)
+        choose_encoder(str(folder), WeightStore(tmp_path))
 
 
 def test_missing_weights_are_never_left_random(tiny_encoder, tmp_path):
@@ -109,7 +129,7 @@ def test_missing_weights_are_never_left_random(tiny_encoder, tmp_path):
     del state["feature_projection.projection.weight"]
     torch.save(state, folder / "pytorch_model.bin")
     with pytest.raises(VoicewrightError, match="is damaged"):
-        ContentEncoder(folder, (12,), CPU)
+        encoder_in(folder, 12)
 
 
 def test_features_are_those_layers_of_the_whole_model(tiny_encoder):
@@ -118,5 +138,5 @@ def test_features_are_those_layers_of_the_whole_model(tiny_encoder):
     padded = torch.nn.functional.pad(samples, (120, 200))
     states = whole(padded[None], output_hidden_states=True).hidden_states
     expected = torch.cat([states[3][0], states[7][0]], dim=1)
-    found = ContentEncoder(tiny_encoder, (3, 7), CPU).encode(samples)
+    found = encoder_in(tiny_encoder, 3, 7).encode(samples)
     torch.testing.assert_close(found.float(), expected, atol=3e-3, rtol=0)

@@ -112,9 +112,9 @@ def test_any_name_is_one_portable_file_and_comes_back_unchanged(tmp_path_factory
 @pytest.mark.parametrize(
     ("modules", "unwanted"),
     [
-        ("voicewright._cli", "torch gradio"),
+        ("voicewright._cli, train.pipeline", "torch gradio"),
         (
-            "train.loop, train.compact, train.full.trainer, train.checkpoints, hardware.probe",
+            "train.loop, train.compact, train.full.trainer, train.trial, train.checkpoints, hardware.probe",
             "av soundfile soxr scipy librosa transformers swift_f0 huggingface_hub gradio",
         ),
     ],

@@ -8,8 +8,10 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import torch
 from playwright.sync_api import expect, sync_playwright
 
+from tests import formula
 from tests.support import (
     COMMAND,
     environment,
@@ -26,7 +28,7 @@ expect.set_options(timeout=180_000)
 
 
 @pytest.fixture
-def page(workspace):
+def page(workspace, hub):
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if not chromium:
         lacking("Chromium is not on the PATH")
@@ -124,3 +126,46 @@ def test_the_demo_button_trains_and_converts(page, tmp_path):
     photograph(page, "demo")
     assert result.seconds > 5
     assert rms(result.samples) > 0.01
+
+
+def choose(page, label, option):
+    page.get_by_label(label, exact=True).click()
+    page.get_by_role("option", name=option, exact=True).click()
+
+
+def unfold(page, title):
+    page.get_by_role("button", name=title).click()
+
+
+def test_the_plan_and_a_voice_from_rvc(page, workspace, wide_encoder, tmp_path):
+    panel = page.locator("#hardware")
+    expect(panel).to_contain_text(re.compile(r"Training takes about 5 min 0 s for \d+ steps"))
+    unfold(page, "Change the plan")
+    choose(page, "Batch size", "2")
+    expect(panel).to_contain_text(re.compile(r"not been tried.*Batch size2You chose it"))
+    press(page, "Test again")
+    expect(panel).to_contain_text(re.compile(r"Training takes.*Batch size2You chose it"))
+    expect(page.get_by_label("Report")).to_have_value(re.compile("Batch size: 2"))
+
+    shutil.copytree(wide_encoder, workspace.root / "models" / "contentvec", dirs_exist_ok=True)
+    original = formula.tiny_voice_file()
+    unfold(page, "Import a voice")
+    upload(page, "#import-files", [formula.saved(tmp_path / "v.pth", original), formula.INDEX])
+    page.get_by_label("Import as").fill("Old friend")
+    press(page, "Import")
+    expect(page.locator("#voice input")).to_have_value("Old friend")
+    choose(page, "Speaker", "2")
+    upload(page, "#clip", [write_audio(tmp_path / "clip.wav", sung(1, 130))])
+    press(page, "Convert")
+    expect(page.locator("#conversion-status")).to_contain_text("Converted “clip.wav”")
+    result = download_result(page, tmp_path / "result.wav")
+    assert (result.sample_rate, result.seconds) == (40_000, 1)
+
+    unfold(page, "Export the chosen voice")
+    page.get_by_label("RVC and Applio", exact=True).check()
+    press(page, "Export")
+    with page.expect_download() as download:
+        page.locator("#exported a[download$='.pth']").click()
+    exported = torch.load(download.value.path(), weights_only=True)
+    torch.testing.assert_close(exported["weight"], original["weight"])
+    photograph(page, "exchange")

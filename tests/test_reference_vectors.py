@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import voicewright
+from hardware.plan import Plan
 from infer import rmvpe
 from infer.audio import Audio
 from infer.content import ContentEncoder
@@ -29,6 +30,7 @@ from infer.full.voice import FullVoice
 from infer.voice_header import EncoderSpec
 from tests import formula
 from tests.formula import assert_matches, checkpoint, saved, vector
+from train.compute import Compute
 from train.full import losses
 from train.full.base import read_base
 from train.full.discriminators import Discriminators
@@ -210,7 +212,7 @@ def test_a_training_step(tmp_path):
     given = vector("rvc_train_step")
     names = ("rvc_v2_40k_f0", "rvc_discriminator_v2")
     base = read_base(*(saved(tmp_path / name, checkpoint(formula.state(name))) for name in names))
-    gan = Gan(base.config, FullTraining(**base.settings["training"]), base.sample_rate, CPU)
+    gan = Gan(base.config, FullTraining(**base.settings["training"]), base.sample_rate, Compute())
     base.restore(gan.networks)
     batch = reference_batch(gan, given)
     watched = (gan.generator.prior, gan.posterior, gan.generator.flow)
@@ -274,7 +276,7 @@ def test_the_pipeline(tmp_path):
     )
 
     def wave(options):
-        converter = FullConverter(voice, None, options, CPU)
+        converter = FullConverter(voice, None, options, Plan())
         converter.synthesiser.noise = NoNoise()
         score = converter.score(features, filtered)
         # RVC's result is two frames shorter than its input. Ours is cut alike, to compare.

@@ -6,42 +6,37 @@ import torch
 from safetensors.torch import load_file
 
 import voicewright
-from hardware.probe import available_devices
+from hardware.faults import Fault
 from infer.audio import Audio
 from infer.progress import Monitor, Stopped
 from infer.rates import VOICE_RATES
-from tests.support import TINY_STEPS, read_audio, rms, sung, train_in_process, write_audio
-from train import compact
-from train.checkpoints import latest_checkpoint
+from tests.support import TINY_STEPS, read_audio, rms, stop_at, sung, train_in_process, write_audio
+from train.checkpoints import latest_checkpoint, restore, save_checkpoint
+from train.compact import CompactTrainer
+from train.compute import Compute
 from train.corpus import load_corpus
 from train.loop import train_loop
-from train.project import Project, exclusive
+from train.project import Project, checkpoint_paths, exclusive
 from train.run import Run
-from voicewright import ConvertOptions, TrainOptions, VoicewrightError
+from train.workloads import Shape
+from voicewright import TrainOptions, VoicewrightError
 from voicewright._workspace import project_folder, voice_path
 
 
-def stop_at(step):
-    steps = []
-    return Monitor(
-        report=lambda progress: steps.append(progress.step),
-        should_stop=lambda: step - 1 in steps,
-    )
-
-
 def corpus_of(workspace):
-    return load_corpus(sorted((project_folder(workspace, "Ada") / "examples").iterdir()), 64)
+    paths = sorted((project_folder(workspace, "Ada") / "examples").iterdir())
+    return load_corpus({str(path): path.name for path in paths}, 64, pytest.fail)
 
 
 def fresh_trainer(workspace):
-    return compact.CompactTrainer(compact.preset(), corpus_of(workspace), 220, torch.device("cpu"))
+    settings = Shape.expected("compact", None, None).settings()
+    return CompactTrainer(settings, corpus_of(workspace), 220, Compute())
 
 
 def test_training_lowers_the_heldout_error(trained_once):
     trainer = fresh_trainer(trained_once)
     before = trainer.heldout_error()
-    folder = project_folder(trained_once, "Ada") / "checkpoints"
-    latest_checkpoint(folder, pytest.fail).restore(trainer)
+    restore(trainer, latest_checkpoint(project_folder(trained_once, "Ada"), pytest.fail).tensors)
     assert trainer.heldout_error() < 0.6 * before
 
 
@@ -55,9 +50,13 @@ def test_heldout_audio_is_not_trained_on(trained_once):
     assert not heldout & training
 
 
-def test_a_stopped_run_leaves_a_voice_and_resumes_to_the_same_weights(workspace, recordings):
-    train_in_process(workspace, recordings, "whole", steps=6)
-    assert train_in_process(workspace, recordings, "parts", stop_at(3), steps=6).step == 3
+@pytest.mark.parametrize("preset", [None, "narrow"])
+def test_a_stopped_run_leaves_a_voice_and_resumes_to_the_same_weights(
+    workspace, recordings, preset, short_warm_up
+):
+    train_in_process(workspace, recordings, "whole", steps=6, preset=preset)
+    stopped = train_in_process(workspace, recordings, "parts", stop_at(3), steps=6, preset=preset)
+    assert stopped.step == 3
     assert voicewright.list_voices(workspace)[0].steps == 3
     assert train_in_process(workspace, [], "parts").step == 6
     whole, parts = (load_file(voice_path(workspace, name)) for name in ("whole", "parts"))
@@ -72,6 +71,7 @@ def test_budgets():
     assert stopped.with_budget(None, 30).after_step(2.0).seconds_left == 38
     assert stopped.with_budget(None, 5).finished
     assert stopped.after_step(200).finished
+    assert stopped.after_step(200).with_budget(None, None, default_steps=100).last_step == 111
     assert stopped.after_step(200).with_budget(5, None).seconds_left == 300
 
 
@@ -88,20 +88,6 @@ def test_every_rate_trains_and_converts_from_one_short_clip(workspace, tmp_path,
     result = read_audio(voicewright.convert(workspace, clip, "v", tmp_path / "out")[0])
     assert (result.sample_rate, result.seconds) == (rate, 0.5)
     assert rms(result.samples) > 0.01
-
-
-@pytest.mark.parametrize("device", ["cuda", "mps"])
-def test_on_a_gpu(workspace, recordings, tmp_path, device):
-    if device not in available_devices():
-        with pytest.raises(VoicewrightError, match=f"cannot use the device “{device}”"):
-            train_in_process(workspace, recordings, "v", device=device)
-        pytest.skip(f"there is no {device} device")
-    for steps in (10, 20):
-        train_in_process(workspace, recordings, "v", steps=steps, device=device)
-    written = voicewright.convert(
-        workspace, recordings, "v", tmp_path / "out", ConvertOptions(device=device)
-    )
-    assert rms(read_audio(written[0]).samples) > 0.01
 
 
 def test_adding_a_recording_prepares_only_that_one(trained, recordings, tmp_path):
@@ -161,25 +147,43 @@ def test_stopping_during_preparation_keeps_the_recordings(workspace, recordings)
     assert train_in_process(workspace, [], "v", steps=1).finished
 
 
-def test_a_damaged_checkpoint_is_never_a_silent_restart(trained):
+@pytest.mark.parametrize("damage", [lambda data: data[:1000], lambda data: data[:-99] + bytes(99)])
+def test_a_damaged_checkpoint_is_never_a_silent_restart(trained, damage):
     train_in_process(trained, [], "Ada", steps=TINY_STEPS + 2)
-    folder = project_folder(trained, "Ada") / "checkpoints"
-    older, newer = sorted(folder.iterdir())
-    newer.write_bytes(newer.read_bytes()[:1000])
+    newer, _ = checkpoint_paths(project_folder(trained, "Ada"))
+    newer.write_bytes(damage(newer.read_bytes()))
     notices = []
-    assert latest_checkpoint(folder, notices.append).run.step == TINY_STEPS
-    assert newer.name in notices[0]
-    older.write_bytes(b"")
+    run = train_in_process(trained, [], "Ada", Monitor(notify=notices.append), steps=TINY_STEPS + 1)
+    assert run.first_step == TINY_STEPS
+    assert any(newer.name in notice and "one before it" in notice for notice in notices)
+    for path in checkpoint_paths(project_folder(trained, "Ada")):
+        path.write_bytes(b"")
     with pytest.raises(VoicewrightError, match="Every checkpoint"):
         train_in_process(trained, [], "Ada")
+
+
+def test_old_checkpoints_are_pruned(trained):
+    for steps in (41, 42, 43):
+        train_in_process(trained, [], "Ada", steps=steps)
+    kept = sorted((project_folder(trained, "Ada") / "checkpoints").iterdir())
+    assert [int(path.stem[-3:]) for path in kept] == [42, 43]
 
 
 def test_gradients_that_are_not_finite_never_reach_the_weights(trained_once):
     trainer = fresh_trainer(trained_once)
     trainer.corpus.training.audio.fill_(torch.nan)
-    with pytest.raises(VoicewrightError, match="not finite"):
+    with pytest.raises(Fault, match="not finite") as raised:
         train_loop(trainer, Run(seed=0, last_step=50), lambda run: None, Monitor())
+    assert raised.value.culprit is None
     assert all(weight.isfinite().all() for weight in trainer.network.parameters())
+
+
+def test_a_poisoned_state_is_never_saved(trained_once, tmp_path):
+    trainer = fresh_trainer(trained_once)
+    trainer.network.head.bias.data[0] = torch.inf
+    with pytest.raises(Fault, match="not saved"):
+        save_checkpoint(tmp_path, Run(seed=0), {}, trainer)
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_started_voice_keeps_its_settings(trained):

@@ -1,20 +1,25 @@
 """Save and restore everything that a run needs in order to go on exactly where it was."""
 
+import zlib
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor
 
+from hardware.faults import NOT_FINITE, Fault
 from infer import tensor_file
 from infer.errors import Notify, VoicewrightError
 from infer.storage import DamagedFile, Format
 from infer.tensor_file import nest, unnest
+from train.project import checkpoint_paths
 from train.run import Run
 from train.trainer import Trainer
 
-CHECKPOINT = Format("checkpoint", 1, "The one before it is used instead, if there is one")
+CHECKPOINT = Format("checkpoint", 2, "The one before it is used instead, if there is one")
 _KEPT = 2
 
 
@@ -25,51 +30,88 @@ class Checkpoint:
     settings: dict[str, Any]
     tensors: dict[str, Tensor]
 
-    def restore(self, trainer: Trainer) -> None:
-        for name, network in trainer.networks.items():
-            network.load_state_dict(unnest(f"network.{name}", self.tensors))
-        for name, optimiser in trainer.optimisers.items():
-            state: dict[int, dict[str, Tensor]] = defaultdict(dict)
-            for key, tensor in unnest(f"optimiser.{name}", self.tensors).items():
-                index, _, moment = key.partition(".")
-                state[int(index)][moment] = tensor
-            optimiser.load_state_dict({**optimiser.state_dict(), "state": dict(state)})
-        self.tensors.clear()  # Full's would hold on to a gigabyte.
 
-
-def save_checkpoint(folder: Path, run: Run, settings: dict[str, Any], trainer: Trainer) -> None:
+def state_of(trainer: Trainer) -> dict[str, Tensor]:
     tensors: dict[str, Tensor] = {}
     for name, network in trainer.networks.items():
         tensors |= nest(f"network.{name}", network.state_dict())
     for name, optimiser in trainer.optimisers.items():
         for index, moments in optimiser.state_dict()["state"].items():
             tensors |= nest(f"optimiser.{name}.{index}", moments)
-    header = {"run": asdict(run), "settings": settings}
-    tensor_file.write(folder / f"step-{run.step:09d}.safetensors", CHECKPOINT, header, tensors)
-    for old in _newest_first(folder)[_KEPT:]:
+    return tensors
+
+
+def restore(trainer: Trainer, tensors: dict[str, Tensor]) -> None:
+    for name, network in trainer.networks.items():
+        network.load_state_dict(unnest(f"network.{name}", tensors))
+    for name, optimiser in trainer.optimisers.items():
+        state: dict[int, dict[str, Tensor]] = defaultdict(dict)
+        for key, tensor in unnest(f"optimiser.{name}", tensors).items():
+            index, _, moment = key.partition(".")
+            state[int(index)][moment] = tensor
+        optimiser.load_state_dict({**optimiser.state_dict(), "state": dict(state)})
+
+
+def save_checkpoint(project: Path, run: Run, settings: dict[str, Any], trainer: Trainer) -> None:
+    tensors = {name: tensor.cpu() for name, tensor in state_of(trainer).items()}
+    if not all(tensor.isfinite().all() for tensor in tensors.values()):
+        raise Fault(NOT_FINITE, f"in the weights at step {run.step}, which were not saved")
+    header = {"run": asdict(run), "settings": settings, "crc32": _checksum(tensors)}
+    path = project / "checkpoints" / f"step-{run.step:09d}.safetensors"
+    tensor_file.write(path, CHECKPOINT, header, tensors)
+    for old in [*checkpoint_paths(project)[_KEPT:], *path.parent.glob("*.damaged")]:
         old.unlink()
 
 
-def latest_checkpoint(folder: Path, notify: Notify) -> Checkpoint | None:
-    """The newest one that can be read, or None if training has not begun."""
-    paths = _newest_first(folder)
+def latest_checkpoint(project: Path, notify: Notify) -> Checkpoint | None:
+    """The newest one that is whole, or None if training has not begun."""
+    paths = checkpoint_paths(project)
     for index, path in enumerate(paths):
         try:
-            header, tensors = tensor_file.read(path, CHECKPOINT)
+            checkpoint = _read(path)
         except DamagedFile as error:
             notify(str(error))
             continue
         # Set aside, or pruning would keep these in place of good ones with lower numbers.
         for damaged in paths[:index]:
             damaged.replace(damaged.with_suffix(".damaged"))
-        return Checkpoint(run=Run(**header["run"]), settings=header["settings"], tensors=tensors)
-    if paths:
-        raise VoicewrightError(
-            f"Every checkpoint in “{folder}” is damaged. Restore one from a backup, or delete "
-            "that folder to train this voice from the start."
-        )
+        return checkpoint
+    _refuse_to_start_again(paths)
     return None
 
 
-def _newest_first(folder: Path) -> list[Path]:
-    return sorted(folder.glob("step-*.safetensors"), reverse=True)
+def latest_settings(project: Path) -> dict[str, Any] | None:
+    """They are the same in all of a project's checkpoints, so any header will do."""
+    paths = checkpoint_paths(project)
+    for path in paths:
+        with suppress(DamagedFile, KeyError):
+            return tensor_file.read_header(path, CHECKPOINT)["settings"]
+    _refuse_to_start_again(paths)
+    return None
+
+
+def _read(path: Path) -> Checkpoint:
+    header, tensors = tensor_file.read(path, CHECKPOINT)
+    # Version 1 has no checksum.
+    if "crc32" in header and header["crc32"] != _checksum(tensors):
+        raise CHECKPOINT.damaged(path)
+    try:
+        return Checkpoint(run=Run(**header["run"]), settings=header["settings"], tensors=tensors)
+    except (KeyError, TypeError) as error:
+        raise CHECKPOINT.damaged(path) from error
+
+
+def _checksum(tensors: dict[str, Tensor]) -> int:
+    """After a power cut, a file can have its full length and zeros inside."""
+    checksum = 0
+    for name in sorted(tensors):
+        checksum = zlib.crc32(tensors[name].reshape(-1).view(torch.uint8).numpy().data, checksum)
+    return checksum
+
+
+def _refuse_to_start_again(damaged: list[Path]) -> None:
+    if damaged:
+        raise VoicewrightError(
+            f"Every checkpoint in “{damaged[0].parent}” is damaged. Restore one from a backup, or "
+            "delete that folder to train this voice from the start."
+        )

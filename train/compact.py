@@ -1,12 +1,12 @@
 """Training for the Compact engine."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from infer.bundled import read_config
 from infer.compact import timbre
 from infer.compact.network import CompactConfig, CompactNetwork
 from infer.compact.source import frame_phase
@@ -15,6 +15,7 @@ from infer.compact.voice import CompactVoice
 from infer.loudness import ACTIVE_DB
 from infer.rates import FRAMES_PER_CONTENT
 from infer.voice_header import VoiceHeader
+from train.compute import Compute, Updater
 from train.corpus import Corpus, Example, at_most
 from train.losses import MelLoss
 from train.run import Run
@@ -35,17 +36,13 @@ class CompactTraining:
     content_dropout: float
 
 
-def preset() -> dict[str, Any]:
-    return read_config("compact")
-
-
 class CompactTrainer:
     checkpoint_seconds = 30.0
 
     def __init__(
-        self, settings: dict[str, Any], corpus: Corpus, median_f0_hz: float, device: torch.device
+        self, settings: dict[str, Any], corpus: Corpus, median_f0_hz: float, compute: Compute
     ) -> None:
-        self.corpus, self.device = corpus, device
+        self.corpus, self.compute, self.device = corpus, compute, compute.device
         self.training = CompactTraining(**settings["training"])
         features = corpus.training.features
         self.config = CompactConfig(content_width=features.content.shape[1], **settings["network"])
@@ -57,13 +54,16 @@ class CompactTrainer:
         self.network.content_mean.copy_(sample.mean(dim=0))
         self.network.content_deviation.copy_(sample.std(dim=0).clamp(min=1e-4))
         self.network.median_f0_hz.fill_(median_f0_hz)
-        self.network.to(device)
-        self.loss = MelLoss(corpus.sample_rate).to(device)
+        compute.placed(self.network)
+        self.loss = MelLoss(corpus.sample_rate).to(self.device)
         self.optimiser = torch.optim.AdamW(
-            self.network.parameters(), betas=(0.9, 0.99), fused=device.type != "mps"
+            self.network.parameters(), betas=(0.9, 0.99), fused=self.device.type != "mps"
         )
         self.networks: dict[str, nn.Module] = {"generator": self.network}
         self.optimisers: dict[str, torch.optim.Optimizer] = {"generator": self.optimiser}
+        self.update = Updater(self.optimiser, compute, most_norm=1.0)
+        self.synced = compute.team.synced(self.network)
+        self.last_crops: list[slice] = []
 
     def step(self, run: Run) -> bool:
         training, examples = self.training, self.corpus.training
@@ -71,23 +71,29 @@ class CompactTrainer:
         self.optimiser.param_groups[0]["lr"] = training.learning_rate * share
 
         starts = examples.random_starts(training.batch_size, training.crop_frames)
+        self.last_crops = [slice(start, start + training.crop_frames) for start in starts.tolist()]
         batch = examples.crops(starts, training.crop_frames, self.device)
         noise = torch.randn_like(batch.audio)
-        log_error, loud_error = self._errors(batch, noise, training.content_dropout)
-        self.optimiser.zero_grad()
-        (log_error + loud_error).backward()
-        if not nn.utils.clip_grad_norm_(self.network.parameters(), 1.0).isfinite():
-            return False
-        self.optimiser.step()
-        return True
+        made = self.synced(lambda: self._render(batch, noise, training.content_dropout, mixed=True))
+        log_error, loud_error = self.loss(made, batch.audio)
+        return self.update(log_error + loud_error)
+
+    def rehearse(self, crop: slice) -> tuple[Tensor, list[Tensor]]:
+        starts, frames = torch.tensor([crop.start]), crop.stop - crop.start
+        batch = self.corpus.training.crops(starts, frames, self.device)
+        made = self._render(batch, self._fixed_noise(batch), mixed=True)
+        loss = torch.stack(self.loss(made, batch.audio)).sum()
+        return made.detach().cpu(), self.compute.gradients(loss, list(self.network.parameters()))
 
     @torch.no_grad()
-    def heldout_error(self) -> float:
+    def heldout_audio(self) -> tuple[Tensor, Tensor]:
         heldout, frames = self.corpus.heldout, self.training.crop_frames
         starts = torch.arange(0, heldout.features.frames - frames + 1, frames)
         batch = heldout.crops(at_most(_MOST_HELDOUT_CROPS, starts), frames, self.device)
-        noise = torch.randn(batch.audio.shape, generator=torch.Generator().manual_seed(0))
-        return float(self._errors(batch, noise.to(self.device), dropout=0)[0])
+        return self._render(batch, self._fixed_noise(batch)).cpu(), batch.audio.cpu()
+
+    def heldout_error(self) -> float:
+        return float(self.loss(*(audio.to(self.device) for audio in self.heldout_audio()))[0])
 
     @torch.no_grad()
     def voice(self, header: VoiceHeader) -> CompactVoice:
@@ -103,14 +109,16 @@ class CompactTrainer:
             mean_spectrum=timbre.mean_spectrum(self.network, examples.audio, active),
         )
 
-    def _errors(self, batch: Example, noise: Tensor, dropout: float) -> tuple[Tensor, Tensor]:
+    def _fixed_noise(self, batch: Example) -> Tensor:
+        draws = torch.Generator().manual_seed(0)
+        return torch.randn(batch.audio.shape, generator=draws).to(self.device)
+
+    def _render(
+        self, batch: Example, noise: Tensor, dropout: float = 0, *, mixed: bool = False
+    ) -> Tensor:
         given = batch.features
-        embedded = replace(given, content=self.network.embed(given.content, dropout))
-        generated = self.network.render(
-            self.network.filters(embedded),
-            given.f0_hz,
-            given.voicing,
-            frame_phase(given.f0_hz),
-            noise,
-        )
-        return self.loss(generated, batch.audio)
+        with self.compute.autocast() if mixed else nullcontext():
+            embedded = replace(given, content=self.network.embed(given.content, dropout))
+            filters = self.network.filters(embedded)
+        phase = frame_phase(given.f0_hz)
+        return self.network.render(filters, given.f0_hz, given.voicing, phase, noise)

@@ -21,7 +21,7 @@ _STAGE = "Extracting features"
 
 def extract_examples(
     project: Project, folder: Path, store: WeightStore, device: torch.device
-) -> list[Path]:
+) -> dict[Recording, Path]:
     """One file of examples for each recording. Only those that are missing are made."""
     paths = {item: _examples_path(project, folder, item) for item in project.recordings}
     missing = [item for item, path in paths.items() if not _is_cached(path)]
@@ -44,7 +44,7 @@ def extract_examples(
                 monitor.report_or_stop(Progress(stage=_STAGE, fraction=fraction, seconds_left=left))
             write_examples(paths[recording], examples)
         unload_models()  # Training has better uses for their memory.
-    return list(paths.values())
+    return paths
 
 
 def _examples_path(project: Project, folder: Path, recording: Recording) -> Path:

@@ -1,43 +1,41 @@
 """The one training loop, for every engine."""
 
+import math
 import time
+from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
 import torch
 
-from infer.errors import VoicewrightError
+from hardware.faults import NOT_FINITE, Fault
 from infer.progress import Monitor, Progress
 from train.run import Run
 from train.trainer import Trainer
 
-_MOST_BAD_STEPS = 10
+# This many bad steps within that many are no accident.
+_MOST_BAD_STEPS, _WITHIN_STEPS = 3, 200
 
 
 def train_loop(trainer: Trainer, run: Run, save: Callable[[Run], None], monitor: Monitor) -> Run:
     """Train until the budget is spent or the user stops. What is returned has been saved."""
-    heldout_error = trainer.heldout_error()
-    bad_steps, warned = 0, False
+    team, guard = trainer.compute.team, _FiniteGuard(trainer, monitor)
+    heldout_error = _heldout_error(trainer)
     last_tick = last_save = time.monotonic()
     while not run.finished:
         # All randomness follows from the seed and the step, so resuming repeats and skips nothing.
-        torch.manual_seed(_seed_for(run))
-        bad_steps = 0 if trainer.step(run) else bad_steps + 1
-        if bad_steps and not warned:
-            monitor.notify(f"Step {run.step + 1} gave numbers that are not finite and was skipped.")
-            warned = True
-        if bad_steps == _MOST_BAD_STEPS:
-            raise VoicewrightError(
-                "Training keeps giving numbers that are not finite, so it was ended; the last "
-                "checkpoint is intact. Train again with the device set to cpu."
-            )
+        torch.manual_seed(_seed_for(run, team.rank))
+        if not trainer.step(run):
+            guard.note_bad_step(run.step + 1)
         now = time.monotonic()
-        run, last_tick = run.after_step(now - last_tick), now
-        stopping = monitor.should_stop()
-        if stopping or run.finished or now - last_save >= trainer.checkpoint_seconds:
-            heldout_error = trainer.heldout_error()
+        seconds, stopping, due = team.leaders(
+            now - last_tick, monitor.should_stop(), now - last_save >= trainer.checkpoint_seconds
+        )
+        run, last_tick = run.after_step(seconds), now
+        if stopping or due or run.finished:
+            team.check_alike(trainer.networks.values())
             save(run)
-            last_save = time.monotonic()
+            heldout_error, last_save = _heldout_error(trainer), time.monotonic()
         monitor.report(
             Progress(
                 stage="Training",
@@ -52,5 +50,44 @@ def train_loop(trainer: Trainer, run: Run, save: Callable[[Run], None], monitor:
     return run
 
 
-def _seed_for(run: Run) -> int:
-    return int(np.random.SeedSequence([abs(run.seed), run.step]).generate_state(1)[0])
+def _heldout_error(trainer: Trainer) -> float | None:
+    error = trainer.heldout_error() if trainer.compute.team.leads else math.nan
+    return error if math.isfinite(error) else None
+
+
+def _seed_for(run: Run, rank: int) -> int:
+    return int(np.random.SeedSequence([abs(run.seed), run.step, rank]).generate_state(1)[0])
+
+
+class _FiniteGuard:
+    """Lets a rare bad step pass. When they recur, it looks for a recording that is to blame."""
+
+    def __init__(self, trainer: Trainer, monitor: Monitor) -> None:
+        self.trainer, self.monitor = trainer, monitor
+        self.recent: dict[int, list[slice]] = {}
+
+    def note_bad_step(self, step: int) -> None:
+        if not self.recent:
+            self.monitor.notify(f"Step {step} gave numbers that are not finite and was skipped.")
+        self.recent = {n: crops for n, crops in self.recent.items() if step - n < _WITHIN_STEPS}
+        self.recent[step] = self.trainer.last_crops
+        if len(self.recent) >= _MOST_BAD_STEPS:
+            raise Fault(NOT_FINITE, f"at step {step}", self._culprit())
+
+    def _culprit(self) -> str | None:
+        corpus = self.trainer.corpus
+        failing = [crop for crops in self.recent.values() for crop in crops if self._fails(crop)]
+        votes = Counter(name for crop in failing for name in corpus.recordings_in(crop))
+        if not votes:
+            return None
+        [(suspect, _)] = votes.most_common(1)
+        # If the other recordings fail too, the fault lies in the weights or the device.
+        length = failing[0].stop - failing[0].start
+        starts = range(0, corpus.training.features.frames - length + 1, length)
+        crops = (slice(start, start + length) for start in starts)
+        other = next((crop for crop in crops if suspect not in corpus.recordings_in(crop)), None)
+        return suspect if other and not self._fails(other) else None
+
+    def _fails(self, crop: slice) -> bool:
+        audio, gradients = self.trainer.rehearse(crop)
+        return not all(tensor.isfinite().all() for tensor in (audio, *gradients))

@@ -3,8 +3,9 @@
 import math
 from dataclasses import dataclass
 
+from hardware.plan import PRECISIONS
 from infer.errors import VoicewrightError
-from infer.options import DEVICES, PITCH_METHODS, check_choice, check_range
+from infer.options import PITCH_METHODS, check_choice, check_device, check_range
 from infer.rates import VOICE_RATES
 
 DEFAULT_MINUTES = 5.0
@@ -25,9 +26,12 @@ class TrainOptions:
     encoder: "auto", a name such as "contentvec", or a folder with a transformers model.
     pitch_method: "swiftf0", "harvest", "dio" or "rmvpe". None lets the engine choose.
     add: add the recordings to those the voice already has, instead of replacing them.
-    device: "auto", "cuda", "mps" or "cpu".
+    device: "auto", "cuda", "xpu", "mps" or "cpu", or one card such as "cuda:1".
+    backend: "auto", "cudnn", or "native", which turns cuDNN off.
+    precision: "auto", "fp32", "bf16" or "fp16".
+    gpus: how many of this computer's graphics cards train together.
     seed: fixes the starting weights and the order of training of a new voice.
-    batch_size: the pieces of audio in each step. None lets the engine choose.
+    batch_size: the pieces of audio in each step. None lets the plan choose.
 
     Any of these asks for the Full engine:
     preset: "v2" or "v1", which are RVC's networks, or "narrow". None follows the base, or is v2.
@@ -50,6 +54,9 @@ class TrainOptions:
     base: str = "auto"
     base_discriminator: str | None = None
     use_pitch: bool | None = None
+    backend: str = "auto"
+    precision: str = "auto"
+    gpus: int = 1
 
     @property
     def asks_for_full(self) -> bool:
@@ -76,7 +83,9 @@ class TrainOptions:
             check_choice("sample rate", self.sample_rate, VOICE_RATES)
         if self.pitch_method is not None:
             check_choice("pitch method", self.pitch_method, PITCH_METHODS)
-        check_choice("device", self.device, DEVICES)
+        check_device(self.device, self.backend)
+        check_choice("precision", self.precision, ("auto", *PRECISIONS))
+        check_range("The number of graphics cards", self.gpus, 1, 64)
 
     def _check_full_options(self) -> None:
         if self.preset is not None:

@@ -1,101 +1,129 @@
-"""From recordings to a voice file, one stage after another."""
+"""From recordings to a voice file. This process only plans and supervises; it loads no torch."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
-import torch
-
-from infer.device import resolve_device
+from hardware.faults import Fault
+from hardware.host import free_disk_bytes
+from hardware.ladder import Ladder
+from hardware.machine import GB
+from hardware.plan import FP32, Plan
+from hardware.planner import within_dataset
+from infer import supervision
 from infer.errors import VoicewrightError
 from infer.pretrained.store import WeightStore
-from infer.progress import Monitor, Progress
-from infer.transposition import pitch_range
-from infer.voice_header import FULL, VoiceHeader
-from train.checkpoints import latest_checkpoint, save_checkpoint
-from train.compact import CompactTrainer
-from train.corpus import load_corpus
-from train.extraction import extract_examples
-from train.full.base import read_base
-from train.full.trainer import FullTrainer
-from train.loop import train_loop
+from infer.progress import Monitor
 from train.options import TrainOptions
-from train.project import Project, exclusive
-from train.recipe import Recipe
+from train.planning import IF_RISKY, assess, inference_plan
+from train.project import Places, Project, checkpoint_paths, exclusive
 from train.run import Run
-from train.settling import new_recipe, resumed_recipe, settle_recordings
+from train.survey import Survey
+from train.workloads import Shape
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prepared:
+    plan: Plan
+    shape: Shape
+    # What the fitting stage is to be given, apart from the plan.
+    arguments: dict[str, Any]
 
 
 def train_voice(
-    files: Sequence[Path],
-    options: TrainOptions,
-    *,
-    folder: Path,
-    voice_path: Path,
-    models: Path,
-    monitor: Monitor,
+    files: Sequence[Path], options: TrainOptions, places: Places, monitor: Monitor
 ) -> Run:
     """Prepare what is new, train, and write the voice, even if the user stops the training."""
-    device, store = resolve_device(options.device), WeightStore(models, monitor)
-    with exclusive(folder):
-        checkpoint = latest_checkpoint(folder / "checkpoints", monitor.notify)
-        if checkpoint is None and voice_path.exists():
-            raise VoicewrightError(
-                f"“{voice_path}” has no training history here, so training would replace it. "
-                "Choose another name, or move that file away."
-            )
-        earlier = Project.load(folder)
-        recordings = settle_recordings(files, options.add, earlier, folder, monitor)
-        if earlier and checkpoint:
-            recipe = resumed_recipe(options, earlier, checkpoint.settings, store)
-        else:
-            recipe = new_recipe(options, recordings, store)
-        project = Project.of(recipe, recordings)
-        project.save(folder)
-        examples = extract_examples(project, folder, store, device)
+    monitor = monitor.without_repeats()
+    with exclusive(places.project):
+        return _fit(prepare(files, options, places, monitor), monitor)
 
-        training = recipe.settings["training"]
-        run = checkpoint.run if checkpoint else Run(seed=options.seed)
-        run = run.with_budget(options.minutes, options.steps, training.get("default_steps"))
-        corpus = load_corpus(examples, training["crop_frames"])
-        if (pitches := pitch_range(corpus.training.features)) is None:
-            raise VoicewrightError(
-                "No speech or singing was found in the recordings. Add recordings of the voice."
-            )
-        torch.manual_seed(run.seed)
-        settings = _with_batch_size(recipe, options.batch_size)
-        trainer: CompactTrainer | FullTrainer
-        if recipe.engine == FULL:
-            trainer = FullTrainer(settings, corpus, device)
-        else:
-            trainer = CompactTrainer(settings, corpus, pitches.median_hz, device)
-        if checkpoint:
-            checkpoint.restore(trainer)
-        elif recipe.base_files:
-            read_base(*recipe.base_files).restore(trainer.networks)
-        if run.finished:
-            monitor.notify(
-                f"The voice already has {run.step} steps. Ask for more to train it further."
-            )
 
-        def save(state: Run) -> None:
-            save_checkpoint(folder / "checkpoints", state, settings, trainer)
-
-        run = train_loop(trainer, run, save, monitor)
-        monitor.report(Progress(stage="Saving the voice", fraction=1, step=run.step))
-        header = VoiceHeader(
-            engine=project.engine,
-            sample_rate=project.sample_rate,
-            config=asdict(trainer.config),
-            encoder=project.encoder,
-            pitch_method=project.pitch_method,
-            pitch_range=pitches,
-            steps=run.step,
+def prepare(
+    files: Sequence[Path], options: TrainOptions, places: Places, monitor: Monitor
+) -> Prepared:
+    begun = bool(checkpoint_paths(places.project))
+    if not begun and places.voice.exists():
+        raise VoicewrightError(
+            f"“{places.voice}” has no training history here, so training would replace it. "
+            "Choose another name, or move that file away."
         )
-        trainer.voice(header).save(voice_path)
-        return run
+    survey, store = Survey(places.data, monitor), WeightStore(places.models, monitor)
+    earlier = Project.load(places.project) if begun else None
+    engine = earlier.engine if earlier else _new_engine(survey, store, options)
+    common = {"options": asdict(options), "folder": str(places.project)}
+
+    def attempt(plan: Plan) -> dict[str, Any]:
+        given = {"files": list(map(str, files)), "models": str(places.models), "plan": asdict(plan)}
+        return supervision.run_stage("train.preparing", common | given, monitor)
+
+    ladder = Ladder(replace(inference_plan(survey, options), engine=engine), sized_by=None)
+    made = supervision.healed(ladder, attempt, monitor.notify)
+
+    recipe = made["recipe"]
+    shape = Shape.expected(
+        recipe["engine"], recipe["settings"].get("preset"), recipe["sample_rate"]
+    )
+    assessment = assess(survey, store, options, IF_RISKY, shape)
+    for sentence in assessment.trial.setbacks if assessment.trial else ():
+        monitor.notify(sentence)
+    plan = assessment.plan
+    if options.batch_size is None:
+        plan = within_dataset(plan, shape.workload(), made["seconds"])
+    _check_disk(places.project, shape)
+    given = {"recipe": recipe, "examples": made["examples"], "voice_path": str(places.voice)}
+    return Prepared(plan=plan, shape=shape, arguments=common | given)
 
 
-def _with_batch_size(recipe: Recipe, batch_size: int | None) -> dict:
-    changed = {"batch_size": batch_size} if batch_size else {}
-    return recipe.settings | {"training": recipe.settings["training"] | changed}
+def _new_engine(survey: Survey, store: WeightStore, options: TrainOptions) -> str:
+    if options.asks_for_full or options.engine != "auto":
+        return "full" if options.asks_for_full else options.engine
+    return assess(survey, store, options, IF_RISKY).plan.engine
+
+
+def _check_disk(project: Path, shape: Shape) -> None:
+    """Before training, not an hour into it."""
+    held = sum(path.stat().st_size for path in checkpoint_paths(project))
+    needed_gb, free_gb = shape.workload().disk_gb - held / GB, free_disk_bytes(project) / GB
+    if free_gb < needed_gb:
+        raise VoicewrightError(
+            f"The disk is too full: the checkpoints need {needed_gb:.1f} GB in “{project}”, and "
+            f"{free_gb:.1f} GB are free. Free some space and try again."
+        )
+
+
+def _fit(prepared: Prepared, monitor: Monitor) -> Run:
+    arguments, usual = dict(prepared.arguments), prepared.shape.workload().batch_size
+    ladder = Ladder(prepared.plan, "batch_size", min(prepared.plan.batch_size, usual))
+
+    def on_checkpoint(data: dict[str, Any]) -> None:
+        arguments["resuming"] = True
+        ladder.note_progress()
+
+    def attempt(plan: Plan) -> Run:
+        monitor.notify(_summary(plan))
+        watching, ranks = replace(monitor, deliver=on_checkpoint), len(plan.indices)
+        while True:
+            try:
+                given = arguments | {"plan": asdict(plan)}
+                return Run(**supervision.run_stage("train.fitting", given, watching, ranks=ranks))
+            except Fault as fault:
+                # In half precision, the precision is the likelier cause.
+                if fault.culprit is None or plan.precision != FP32:
+                    raise
+                arguments["examples"] = examples = dict(arguments["examples"])
+                monitor.notify(
+                    f"“{examples.pop(fault.culprit)}” keeps giving numbers that are not finite, so "
+                    "it was set aside and training goes on from the last good state."
+                )
+
+    return supervision.healed(ladder, attempt, monitor.notify)
+
+
+def _summary(plan: Plan) -> str:
+    cards = f"{len(plan.indices)} × " if len(plan.indices) > 1 else ""
+    return (
+        f"Training {plan.engine.title()} on {cards}{plan.device.upper()} in {plan.precision}, "
+        f"with batches of {plan.batch_size}."
+    )

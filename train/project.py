@@ -20,6 +20,14 @@ _LOCK_WAIT_SECONDS = 10
 
 
 @dataclass(frozen=True, kw_only=True)
+class Places:
+    data: Path
+    models: Path
+    project: Path
+    voice: Path
+
+
+@dataclass(frozen=True, kw_only=True)
 class Recording:
     name: str
     digest: str
@@ -60,6 +68,11 @@ class Project:
             return Project(**fields)
         except (KeyError, TypeError, ValueError) as error:
             raise PROJECT.damaged(path) from error
+
+
+def checkpoint_paths(folder: Path) -> list[Path]:
+    """Newest first."""
+    return sorted(folder.glob("checkpoints/step-*.safetensors"), reverse=True)
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """All that is settled when a voice is started, and stays as it is from then on."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from infer.voice_header import EncoderSpec
@@ -16,4 +15,8 @@ class Recipe:
     # The engine's preset: its `network` and its `training`.
     settings: dict[str, Any]
     # The generator and discriminator to start from.
-    base_files: tuple[Path, Path] | None = None
+    base_files: list[str] | None = None
+
+    @staticmethod
+    def parse(fields: dict[str, Any]) -> "Recipe":
+        return Recipe(**fields | {"encoder": EncoderSpec(**fields["encoder"])})

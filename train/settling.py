@@ -1,22 +1,24 @@
 """Decide a run's recordings and recipe, from its options and from what the project has so far."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from infer.errors import VoicewrightError
 from infer.options import PITCH_METHODS
+from infer.pretrained.catalogue import CONTENTVEC
 from infer.pretrained.encoder_choice import choose_encoder, named_encoder
-from infer.pretrained.store import WeightStore
+from infer.pretrained.store import DownloadFailed, WeightStore
 from infer.progress import Monitor
-from infer.voice_header import COMPACT
-from train import compact
+from infer.voice_header import COMPACT, FULL
 from train.bandwidth import rate_for
 from train.full.recipe import full_recipe
 from train.intake import take_in
 from train.options import TrainOptions
 from train.project import Project, Recording
 from train.recipe import Recipe
+from train.workloads import Shape
 
 _ADVISED_SECONDS = 120
 
@@ -43,17 +45,22 @@ def settle_recordings(
 
 
 def new_recipe(
-    options: TrainOptions, recordings: Sequence[Recording], store: WeightStore
+    options: TrainOptions, engine: str, recordings: Sequence[Recording], store: WeightStore
 ) -> Recipe:
     rate = rate_for([r.bandwidth_hz for r in recordings], [r.seconds for r in recordings])
     if options.asks_for_full:
         return full_recipe(options, rate, store)
+    if engine == FULL:
+        try:
+            return full_recipe(replace(options, encoder=CONTENTVEC), rate, store)
+        except DownloadFailed as error:
+            store.monitor.notify(f"This voice uses Compact instead of Full. {error}")
     return Recipe(
         engine=COMPACT,
         sample_rate=options.sample_rate or rate,
         encoder=choose_encoder(options.encoder, store),
         pitch_method=options.pitch_method or PITCH_METHODS[0],
-        settings=compact.preset(),
+        settings=Shape.expected(COMPACT, None, rate).settings(),
     )
 
 

@@ -1,15 +1,19 @@
-"""What the training loop needs from an engine."""
+"""What the training loop and the hardware trial need from an engine."""
 
 from typing import Protocol
 
-from torch import nn
+from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from train.compute import Compute
+from train.corpus import Corpus
 from train.run import Run
 
 
 class Trainer(Protocol):
     checkpoint_seconds: float
+    compute: Compute
+    corpus: Corpus
 
     @property
     def networks(self) -> dict[str, nn.Module]:
@@ -18,10 +22,20 @@ class Trainer(Protocol):
     @property
     def optimisers(self) -> dict[str, Optimizer]: ...
 
+    @property
+    def last_crops(self) -> list[slice]:
+        """The frames of the corpus that the last step learnt from."""
+
     def step(self, run: Run) -> bool:
         """Draw a batch with torch's generator and learn from it.
 
-        Return False if some gradients were not finite. Those never reach the weights.
+        Return False if a loss or a gradient was not finite. Those never reach the weights.
         """
+
+    def rehearse(self, crop: slice) -> tuple[Tensor, list[Tensor]]:
+        """The audio and the gradients for one crop, with draws that are alike on every device."""
+
+    def heldout_audio(self) -> tuple[Tensor, Tensor]:
+        """As the voice renders it in fp32, and as it was recorded: both [crops, samples]."""
 
     def heldout_error(self) -> float: ...

@@ -3,6 +3,7 @@
 The names exported here are the whole public API. Every other module is internal.
 """
 
+from hardware.plan import Plan
 from infer.errors import VoicewrightError
 from infer.options import ConvertOptions, ImportOptions
 from infer.progress import Progress
@@ -18,19 +19,23 @@ from voicewright._api import (
     train,
 )
 from voicewright._exchange import WeightsInfo, export_voice, import_voice, pretrained_weights
+from voicewright._hardware import HardwareReport, check_hardware
 from voicewright._jobs import JobStatus
 from voicewright._workspace import Workspace
 
 __all__ = [
     "ConvertOptions",
+    "HardwareReport",
     "ImportOptions",
     "JobStatus",
+    "Plan",
     "Progress",
     "TrainOptions",
     "VoiceInfo",
     "VoicewrightError",
     "WeightsInfo",
     "Workspace",
+    "check_hardware",
     "convert",
     "demo",
     "export_voice",

@@ -17,7 +17,6 @@ from train.options import TrainOptions
 from voicewright._jobs import Job, JobStatus, Request
 from voicewright._workspace import (
     Workspace,
-    models_folder,
     results_folder,
     tidy_name,
     voice_path,
@@ -110,20 +109,11 @@ def convert(
     """Write `out/<stem>.wav` for each source. An unusable one goes to `notify` and is skipped."""
     path = existing_voice(workspace, voice)
     files = find_files(as_paths(sources))
-    from infer.batch import convert_files  # Late: torch takes seconds to import.
-    from infer.pretrained.store import WeightStore
+    from voicewright._converting import convert_files  # Late: torch takes seconds to import.
 
-    written = []
-    for result in convert_files(
-        files,
-        Path(out).expanduser(),
-        options or ConvertOptions(),
-        voice_path=path,
-        store=WeightStore(models_folder(workspace), Monitor(report=on_progress, notify=notify)),
-    ):
-        on_file(result)
-        written.append(result)
-    return written
+    monitor = Monitor(report=on_progress, notify=notify)
+    chosen, folder = options or ConvertOptions(), Path(out).expanduser()
+    return convert_files(workspace, files, path, folder, chosen, monitor, on_file)
 
 
 def demo(
@@ -145,7 +135,10 @@ def demo(
 def start_demo(
     workspace: Workspace, options: TrainOptions | None = None, out: PathLike | None = None
 ) -> Job:
-    request = _request(workspace, DEMO_RECORDINGS, DEMO_NAME, options or DEMO_OPTIONS)
+    options = options or DEMO_OPTIONS
+    if not options.asks_for_full:  # On a fast card too, the demo is to be over in minutes.
+        options = replace(options, engine="compact")
+    request = _request(workspace, DEMO_RECORDINGS, DEMO_NAME, options)
     folder = Path(out).expanduser().absolute() if out else results_folder(workspace) / "demo"
     return Job.start(replace(request, then_convert=(str(DEMO_CLIP), str(folder))))
 

@@ -17,6 +17,7 @@ from infer.options import ConvertOptions, ImportOptions
 from train.options import TrainOptions
 from voicewright import _api as api
 from voicewright import _exchange as exchange
+from voicewright._hardware import check_hardware
 from voicewright._terminal import TerminalProgress, stderr_console
 from voicewright._workspace import Workspace
 
@@ -25,7 +26,16 @@ cli = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Minutes = Annotated[float | None, Option(help="How long the training loop runs.")]
 Steps = Annotated[int | None, Option(help="The total of steps to reach, instead of --minutes.")]
-Device = Annotated[str, Option(help="auto, cuda, mps or cpu.")]
+Device = Annotated[str, Option(help="auto, cuda, xpu, mps, cpu, or one card such as cuda:1.")]
+Backend = Annotated[str, Option(help="auto, cudnn, or native, which turns cuDNN off.")]
+Precision = Annotated[str, Option(help="auto, fp32, bf16 or fp16.")]
+Engine = Annotated[str, Option(help="auto, compact or full.")]
+Preset = Annotated[str | None, Option(help="Full: v2, v1 or narrow.")]
+BatchSize = Annotated[int | None, Option(help="The pieces of audio in each step.")]
+Gpus = Annotated[int, Option(help="How many graphics cards train together.")]
+SampleRate = Annotated[
+    int | None, Option(help="16000, 24000, 32000, 40000 or 48000. By default, what fits.")
+]
 PitchMethod = Annotated[str | None, Option(help="swiftf0, harvest, dio or rmvpe.")]
 
 
@@ -65,19 +75,20 @@ def train(
     paths: Annotated[
         list[Path] | None, Argument(help="Files or folders. Leave out to reuse the voice's own.")
     ] = None,
-    engine: Annotated[str, Option(help="auto, compact or full.")] = "auto",
+    engine: Engine = "auto",
     minutes: Minutes = None,
     steps: Steps = None,
     add: Annotated[bool, Option("--add", help="Keep the voice's earlier recordings too.")] = False,
-    sample_rate: Annotated[
-        int | None, Option(help="16000, 24000, 32000, 40000 or 48000. By default, what fits.")
-    ] = None,
+    sample_rate: SampleRate = None,
     encoder: Annotated[str, Option(help="auto, contentvec, wav2vec2, or a folder.")] = "auto",
     pitch_method: PitchMethod = None,
     device: Device = "auto",
     seed: Annotated[int, Option(help="Fixes a new voice's random choices.")] = 0,
-    batch_size: Annotated[int | None, Option(help="The pieces of audio in each step.")] = None,
-    preset: Annotated[str | None, Option(help="Full: v2, v1 or narrow.")] = None,
+    batch_size: BatchSize = None,
+    backend: Backend = "auto",
+    precision: Precision = "auto",
+    gpus: Gpus = 1,
+    preset: Preset = None,
     base: Annotated[str, Option(help="Full: auto, none, or a generator's .pth.")] = "auto",
     base_discriminator: Annotated[
         str | None, Option(help="Full: that base's discriminator, if it is not beside it.")
@@ -98,14 +109,23 @@ def train(
         device=device,
         seed=seed,
         batch_size=batch_size,
+        backend=backend,
+        precision=precision,
+        gpus=gpus,
         preset=preset,
         base=base,
         base_discriminator=base_discriminator,
         use_pitch=use_pitch,
     )
     with TerminalProgress() as progress:
-        voice = api.train(Workspace(), paths or [], name, options, on_status=progress.show)
-    print(voice.path)
+        if int(os.environ.get("WORLD_SIZE", 1)) > 1 and "LOCAL_RANK" in os.environ:
+            from voicewright._torchrun import train_under_torchrun  # Late: it needs torch.
+
+            path = train_under_torchrun(Workspace(), paths or [], name, options, progress)
+        else:
+            path = api.train(Workspace(), paths or [], name, options, on_status=progress.show).path
+    if path:
+        print(path)
 
 
 @cli.command()
@@ -124,6 +144,8 @@ def convert(
     ] = ConvertOptions.retrieval,
     pitch_method: PitchMethod = None,
     device: Device = "auto",
+    backend: Backend = "auto",
+    chunk_seconds: Annotated[float | None, Option(help="How much is rendered at once.")] = None,
     seed: Annotated[int, Option(help="Fixes the random part of the sound.")] = 0,
     speaker: Annotated[str | None, Option(help="A name or number, if there are several.")] = None,
     protect: Annotated[
@@ -146,6 +168,8 @@ def convert(
         pitch_method=pitch_method,
         device=device,
         seed=seed,
+        backend=backend,
+        chunk_seconds=chunk_seconds,
         speaker=speaker,
         protect=protect,
         loudness_mix=loudness_mix,
@@ -163,6 +187,37 @@ def convert(
             on_file=print,
             on_progress=terminal.report,
         )
+
+
+@cli.command()
+def hardware(
+    as_json: AsJson = False,
+    retest: Annotated[bool, Option("--retest", help="Forget earlier results first.")] = False,
+    engine: Engine = "auto",
+    preset: Preset = None,
+    sample_rate: SampleRate = None,
+    steps: Steps = None,
+    device: Device = "auto",
+    backend: Backend = "auto",
+    precision: Precision = "auto",
+    batch_size: BatchSize = None,
+    gpus: Gpus = 1,
+) -> None:
+    """Show what this computer has, try a plan for it, and estimate the training time."""
+    options = TrainOptions(
+        engine=engine,
+        preset=preset,
+        sample_rate=sample_rate,
+        steps=steps,
+        device=device,
+        backend=backend,
+        precision=precision,
+        batch_size=batch_size,
+        gpus=gpus,
+    )
+    with TerminalProgress() as terminal:
+        report = check_hardware(Workspace(), options, retest=retest, on_progress=terminal.report)
+    print(json.dumps(asdict(report), indent=2) if as_json else report.text)
 
 
 @cli.command()

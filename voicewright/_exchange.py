@@ -8,6 +8,7 @@ from infer.errors import Notify, VoicewrightError
 from infer.options import ImportOptions, check_choice
 from infer.progress import Monitor
 from infer.storage import write_together
+from train.project import checkpoint_paths
 from voicewright._api import (
     OnProgress,
     PathLike,
@@ -42,7 +43,7 @@ def import_voice(
 ) -> VoiceInfo:
     """From the files or the zip of an RVC, Applio, so-vits-svc or Voicewright voice."""
     target, found = voice_path(workspace, name), find_files(as_paths(files))
-    if target.exists() or any((project_folder(workspace, name) / "checkpoints").glob("step-*")):
+    if target.exists() or checkpoint_paths(project_folder(workspace, name)):
         raise VoicewrightError(f"There is already a voice named “{name}”; choose another name.")
     from infer.exchange.importing import import_files  # Late: torch takes seconds to import.
 

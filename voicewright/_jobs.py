@@ -14,6 +14,7 @@ from pathlib import Path
 
 import psutil
 
+from hardware.host import free_disk_bytes
 from infer.errors import VoicewrightError
 from infer.processes import child_environment, python_command
 from infer.progress import Progress
@@ -22,6 +23,7 @@ from train.options import TrainOptions
 from voicewright._workspace import Workspace, jobs_folder
 
 JOB = Format("job", 2, "Delete its folder and start the job again")
+_FULL_DISK_BYTES = 1_000_000
 _STARTING = Progress(stage="Starting")
 
 
@@ -146,9 +148,12 @@ class Job:
         fields.update(progress=Progress(**fields["progress"]), notices=tuple(fields["notices"]))
         status = JobStatus(**fields)
         if status.state == "running" and not alive:
+            cause = "was killed, or the computer shut down"
+            if free_disk_bytes(self.folder) < _FULL_DISK_BYTES:
+                cause = "ended because the disk is full. Free some space"
             message = (
-                "Training ended without warning, perhaps because memory ran out or the computer "
-                "shut down. Train again with the same name to go on from the last checkpoint."
+                f"Training {cause}. "
+                "Train again with the same name to go on from the last checkpoint."
             )
             return replace(status, state="failed", message=message)
         return status

@@ -10,11 +10,11 @@ def describe_progress(progress: Progress) -> str:
     if progress.heldout_error is not None:
         parts.append(f"held-out error {progress.heldout_error:.3f}")
     if progress.seconds_left is not None:
-        parts.append(f"{_duration(progress.seconds_left)} left")
+        parts.append(f"{duration(progress.seconds_left)} left")
     return " · ".join(parts)
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     hours, minutes = divmod(minutes, 60)
     if hours:

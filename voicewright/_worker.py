@@ -4,6 +4,7 @@ import signal
 import sys
 import time
 import traceback
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from infer.options import ConvertOptions
 from infer.progress import Monitor, Progress, Stopped
 from voicewright._api import convert
 from voicewright._jobs import Job, JobStatus
-from voicewright._workspace import Workspace, models_folder, project_folder, voice_path
+from voicewright._workspace import Workspace, places_for
 
 _REPORT_SECONDS = 0.5
 
@@ -32,9 +33,10 @@ class Worker:
             state = "stopped"
             message = "Stopped before training began. What was prepared so far is kept."
         except Exception as error:
-            traceback.print_exc()
+            with suppress(OSError):
+                traceback.print_exc()
             state, message = "failed", explain(error, f"The details are in “{self.job.log}”.")
-        self._write(replace(self.status, state=state, message=message))
+        self.job.write_status(replace(self.status, state=state, message=message))
 
     def _train(self) -> tuple[str, str]:
         from train.pipeline import train_voice  # Here, so that a broken install is reported too.
@@ -43,10 +45,8 @@ class Worker:
         run = train_voice(
             [Path(path) for path in request.recordings],
             request.options,
-            folder=project_folder(workspace, request.name),
-            voice_path=voice_path(workspace, request.name),
-            models=models_folder(workspace),
-            monitor=Monitor(report=self._report, notify=self._notify, should_stop=self._must_stop),
+            places_for(workspace, request.name),
+            Monitor(report=self._report, notify=self._notify, should_stop=self._must_stop),
         )
         if not run.finished:
             return "stopped", (
@@ -75,7 +75,8 @@ class Worker:
 
     def _write(self, status: JobStatus) -> None:
         self.status, self.last_report = status, time.monotonic()
-        self.job.write_status(status)
+        with suppress(OSError):  # Being unable to report is no reason to lose the training.
+            self.job.write_status(status)
 
 
 def main() -> None:

@@ -12,6 +12,7 @@ from urllib.parse import unquote
 import platformdirs
 
 from infer.errors import VoicewrightError
+from train.project import Places
 
 _VOICE_SUFFIX = ".safetensors"
 _LONGEST_NAME_BYTES = 160
@@ -60,6 +61,15 @@ def voice_path(workspace: Workspace, name: str) -> Path:
 def voice_paths(workspace: Workspace) -> dict[str, Path]:
     paths = sorted((workspace.root / "voices").glob(f"[!.]*{_VOICE_SUFFIX}"))
     return {tidy_name(unquote(path.stem)): path for path in paths}
+
+
+def places_for(workspace: Workspace, name: str) -> Places:
+    return Places(
+        data=workspace.root,
+        models=models_folder(workspace),
+        project=project_folder(workspace, name),
+        voice=voice_path(workspace, name),
+    )
 
 
 def tidy_name(name: str) -> str:

@@ -3,12 +3,13 @@
 from dataclasses import replace
 
 import numpy as np
-import torch
 
+from hardware.plan import Plan
 from infer.analysis import Analyser
 from infer.audio import Audio
 from infer.compact.synthesis import Synthesiser
 from infer.compact.voice import CompactVoice
+from infer.device import activate
 from infer.gate import gated
 from infer.loudness import levelling_gain
 from infer.options import ConvertOptions
@@ -18,10 +19,10 @@ from infer.transposition import transposed
 
 class CompactConverter:
     def __init__(
-        self, voice: CompactVoice, analyser: Analyser, options: ConvertOptions, device: torch.device
+        self, voice: CompactVoice, analyser: Analyser, options: ConvertOptions, plan: Plan
     ) -> None:
         self.header, self.analyser, self.options = voice.header, analyser, options
-        self.synthesiser = Synthesiser(voice, device, seed=options.seed)
+        self.synthesiser = Synthesiser(voice, activate(plan), plan.chunk_seconds, options.seed)
 
     def convert(self, source: Audio) -> Audio:
         """At the voice's rate, exactly as long as the source, and about as loud."""

@@ -28,7 +28,7 @@ def embed_all(network: CompactNetwork, content: Tensor) -> Tensor:
 
 class Synthesiser:
     def __init__(
-        self, voice: CompactVoice, device: torch.device, chunk_seconds: int = 20, seed: int = 0
+        self, voice: CompactVoice, device: torch.device, chunk_seconds: float = 20, seed: int = 0
     ) -> None:
         self.voice, self.device, self.chunk_seconds = voice, device, chunk_seconds
         self.seed = seed % 2**63
@@ -55,7 +55,7 @@ class Synthesiser:
         parts = []
         for chunk in plan_chunks(
             len(features.content),
-            self.chunk_seconds * CONTENT_RATE,
+            int(self.chunk_seconds * CONTENT_RATE),
             self.network.context_frames // FRAMES_PER_CONTENT + 1,
         ):
             frames = chunk.times(FRAMES_PER_CONTENT)
@@ -71,7 +71,9 @@ class Synthesiser:
         draws = torch.Generator().manual_seed(self.seed)
         noise = torch.randn(features.frames * hop, generator=draws)
         audio = torch.empty_like(noise)
-        for chunk in plan_chunks(features.frames, self.chunk_seconds * FRAME_RATE, 2 * WINDOW_HOPS):
+        for chunk in plan_chunks(
+            features.frames, int(self.chunk_seconds * FRAME_RATE), 2 * WINDOW_HOPS
+        ):
             samples = chunk.times(hop)
             inputs = [t[chunk.context] for t in (filters, features.f0_hz, features.voicing, phase)]
             inputs.append(noise[samples.context])

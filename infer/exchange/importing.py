@@ -99,7 +99,8 @@ def _read_model(files: Sequence[Path]) -> PeerModel:
         )
     if kind != "checkpoint":
         raise VoicewrightError(
-            f"“{path.name}” is not a voice of RVC, Applio or so-vits-svc; give the voice's own .pth."
+            f"“{path.name}” is not a voice of RVC, Applio or so-vits-svc; "
+            "give the voice's own .pth."
         )
     if sovits.MARKER not in stored["model"]:
         return rvc.read_checkpoint(stored, path)[0]

@@ -3,8 +3,10 @@
 import numpy as np
 import torch
 
+from hardware.plan import Plan
 from infer.analysis import Analyser
 from infer.audio import Audio
+from infer.device import activate
 from infer.features import Features
 from infer.full.config import SOVITS
 from infer.full.signals import fill_gaps, fill_gaps_early, frame_volume, high_pass, mix_loudness
@@ -22,11 +24,11 @@ _PAD_SECONDS = 1
 
 class FullConverter:
     def __init__(
-        self, voice: FullVoice, analyser: Analyser, options: ConvertOptions, device: torch.device
+        self, voice: FullVoice, analyser: Analyser, options: ConvertOptions, plan: Plan
     ) -> None:
         self.header, self.config = voice.header, voice.config
         self.analyser, self.options = analyser, options
-        self.synthesiser = Synthesiser(voice, options, device)
+        self.synthesiser = Synthesiser(voice, options, activate(plan), plan.chunk_seconds)
 
     def convert(self, source: Audio) -> Audio:
         """At the voice's rate, and exactly as long as the source."""

@@ -1,4 +1,4 @@
-"""The prior: from content and pitch to a distribution over the latent. It never sees the speaker."""
+"""The prior: from content and pitch to a distribution over the latent, for any speaker."""
 
 from __future__ import annotations
 

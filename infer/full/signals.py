@@ -20,7 +20,7 @@ def high_pass(samples: Samples) -> Samples:
 
 
 def mix_loudness(source: Audio, result: Audio, mix: float) -> Audio:
-    """At 0 the result follows the source's loudness from second to second; at 1 it keeps its own."""
+    """At 0 the result follows the source's loudness second by second; at 1 it keeps its own."""
     if mix == 1:
         return result
     samples, length = result.samples, len(result.samples)

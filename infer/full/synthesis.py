@@ -20,7 +20,7 @@ _LOWEST_PREDICTED_HZ = 20.0
 
 @dataclass(frozen=True, kw_only=True)
 class Score:
-    """A whole clip on the network's own frame grid. Content stays on the encoder's, to save room."""
+    """A whole clip on the network's own frame grid. Content stays on the encoder's."""
 
     content: Tensor  # [content frames, width]
     content_rows: Tensor  # [frames]: the row of `content` that each frame uses

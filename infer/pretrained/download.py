@@ -43,6 +43,15 @@ def download(url: str, target: Path, title: str, monitor: Monitor) -> str:
             monitor.report_or_stop(Progress(stage=f"Waiting for another download of {title}"))
 
 
+def is_offered(url: str) -> bool:
+    if huggingface_hub.constants.HF_HUB_OFFLINE:
+        return False
+    try:
+        return huggingface_hub.get_session().head(url, timeout=5).status_code < 400
+    except Exception:  # The hub's client raises its HTTP library's own errors.
+        return False
+
+
 def _sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

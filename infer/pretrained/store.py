@@ -12,7 +12,7 @@ from infer.bundled import ASSETS
 from infer.errors import VoicewrightError
 from infer.options import PITCH_METHODS
 from infer.pretrained.catalogue import CONTENTVEC, RMVPE, Entry, Source, catalogue, encoders
-from infer.pretrained.download import Refused, download
+from infer.pretrained.download import Refused, download, is_offered
 from infer.progress import Monitor
 from infer.storage import Format
 
@@ -63,6 +63,16 @@ class WeightStore:
             f"try again, or copy {' and '.join(entry.files)} from "
             f"huggingface.co/{entry.sources[0].repo} into “{self.models / entry.folder}”."
         )
+
+    def can_fetch(self, name: str) -> bool:
+        """Without downloading anything."""
+        entry = catalogue()[name]
+        urls = (
+            huggingface_hub.hf_hub_url(source.repo, source.path_of(entry.files[-1]))
+            for source in entry.sources
+        )
+        unconverted = name == CONTENTVEC and _fairseq_file(self._roots())
+        return bool(self.find(name) or unconverted) or any(map(is_offered, urls))
 
     def encoder_folder(self, name: str) -> Path:
         """The files of exactly this encoder: a voice sounds wrong with any other."""
@@ -121,14 +131,13 @@ class WeightStore:
                 yield Path(cached).parent
 
     def _convert_fairseq(self, folders: list[Path]) -> Path | None:
-        for path in (folder / name for folder in folders for name in FAIRSEQ_FILES):
-            if path.is_file():
-                from infer.exchange.fairseq import convert_hubert  # Late: it needs torch.
+        if (path := _fairseq_file(folders)) is None:
+            return None
+        if not _holds(self.models / CONTENTVEC, ("config.json",)):
+            from infer.exchange.fairseq import convert_hubert  # Late: it needs torch.
 
-                if not _holds(self.models / CONTENTVEC, ("config.json",)):
-                    convert_hubert(path, self.models / CONTENTVEC)
-                return self.models / CONTENTVEC
-        return None
+            convert_hubert(path, self.models / CONTENTVEC)
+        return self.models / CONTENTVEC
 
     def _download(self, entry: Entry, source: Source) -> Path:
         folder = _download_folder(source)
@@ -147,6 +156,11 @@ def _download_folder(source: Source) -> Path:
     """In the hub's cache, so that every workspace shares one copy."""
     cache = Path(huggingface_hub.constants.HF_ASSETS_CACHE)
     return cache / "voicewright" / source.repo / source.folder
+
+
+def _fairseq_file(folders: list[Path]) -> Path | None:
+    paths = (folder / name for folder in folders for name in FAIRSEQ_FILES)
+    return next(filter(Path.is_file, paths), None)
 
 
 def _holds(folder: Path, files: tuple[str, ...]) -> bool:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from infer.full.config import FullConfig
 from infer.full.network import FullNetwork
 from infer.full.prior import Frames
+from train.compute import Compute, Updater
 from train.full import losses
 from train.full.discriminators import Discriminators
 from train.full.posterior import Posterior
@@ -60,15 +61,17 @@ class Generated:
 
 class Gan:
     def __init__(
-        self, config: FullConfig, training: FullTraining, sample_rate: int, device: torch.device
+        self, config: FullConfig, training: FullTraining, sample_rate: int, compute: Compute
     ) -> None:
         self.segment_frames, self.direct_share = training.segment_frames, training.direct_share
-        self.generator = FullNetwork(config, sample_rate).to(device)
-        self.posterior = Posterior(config, training.posterior_depth).to(device)
-        self.discriminators = Discriminators(training.periods, training.discriminator_channels)
-        self.discriminators.to(device)
-        self.spectrogram = Spectrogram(sample_rate, training.fft_size, training.mel_bands).to(
-            device
+        self.compute = compute
+        self.generator = compute.placed(FullNetwork(config, sample_rate))
+        self.posterior = compute.placed(Posterior(config, training.posterior_depth))
+        self.discriminators = compute.placed(
+            Discriminators(training.periods, training.discriminator_channels)
+        )
+        self.spectrogram = compute.placed(
+            Spectrogram(sample_rate, training.fft_size, training.mel_bands)
         )
         self.networks: dict[str, nn.Module] = {
             "generator": self.generator,
@@ -79,30 +82,40 @@ class Gan:
             "lr": training.learning_rate,
             "betas": (0.8, 0.99),
             "eps": 1e-9,
-            "fused": device.type != "mps",
+            "fused": compute.device.type != "mps",
         }
         generating = [*self.generator.parameters(), *self.posterior.parameters()]
         self.optimisers: dict[str, torch.optim.Optimizer] = {
             "generator": torch.optim.AdamW(generating, **adamw),
             "discriminator": torch.optim.AdamW(self.discriminators.parameters(), **adamw),
         }
+        self.update = {name: Updater(each, compute) for name, each in self.optimisers.items()}
+        self.synced_generator = compute.team.synced(self.generator, self.posterior)
+        self.synced_discriminators = compute.team.synced(self.discriminators)
 
     def step(self, batch: Batch, adversarial: bool = True) -> dict[str, Tensor] | None:
-        """The losses, or None if a gradient was not finite; that update is then left out."""
-        made = self.generate(batch)
+        """The losses, or None if one was not finite; that update is then left out."""
+        made = self.synced_generator(lambda: self.generate(batch))
         own = {"mel": losses.mel_loss(made.real_mel, made.fake_mel), "kl": made.kl_loss}
-        others = {}
+        others, sound = {}, True
         if adversarial:
-            self.discriminators.requires_grad_(True)
-            others["discriminator"] = self.discriminator_loss(made)
-            if not self._update("discriminator", others["discriminator"]):
-                return None
-            # Frozen, so that the generator's step works out no gradients for them.
-            self.discriminators.requires_grad_(False)
+            loss = self.synced_discriminators(lambda: self.discriminator_loss(made))
+            others["discriminator"], sound = loss, self.update["discriminator"](loss)
             own |= self.adversarial_losses(made)
-        if not self._update("generator", torch.stack(list(own.values())).sum()):
-            return None
-        return {name: loss.detach() for name, loss in (own | others).items()}
+        # Even after a bad loss, because DDP expects a backward pass for each forward one.
+        sound &= self.update["generator"](torch.stack(list(own.values())).sum())
+        return {name: loss.detach() for name, loss in (own | others).items()} if sound else None
+
+    def rehearse(self, batch: Batch) -> tuple[Tensor, list[Tensor]]:
+        """The audio, and both optimisers' gradients, without an update."""
+        made = self.generate(batch)
+        own = losses.mel_loss(made.real_mel, made.fake_mel) + made.kl_loss
+        goals = {
+            "generator": sum(self.adversarial_losses(made).values(), own),
+            "discriminator": self.discriminator_loss(made),
+        }
+        gradients = [self.compute.gradients(goals[n], self.update[n].weights) for n in goals]
+        return made.fake.detach().cpu(), gradients[0] + gradients[1]
 
     def generate(self, batch: Batch) -> Generated:
         """Encode the whole crop, and render one segment of it."""
@@ -115,44 +128,40 @@ class Gan:
 
         network, mask = self.generator, batch.mask
         speaker = network.speaker(batch.speakers)
-        prior = network.prior(batch.frames, mask)
-        posterior = self.posterior(batch.magnitudes, mask, speaker)
-        latent = posterior.sample(batch.posterior_noise) * mask
-        rendered = latent
-        if count := int(self.direct_share * len(latent)):
-            # As in conversion. From scratch, the flow otherwise learns to do without the prior.
-            drawn = prior.sample(batch.posterior_noise * network.prior.noise_scale)
-            direct = network.flow.inverse(drawn[:count], mask[:count], speaker[:count])
-            rendered = torch.cat([direct, latent[count:]])
         f0_hz = segment(batch.frames.f0_hz)
-        fake = network.render(segment(rendered), f0_hz, speaker, batch.source_noise)
+        with self.compute.autocast():
+            prior = network.prior(batch.frames, mask)
+            posterior = self.posterior(batch.magnitudes, mask, speaker)
+            rendered = latent = posterior.sample(batch.posterior_noise) * mask
+            flowed = network.flow(latent, mask, speaker)
+            if count := int(self.direct_share * len(latent)):
+                # As in conversion. From scratch, the flow otherwise learns to do without the prior.
+                drawn = prior.sample(batch.posterior_noise * network.prior.noise_scale)
+                direct = network.flow.inverse(drawn[:count], mask[:count], speaker[:count])
+                rendered = torch.cat([direct, latent[count:]])
+            fake = network.render(segment(rendered), f0_hz, speaker, batch.source_noise)
         log_mel = self.spectrogram.log_mel
         return Generated(
             real=segment(batch.audio, network.config.hop),
             fake=fake,
             real_mel=log_mel(segment(batch.magnitudes)),
             fake_mel=log_mel(self.spectrogram(fake)),
-            kl_loss=losses.kl_loss(network.flow(latent, mask, speaker), posterior, prior, mask),
+            kl_loss=losses.kl_loss(flowed, posterior, prior, mask),
         )
 
     def discriminator_loss(self, made: Generated) -> Tensor:
         both = torch.cat([made.real, made.fake.detach()])
-        return losses.discriminator_loss(self.discriminators(both))
+        with self.compute.autocast():
+            maps = self.discriminators(both)
+        return losses.discriminator_loss(maps)
 
     def adversarial_losses(self, made: Generated) -> dict[str, Tensor]:
-        with torch.no_grad():
-            real = self.discriminators(made.real)
-        fake = self.discriminators(made.fake)
+        # Frozen, so that the generator's step works out no gradients for them.
+        self.discriminators.requires_grad_(False)
+        with self.compute.autocast():
+            real, fake = self.discriminators(made.real), self.discriminators(made.fake)
+        self.discriminators.requires_grad_(True)
         return {
             "adversarial": losses.adversarial_loss(fake),
             "feature": losses.feature_loss(real, fake),
         }
-
-    def _update(self, name: str, loss: Tensor) -> bool:
-        optimiser = self.optimisers[name]
-        loss.backward()
-        gradients = [p.grad for p in optimiser.param_groups[0]["params"] if p.grad is not None]
-        if finite := bool(nn.utils.get_total_norm(gradients).isfinite()):
-            optimiser.step()
-        optimiser.zero_grad()
-        return finite

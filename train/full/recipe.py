@@ -47,7 +47,7 @@ def full_recipe(options: TrainOptions, recorded_rate: int, store: WeightStore) -
         encoder=encoder,
         pitch_method=options.pitch_method or _pitch_method(settings["preset"], store),
         settings=settings,
-        base_files=files,
+        base_files=list(map(str, files)) if files else None,
     )
 
 

@@ -34,5 +34,4 @@ class Spectrogram(nn.Module):
         return (real.square() + imaginary.square() + _POWER_FLOOR).sqrt()
 
     def log_mel(self, magnitudes: Tensor) -> Tensor:
-        with torch.autocast(magnitudes.device.type, enabled=False):
-            return (self.bank @ magnitudes).clamp(min=_MEL_FLOOR).log()
+        return (self.bank @ magnitudes).clamp(min=_MEL_FLOOR).log()

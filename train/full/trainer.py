@@ -10,26 +10,29 @@ from infer.full.prior import Frames
 from infer.full.voice import FullVoice
 from infer.rates import FRAMES_PER_CONTENT, VOICED
 from infer.voice_header import VoiceHeader
+from train.compute import Compute
 from train.corpus import Corpus, Example, at_most
 from train.full.gan import Batch, FullTraining, Gan
 from train.run import Run
 
 # RVC's bases learnt from audio about this much louder than our slices. The decoder ends in a tanh.
 _GAIN, _PEAK = 2.0, 0.95
-_MOST_HELDOUT_FRAMES = 1200
+# A second at a time stays within the longest convolution that an older macOS can compute.
+_MOST_HELDOUT_FRAMES, _MOST_HELDOUT_CROP = 1200, 100
 # Half an hour. Beyond it, search time and file size grow for little gain.
 _MOST_VECTORS = 90_000
 
 
 class FullTrainer:
-    def __init__(self, settings: dict[str, Any], corpus: Corpus, device: torch.device) -> None:
-        self.corpus, self.device = corpus, device
+    def __init__(self, settings: dict[str, Any], corpus: Corpus, compute: Compute) -> None:
+        self.corpus, self.compute, self.device = corpus, compute, compute.device
         self.training = FullTraining(**settings["training"])
         width = corpus.training.features.content.shape[1]
         self.config = FullConfig(content_width=width, **settings["network"])
-        self.gan = Gan(self.config, self.training, corpus.sample_rate, device)
+        self.gan = Gan(self.config, self.training, corpus.sample_rate, compute)
         self.networks, self.optimisers = self.gan.networks, self.gan.optimisers
         self.checkpoint_seconds = self.training.checkpoint_seconds
+        self.last_crops: list[slice] = []
 
     def step(self, run: Run) -> bool:
         training, examples = self.training, self.corpus.training
@@ -38,25 +41,35 @@ class FullTrainer:
         rate = training.learning_rate * training.epoch_decay**epochs * share
         for optimiser in self.optimisers.values():
             optimiser.param_groups[0]["lr"] = rate
-        return self.gan.step(self._batch(), run.step >= training.mel_only_steps) is not None
+        starts = examples.random_starts(training.batch_size, training.crop_frames)
+        self.last_crops = [slice(start, start + training.crop_frames) for start in starts.tolist()]
+        batch = self._batch(starts, training.crop_frames, torch.default_generator)
+        return self.gan.step(batch, run.step >= training.mel_only_steps) is not None
+
+    def rehearse(self, crop: slice) -> tuple[Tensor, list[Tensor]]:
+        starts, draws = torch.tensor([crop.start]), torch.Generator().manual_seed(0)
+        return self.gan.rehearse(self._batch(starts, crop.stop - crop.start, draws))
 
     @torch.no_grad()
-    def heldout_error(self) -> float:
-        """Of conversion itself, from content and pitch alone: the posterior is not asked."""
-        heldout, length = self.corpus.heldout, self.training.crop_frames
-        network, spectrogram = self.gan.generator, self.gan.spectrogram
+    def heldout_audio(self) -> tuple[Tensor, Tensor]:
+        """By conversion itself, from content and pitch alone: the posterior is not asked."""
+        heldout, network = self.corpus.heldout, self.gan.generator
+        length = min(self.training.crop_frames, _MOST_HELDOUT_CROP)
         starts = torch.arange(0, heldout.features.frames - length + 1, length)
-        draws, errors = torch.Generator().manual_seed(0), []
+        draws, speaker, made, real = torch.Generator().manual_seed(0), network.speaker([0]), [], []
         for start in at_most(_MOST_HELDOUT_FRAMES // length, starts).split(1):
             frames, audio = _inputs(heldout.crops(start, length, self.device))
             prior_noise = torch.randn(1, self.config.latent_channels, length, generator=draws)
             source_noise = torch.randn(*audio.shape, 1, generator=draws)
-            speaker = network.speaker([0])
             latent = network.latent(frames, speaker, prior_noise.to(self.device))
-            made = network.render(latent, frames.f0_hz, speaker, source_noise.to(self.device))
-            made_mel, real_mel = spectrogram.log_mel(spectrogram(torch.cat([made, audio])))
-            errors.append((made_mel - real_mel).abs().mean())
-        return float(torch.stack(errors).mean())
+            made.append(network.render(latent, frames.f0_hz, speaker, source_noise.to(self.device)))
+            real.append(audio)
+        return torch.cat(made).cpu(), torch.cat(real).cpu()
+
+    def heldout_error(self) -> float:
+        spectrogram = self.gan.spectrogram
+        made, real = (spectrogram(audio.to(self.device)) for audio in self.heldout_audio())
+        return float((spectrogram.log_mel(made) - spectrogram.log_mel(real)).abs().mean())
 
     def voice(self, header: VoiceHeader) -> FullVoice:
         return FullVoice(
@@ -65,21 +78,22 @@ class FullTrainer:
             retrieval_vectors=at_most(_MOST_VECTORS, self.corpus.training.features.content),
         )
 
-    def _batch(self) -> Batch:
-        examples, size = self.corpus.training, self.training.batch_size
-        length, segment = self.training.crop_frames, self.training.segment_frames
-        frames, audio = _inputs(
-            examples.crops(examples.random_starts(size, length), length, self.device)
-        )
+    def _batch(self, starts: Tensor, length: int, draws: torch.Generator) -> Batch:
+        size, segment = len(starts), self.training.segment_frames
+        frames, audio = _inputs(self.corpus.training.crops(starts, length, self.device))
+
+        def noise(*shape: int) -> Tensor:
+            return torch.randn(size, *shape, generator=draws).to(self.device)
+
         return Batch(
             frames=frames,
             audio=audio,
             magnitudes=self.gan.spectrogram(audio),
             mask=torch.ones(size, 1, length, device=self.device),
             speakers=[0] * size,
-            segment_starts=torch.randint(length - segment + 1, (size,)).tolist(),
-            posterior_noise=torch.randn(size, self.config.latent_channels, length).to(self.device),
-            source_noise=torch.randn(size, segment * self.config.hop, 1).to(self.device),
+            segment_starts=torch.randint(length - segment + 1, (size,), generator=draws).tolist(),
+            posterior_noise=noise(self.config.latent_channels, length),
+            source_noise=noise(segment * self.config.hop, 1),
         )
 
 

@@ -7,8 +7,9 @@ import gradio as gr
 
 from infer.errors import VoicewrightError
 from voicewright._api import DEMO_CLIP
-from voicewright._page import markup
 from voicewright._page.conversion import ConversionSection
+from voicewright._page.hardware import HardwareSection
+from voicewright._page.library import LibrarySection
 from voicewright._page.training import TrainingSection
 from voicewright._workspace import Workspace, results_folder
 
@@ -21,29 +22,17 @@ def build_page(workspace: Workspace) -> gr.Blocks:
         title="Voicewright", analytics_enabled=False, delete_cache=(_DAY_SECONDS, _DAY_SECONDS)
     ) as page:
         gr.Markdown("# Voicewright\nTurn recordings into a voice, then speak or sing in it.")
-        gr.Markdown("## 1. Hardware")
-        hardware = gr.HTML(markup.note("Looking at this computer…"), elem_id="hardware")
-        training = TrainingSection(workspace)
-        conversion = ConversionSection(workspace)
+        hardware = HardwareSection(workspace)
+        training = TrainingSection(workspace, hardware.for_training)
+        conversion = ConversionSection(workspace, hardware.for_conversion)
+        library = LibrarySection(workspace, conversion.voice)
 
-        page.load(_describe_hardware, outputs=hardware, show_progress="hidden")
+        hardware.follow_choices(page)
         training.follow_jobs(page)
-        conversion.follow_voices(page, training.ended_job)
+        conversion.follow_voices(page, [training.ended_job, library.imported])
     for event in page.fns.values():
         event.api_visibility = "private"
     return page
-
-
-def _describe_hardware() -> str:
-    from hardware.probe import probe  # Late, so that the page is up before torch has loaded.
-
-    machine = probe()
-    threads = f", threads: {machine.threads}" if machine.device == "cpu" else ""
-    return markup.note(
-        f"Running on {machine.device.upper()} ({machine.device_name}{threads}), with "
-        f"{machine.memory_gib:.0f} GB of memory and PyTorch {machine.torch_version}. "
-        "Voices use the Compact engine, which trains in minutes, with or without a graphics card."
-    )
 
 
 def serve(workspace: Workspace, *, port: int | None = None, open_browser: bool = True) -> None:

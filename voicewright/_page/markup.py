@@ -4,7 +4,9 @@ import traceback
 from collections.abc import Sequence
 from html import escape
 
+from hardware.plan import changed
 from infer.errors import VoicewrightError, explain
+from voicewright._hardware import CHOICES, HardwareReport
 from voicewright._jobs import JobStatus
 from voicewright._wording import describe_progress
 
@@ -29,3 +31,18 @@ def job(status: JobStatus) -> str:
         return note(status.message, status.state, status.notices)
     text = f"“{status.name}”: {describe_progress(status.progress)}"
     return note(text, status.state, status.notices, status.progress.fraction)
+
+
+def hardware(report: HardwareReport, chunk_seconds: float | None, notices: Sequence[str]) -> str:
+    plan = report.plan
+    if chunk_seconds:
+        plan = changed(plan, "You chose it.", chunk_seconds=chunk_seconds)
+    rows = "".join(
+        f'<tr><th scope="row">{label}</th><td>{escape(str(getattr(plan, name)))}</td>'
+        f"<td>{escape(plan.reasons[name])}</td></tr>"
+        for name, label in CHOICES.items()
+    )
+    headline = f"Running on {plan.device.upper()}. {report.estimate}"
+    problems = note("Problems were found:", "failed", report.problems) if report.problems else ""
+    summary = note(headline, "", [*report.found, *notices])
+    return f'{summary}{problems}<table class="vw-plan">{rows}</table>'

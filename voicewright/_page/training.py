@@ -8,43 +8,54 @@ import gradio as gr
 from infer.errors import VoicewrightError
 from infer.options import PITCH_METHODS
 from infer.rates import VOICE_RATES
-from train.options import DEFAULT_MINUTES, TrainOptions
+from train.options import TrainOptions
 from voicewright import _api as api
 from voicewright._jobs import Job
 from voicewright._page import markup
+from voicewright._page.fields import Fields, Values, chosen, menu, typed_number
 from voicewright._workspace import Workspace
 
 _POLL_SECONDS = 1
-_AUTO = "auto"
 
 
 class TrainingSection:
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, plan: Fields) -> None:
         self.workspace = workspace
         gr.Markdown(
             "## 2. Recordings\nAbout ten minutes of one person, without music, works best. "
             "Train only on a voice that you own or have permission to use."
         )
-        recordings = gr.File(
+        self.recordings = gr.File(
             label="Recordings (audio or video)", file_count="multiple", elem_id="recordings"
         )
 
         gr.Markdown("## 3. Train")
         with gr.Row():
-            name = gr.Textbox(
+            self.name = gr.Textbox(
                 label="Voice name",
                 info="An existing name goes on training, with any new recordings added.",
                 max_lines=1,
                 scale=2,
             )
-            minutes = gr.Number(DEFAULT_MINUTES, label="Minutes", info="How long to train.")
-        with gr.Accordion("More options", open=False), gr.Row():
-            rate = gr.Dropdown(
-                [_AUTO, *map(str, VOICE_RATES)], label="Sample rate", info="Auto fits the audio."
+            self.minutes = gr.Textbox(
+                label="Minutes", info="Empty follows the estimate above.", max_lines=1
             )
-            method = gr.Dropdown(
-                [_AUTO, *PITCH_METHODS], label="Pitch method", info="Auto is SwiftF0."
-            )
+        with gr.Accordion("More options", open=False):
+            with gr.Row():
+                rate = menu("Sample rate", VOICE_RATES, "Auto fits the audio.")
+                method = menu("Pitch method", PITCH_METHODS, "rmvpe needs a download.")
+            with gr.Row():
+                self.scratch = gr.Checkbox(label="Full: no base", info="It needs days of training.")
+                self.no_pitch = gr.Checkbox(label="Full: ignore pitch", info="It cannot sing then.")
+            with gr.Row():
+                generator = gr.File(label="Full: your own base, G", height=140)
+                discriminator = gr.File(label="and its D", height=140)
+        self.fields = plan | {
+            "sample_rate": rate,
+            "pitch_method": method,
+            "base": generator,
+            "base_discriminator": discriminator,
+        }
         with gr.Row():
             self.train_button = gr.Button("Train", variant="primary")
             self.stop_button = gr.Button("Stop", interactive=False)
@@ -55,10 +66,11 @@ class TrainingSection:
         # The id of the latest job once it has ended; the Convert step watches it.
         self.ended_job = gr.State("")
 
+        inputs = {self.recordings, self.name, self.minutes, self.scratch, self.no_pitch}
         self.train_button.click(
-            self._train, [recordings, name, minutes, rate, method], refusal, show_progress="hidden"
+            self._train, inputs | set(self.fields.values()), refusal, show_progress="hidden"
         )
-        self.demo_button.click(self._demo, minutes, refusal, show_progress="hidden")
+        self.demo_button.click(self._demo, self.minutes, refusal, show_progress="hidden")
         self.stop_button.click(self._stop, show_progress="hidden")
 
     def follow_jobs(self, page: gr.Blocks) -> None:
@@ -75,25 +87,26 @@ class TrainingSection:
             show_progress="hidden",
         )
 
-    def _train(
-        self, files: list[str] | None, name: str, minutes: float | None, rate: str, method: str
-    ) -> str:
+    def _train(self, values: Values) -> str:
         def start() -> None:
+            given = {"base": "none"} if values[self.scratch] else {}
             options = TrainOptions(
-                minutes=minutes,
-                sample_rate=None if rate == _AUTO else int(rate),
-                pitch_method=None if method == _AUTO else method,
+                minutes=typed_number(values[self.minutes], "minutes"),
+                use_pitch=False if values[self.no_pitch] else None,
                 add=True,
+                **given | chosen(self.fields, values),
             )
-            api.start_training(self.workspace, files or [], name or "", options)
+            files, name = values[self.recordings] or [], values[self.name] or ""
+            api.start_training(self.workspace, files, name, options)
 
         return self._start(start)
 
-    def _demo(self, minutes: float | None) -> str:
+    def _demo(self, typed: str | None) -> str:
         def start() -> None:
-            # The demo keeps its own, shorter time unless the user has typed another.
-            typed = minutes not in (None, DEFAULT_MINUTES)
-            api.start_demo(self.workspace, TrainOptions(minutes=minutes) if typed else None)
+            minutes = typed_number(typed, "minutes")
+            api.start_demo(
+                self.workspace, None if minutes is None else TrainOptions(minutes=minutes)
+            )
 
         return self._start(start)
 

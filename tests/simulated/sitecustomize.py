@@ -1,0 +1,12 @@
+"""With this folder on PYTHONPATH, child processes see the simulated machine too."""
+
+import json
+import os
+import sys
+
+if any(word.startswith(("train.", "infer.batch")) for word in sys.orig_argv) or (
+    "LOCAL_RANK" in os.environ
+):
+    from tests.simulation import install
+
+    install(json.loads(os.environ["SIMULATION"]), setattr)

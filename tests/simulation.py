@@ -1,0 +1,158 @@
+"""Simulated graphics cards that compute on the CPU, and faults planted in torch beneath our code.
+
+Each fault lasts for as long as its cause does. They prove our reaction, not any driver.
+"""
+
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+import torch
+from torch.nn import functional as F
+
+from hardware import probe
+from hardware.machine import Device
+from train.compact import CompactTrainer
+
+CUBLAS = "CUDA error: CUBLAS_STATUS_NOT_SUPPORTED when calling `cublasGemmEx(handle, opa, opb)`"
+NO_ENGINE = "GET was unable to find an engine to execute this computation"
+NO_MEMORY = "CUDA out of memory. Tried to allocate 20.00 MiB. GPU 0 has a total capacity of 4 GiB"
+ASSERT = "CUDA error: device-side assert triggered\nCUDA kernel errors might be reported later"
+VIEW = "view size is not compatible with input tensor's size and stride"
+
+
+class Now:
+    device, steps, spoilt = "cpu", 0, False
+
+
+def install(setting, patch):
+    """`setting` has the card's `kind`, `capability` and `count`, and a `fault` with its limits."""
+    real_find, real_conv, real_step = probe.find_devices, F.conv2d, torch.optim.AdamW.step
+    kind, fault = setting.get("kind", "cuda"), setting.get("fault")
+    Now.device, Now.steps, Now.spoilt = "cpu", 0, False
+
+    def find_devices(kinds):
+        if kind in kinds and fault == "driver crash":
+            os.kill(os.getpid(), signal.SIGSEGV)
+        sizes = {"memory_gb": 100, "free_gb": 100, "gflops": setting.get("gflops", 100)}
+        cards = [
+            Device(
+                kind=kind, index=n, name="Simulated", capability=setting.get("capability"), **sizes
+            )
+            for n in range(setting.get("count", 1) * (kind in kinds))
+        ]
+        return cards + real_find(["cpu"])
+
+    def torch_device(wanted, index):
+        Now.device = wanted
+        return torch.device("cpu")
+
+    def conv2d(signal, *arguments):
+        output = real_conv(signal, *arguments)
+        active = Now.device == kind and Now.steps >= setting.get("after_steps", 0)
+        if active and fault in FAULTS and _within(sys._getframe(), setting.get("only_in", "")):
+            return FAULTS[fault](output, setting)
+        return output
+
+    def step(optimiser):
+        Now.steps += _within(sys._getframe(), "fitting")
+        real_step(optimiser)
+        if folder := setting.get("weights_to"):
+            weights = torch.cat([w.detach().flatten() for w in optimiser.param_groups[0]["params"]])
+            torch.save(weights, Path(folder, f"{len(weights)}-{torch.distributed.get_rank()}"))
+
+    if kind != "cpu":
+        patch(probe, "available_devices", lambda: [kind, "cpu"])
+        patch(probe, "find_devices", find_devices)
+    patch(probe, "torch_device", torch_device)
+    patch(F, "conv2d", conv2d)
+    patch(torch.optim.AdamW, "step", step)
+    if setting.get("checkpoint_every_step"):
+        patch(CompactTrainer, "checkpoint_seconds", 0)
+    if fault == "nan features":
+        real_norm = F.group_norm
+        patch(F, "group_norm", lambda *a: real_norm(*a) * (torch.nan if Now.device == kind else 1))
+    patch(time, "perf_counter", _fast_in_trials(time.perf_counter))
+
+
+def _within(frame, module):
+    while frame and f"{module}.py" not in frame.f_code.co_filename:
+        frame = frame.f_back
+    return frame is not None
+
+
+def _fast_in_trials(clock):
+    """So that a trial takes three steps of each size, not seconds of them."""
+    return lambda: clock() * (1000 if sys._getframe(1).f_code.co_name == "_time_steps" else 1)
+
+
+def _raising(message, when):
+    def fault(output, setting):
+        if when(output, setting):
+            raise RuntimeError(message)
+        return output
+
+    return fault
+
+
+def _is_half(output, setting):
+    return output.dtype != torch.float32
+
+
+def _too_large(output, setting):
+    return len(output) > setting.get("most_batch", 999) or output.shape[3] > setting.get(
+        "most_length", 1e9
+    )
+
+
+def _has_no_engine(output, setting):
+    cures = {
+        "batch": len(output) <= 2,
+        "fp32": not _is_half(output, setting),
+        "cudnn off": not torch.backends.cudnn.enabled,
+    }
+    return not cures.get(setting["cured_by"])
+
+
+def _spoils_the_process(output, setting):
+    if not (marker := Path(setting["marker"])).exists():
+        marker.touch()
+        Now.spoilt = True
+    return Now.spoilt
+
+
+def _on_gradient(react):
+    def fault(output, setting):
+        if output.requires_grad:
+            output.register_hook(react)
+        return output
+
+    return fault
+
+
+def _refuse_transposed(gradient):
+    if not gradient.is_contiguous():
+        raise RuntimeError(VIEW)
+
+
+def _dying(number):
+    def fault(output, setting):
+        os.kill(os.getpid(), number)
+
+    return fault
+
+
+FAULTS = {
+    "cublas": _raising(CUBLAS, _is_half),
+    "no engine": _raising(NO_ENGINE, _has_no_engine),
+    "no memory": _raising(NO_MEMORY, _too_large),
+    "assert": _raising(ASSERT, _spoils_the_process),
+    "transposed gradient": _on_gradient(_refuse_transposed),
+    "wrong gradient": _on_gradient(lambda gradient: gradient.flip(3)),
+    "nan in half": lambda output, setting: output * (torch.nan if _is_half(output, setting) else 1),
+    "segfault": _dying(signal.SIGSEGV),
+    "killed": _dying(getattr(signal, "SIGKILL", signal.SIGTERM)),
+    "hang": lambda output, setting: time.sleep(600),
+}

@@ -1,0 +1,145 @@
+"""The stage from examples to a voice file. It runs in a child process, one for each card."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from hardware.plan import Plan
+from infer.errors import VoicewrightError
+from infer.progress import Monitor, Progress
+from infer.stage import serve
+from infer.transposition import pitch_range
+from infer.voice_header import PitchRange, VoiceHeader
+from train.checkpoints import latest_checkpoint, restore, save_checkpoint, state_of
+from train.compact import CompactTrainer
+from train.compute import Compute
+from train.corpus import Corpus, load_corpus
+from train.engines import make_trainer
+from train.full.base import read_base
+from train.full.trainer import FullTrainer
+from train.loop import train_loop
+from train.options import TrainOptions
+from train.recipe import Recipe
+from train.run import Run
+from train.soundcheck import sound_defect
+from train.team import joined
+
+# Before this, a voice that started from nothing may well still hum.
+_BARELY_TRAINED_STEPS = 300
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fit:
+    options: TrainOptions
+    recipe: Recipe
+    # The name of the recording that each file of examples came from.
+    examples: dict[str, str]
+    folder: Path
+    voice_path: Path
+    # After a fault: go on with the run that this job has already saved, whatever the options say.
+    resuming: bool = False
+
+    @staticmethod
+    def parse(arguments: dict[str, Any]) -> "Fit":
+        return Fit(
+            options=TrainOptions(**arguments["options"]),
+            recipe=Recipe.parse(arguments["recipe"]),
+            examples=arguments["examples"],
+            folder=Path(arguments["folder"]),
+            voice_path=Path(arguments["voice_path"]),
+            resuming=arguments.get("resuming", False),
+        )
+
+
+def stage(arguments: dict[str, Any], monitor: Monitor) -> dict[str, Any]:
+    plan = Plan(**arguments["plan"])
+    seat = arguments.get("seat", {"rank": 0, "size": 1, "meeting": ""})
+    on_cuda = Compute.of(plan, card=seat["rank"]).device.type == "cuda"
+    with joined(**seat, on_cuda=on_cuda) as team:
+        compute = Compute.of(plan, team, team.rank)
+        if team.leads:
+            return asdict(lead(Fit.parse(arguments), compute, plan.batch_size, monitor))
+        return asdict(follow(compute, plan.batch_size))
+
+
+def lead(fit: Fit, compute: Compute, batch_size: int, monitor: Monitor) -> Run:
+    """Train, and write the voice even if the user stops the training."""
+    recipe, options, training = fit.recipe, fit.options, fit.recipe.settings["training"]
+    checkpoint = latest_checkpoint(fit.folder, monitor.notify)
+    run = checkpoint.run if checkpoint else Run(seed=options.seed)
+    if not fit.resuming:
+        run = run.with_budget(options.minutes, options.steps, training.get("default_steps"))
+    corpus = load_corpus(fit.examples, training["crop_frames"], monitor.notify)
+    if (pitches := pitch_range(corpus.training.features)) is None:
+        raise VoicewrightError(
+            "No speech or singing was found in the recordings. Add recordings of the voice."
+        )
+    start = {"engine": recipe.engine, "settings": recipe.settings, "run": asdict(run)}
+    start["median_f0_hz"] = pitches.median_hz
+    compute.team.share(start, corpus.tensors())
+    trainer = _trainer(start, corpus, compute, batch_size)
+    if checkpoint:
+        restore(trainer, checkpoint.tensors)
+        checkpoint.tensors.clear()  # Full's would hold on to a gigabyte.
+    elif recipe.base_files:
+        read_base(*map(Path, recipe.base_files)).restore(trainer.networks)
+    compute.team.share(None, state_of(trainer))
+    if run.finished and not fit.resuming:
+        monitor.notify(f"The voice already has {run.step} steps. Ask for more to train it further.")
+
+    def save(state: Run) -> None:
+        save_checkpoint(fit.folder, state, recipe.settings, trainer)
+        monitor.deliver({"saved_step": state.step})
+
+    run = train_loop(trainer, run, save, monitor)
+    monitor.report(Progress(stage="Saving the voice", fraction=1, step=run.step))
+    _save_voice(fit, trainer, run, pitches, monitor)
+    return run
+
+
+def follow(compute: Compute, batch_size: int) -> Run:
+    start, tensors = compute.team.share(None, {})
+    trainer = _trainer(start, Corpus.of(tensors), compute, batch_size)
+    restore(trainer, compute.team.share(None, {})[1])
+    return train_loop(trainer, Run(**start["run"]), lambda run: None, Monitor())
+
+
+def _trainer(
+    start: dict[str, Any], corpus: Corpus, compute: Compute, batch_size: int
+) -> CompactTrainer | FullTrainer:
+    return make_trainer(
+        start["engine"],
+        start["settings"],
+        corpus,
+        compute,
+        batch_size=batch_size,
+        median_f0_hz=start["median_f0_hz"],
+        seed=start["run"]["seed"],
+    )
+
+
+def _save_voice(
+    fit: Fit, trainer: CompactTrainer | FullTrainer, run: Run, pitches: PitchRange, monitor: Monitor
+) -> None:
+    if defect := sound_defect(*trainer.heldout_audio()):
+        if run.step >= _BARELY_TRAINED_STEPS:
+            raise VoicewrightError(
+                f"After {run.step} steps the voice makes {defect}, so it was not saved. Its "
+                "checkpoints are kept. Train under a new name, with the precision set to fp32."
+            )
+        monitor.notify(f"So far the voice makes {defect}. It needs much more training.")
+    recipe = fit.recipe
+    header = VoiceHeader(
+        engine=recipe.engine,
+        sample_rate=recipe.sample_rate,
+        config=asdict(trainer.config),
+        encoder=recipe.encoder,
+        pitch_method=recipe.pitch_method,
+        pitch_range=pitches,
+        steps=run.step,
+    )
+    trainer.voice(header).save(fit.voice_path)
+
+
+if __name__ == "__main__":
+    serve(stage)

@@ -1,0 +1,130 @@
+"""The hardware trial: real training steps on made-up audio. It runs in a child process."""
+
+import math
+import statistics
+import time
+from dataclasses import asdict, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from hardware import faults, probe
+from hardware.batch_choice import Measurement
+from hardware.faults import Fault
+from hardware.plan import FP32, Plan
+from infer.features import Features
+from infer.progress import Monitor
+from infer.rates import FRAME_RATE, FRAMES_PER_CONTENT
+from infer.stage import serve
+from train.compute import HALF_TYPES, Compute
+from train.corpus import Corpus, Example
+from train.engines import make_trainer
+from train.run import Run
+from train.trainer import Trainer
+from train.workloads import Shape
+
+_FRAMES, _REHEARSED_FRAMES = 10 * FRAME_RATE, 48
+_MEDIAN_F0_HZ = 180.0
+# A processor that others share changes speed from second to second.
+_TIMING_SECONDS = {"cpu": 5.0, None: 1.0}
+_LATE_STEP = 10**6
+# The relative errors that rounding explains. fp32 has room for the TF32 of newer cards.
+_AUDIO_TOLERANCE = {FP32: 0.02, None: 0.2}
+_GRADIENT_TOLERANCE = {FP32: 0.3, None: 0.7}
+_LEAST_JUDGED_SIZE, _LEAST_JUDGED_SHARE = 64, 0.01
+
+
+def stage(arguments: dict[str, Any], monitor: Monitor) -> dict[str, Any]:
+    """Each measurement is delivered as it is made, because the next may end the process."""
+    plan, shape = Plan(**arguments["plan"]), Shape(**arguments["shape"])
+    settings, corpus = shape.settings(), _made_up_corpus(shape)
+
+    def trainer_on(compute: Compute, batch_size: int) -> Trainer:
+        fixed: dict[str, Any] = {"batch_size": batch_size, "median_f0_hz": _MEDIAN_F0_HZ, "seed": 0}
+        return make_trainer(shape.engine, settings, corpus, compute, **fixed)
+
+    if (plan.device, plan.precision) != ("cpu", FP32):
+        crop = slice(0, _REHEARSED_FRAMES)
+        reference = trainer_on(Compute.of(Plan()), 1).rehearse(crop)
+        compute = Compute.of(plan)
+        _try_matrix_products(compute)
+        compare(trainer_on(compute, 1).rehearse(crop), reference, plan.precision)
+    compute, seconds = Compute.of(plan), _TIMING_SECONDS.get(plan.device, _TIMING_SECONDS[None])
+    for batch_size in arguments["sizes"]:
+        trainer = trainer_on(compute, batch_size)
+        has_early_phase = settings["training"].get("mel_only_steps", 0) > 0
+        step_seconds = _time_steps(trainer, _LATE_STEP, seconds)
+        measurement = Measurement(
+            batch_size=batch_size,
+            step_seconds=step_seconds,
+            early_step_seconds=_time_steps(trainer, 0, seconds)
+            if has_early_phase
+            else step_seconds,
+            peak_gb=probe.peak_memory_gb(compute.device),
+        )
+        monitor.deliver(asdict(measurement))
+        del trainer
+    return {}
+
+
+def compare(
+    found: tuple[Tensor, list[Tensor]], reference: tuple[Tensor, list[Tensor]], precision: str
+) -> None:
+    """Layer by layer, because one wrong gradient vanishes in a sum over all of them."""
+    if not all(tensor.isfinite().all() for tensor in (found[0], *found[1])):
+        raise Fault(faults.WRONG_RESULTS, "they are not finite")
+    least_norm = _LEAST_JUDGED_SHARE * max(float(each.norm()) for each in reference[1])
+    gradient_error = max(
+        _relative_error(ours, theirs)
+        for ours, theirs in zip(found[1], reference[1], strict=True)
+        if theirs.numel() >= _LEAST_JUDGED_SIZE and theirs.norm() >= least_norm
+    )
+    for what, error, tolerances in (
+        ("the audio", _relative_error(found[0], reference[0]), _AUDIO_TOLERANCE),
+        ("a gradient", gradient_error, _GRADIENT_TOLERANCE),
+    ):
+        if error > tolerances.get(precision, tolerances[None]):
+            raise Fault(faults.WRONG_RESULTS, f"{what} is off by {error:.0%}")
+
+
+def _relative_error(found: Tensor, reference: Tensor) -> float:
+    return float((found - reference).norm() / reference.norm())
+
+
+def _try_matrix_products(compute: Compute) -> None:
+    """Mismatched cuBLAS libraries fail on these in half precision."""
+    matrix = torch.ones(64, 64, device=compute.device, dtype=HALF_TYPES.get(compute.precision))
+    if not ((matrix @ matrix == 64).all() and (torch.mv(matrix, matrix[0]) == 64).all()):
+        raise Fault(faults.WRONG_RESULTS, "a matrix product is wrong")
+
+
+def _time_steps(trainer: Trainer, first_step: int, seconds: float) -> float:
+    run = Run(seed=0, step=first_step, first_step=first_step, last_step=first_step + _LATE_STEP)
+    times: list[float] = []
+    # The first step also chooses kernels and allocates memory, so it does not count.
+    while len(times) < 3 or sum(times[1:]) < seconds:
+        began = time.perf_counter()
+        if not trainer.step(run):
+            raise Fault(faults.WRONG_RESULTS, "they are not finite")
+        probe.synchronise(trainer.compute.device)
+        times.append(time.perf_counter() - began)
+    return statistics.mean(times[1:])
+
+
+def _made_up_corpus(shape: Shape) -> Corpus:
+    """A buzzy vibrato with noise, and content that means nothing."""
+    draws, hop = torch.Generator().manual_seed(0), shape.sample_rate // FRAME_RATE
+    f0_hz = _MEDIAN_F0_HZ * 2 ** (0.2 * torch.sin(torch.arange(_FRAMES) / 7))
+    cycles = (f0_hz.repeat_interleave(hop).double() / shape.sample_rate).cumsum(0).frac().float()
+    audio = 0.1 * torch.sin(2 * math.pi * cycles) + 0.1 * (cycles - 0.5)
+    content = torch.randn(_FRAMES // FRAMES_PER_CONTENT, shape.content_width, generator=draws)
+    flat = torch.ones(_FRAMES)
+    features = Features(content=0.3 * content, f0_hz=f0_hz, voicing=flat, loudness_db=-flat)
+    noisy = audio + 0.01 * torch.randn(len(audio), generator=draws)
+    example = Example(noisy, replace(features, content=features.content.half()))
+    return Corpus(training=example, heldout=example)
+
+
+if __name__ == "__main__":
+    serve(stage)

@@ -1,0 +1,143 @@
+"""The API for the hardware panel: what was found, what was chosen and why."""
+
+import getpass
+import re
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hardware.diagnosis import unusable_cards
+from hardware.machine import Device, Machine
+from hardware.plan import Plan
+from infer.progress import Monitor
+from train.options import TrainOptions
+from voicewright._api import OnProgress
+from voicewright._wording import duration
+from voicewright._workspace import Workspace, models_folder
+
+if TYPE_CHECKING:
+    from train.planning import Assessment
+
+CHOICES = {
+    "device": "Device",
+    "backend": "Backend",
+    "engine": "Engine",
+    "precision": "Precision",
+    "batch_size": "Batch size",
+    "chunk_seconds": "Conversion chunk (s)",
+}
+_PATH = re.compile(r"(?<![\w:/.])(?:[A-Za-z]:[\\/]|~?/(?=[\w.]+/)|\\\\)[^\n“”\"'()]*")
+
+
+@dataclass(frozen=True, kw_only=True)
+class HardwareReport:
+    """What this computer has, and how a new voice would be trained on it.
+
+    found: a sentence for the processor, each card, and PyTorch.
+    problems: cards that cannot be used, each with its fix, and what failed in the trial.
+    estimate_steps, estimate_seconds: the length of the training loop. None without a trial.
+    machine: the probe's own figures. Its keys may change.
+    text: all of it, to paste into a bug report. It holds no paths.
+    """
+
+    plan: Plan
+    found: tuple[str, ...]
+    problems: tuple[str, ...]
+    estimate: str
+    estimate_steps: int | None
+    estimate_seconds: float | None
+    trial_seconds: float | None
+    machine: dict[str, Any]
+    text: str
+
+
+def check_hardware(
+    workspace: Workspace,
+    options: TrainOptions | None = None,
+    *,
+    trial: bool = True,
+    retest: bool = False,
+    on_progress: OnProgress = lambda progress: None,
+) -> HardwareReport:
+    """Probe, plan and try. Without `trial`, only an earlier one counts; `retest` forgets those."""
+    from infer.pretrained.store import WeightStore  # Late: the other commands need none of this.
+    from train.planning import ALWAYS, NEVER, assess
+    from train.survey import Survey
+
+    options, monitor = options or TrainOptions(), Monitor(report=on_progress)
+    survey, store = Survey(workspace.root, monitor), WeightStore(models_folder(workspace), monitor)
+    if retest:
+        survey.forget()
+    assessment = assess(survey, store, options, ALWAYS if trial else NEVER)
+    machine, plan, tried = survey.machine(), assessment.plan, assessment.trial
+    found = _findings(machine)
+    problems = [f"{c.name} cannot be used: {c.why}. {c.fix}" for c in unusable_cards(machine)]
+    problems += tried.setbacks if tried else []
+    steps, seconds = assessment.estimate(options) or (None, None)
+    estimate = _estimate(assessment, steps, seconds)
+    choices = [
+        f"{label}: {getattr(plan, name)}. {plan.reasons[name]}" for name, label in CHOICES.items()
+    ]
+    sections = ([f"Voicewright {_version()}", *found], problems, choices, [estimate])
+    return HardwareReport(
+        plan=plan,
+        found=tuple(found),
+        problems=tuple(problems),
+        estimate=estimate,
+        estimate_steps=steps,
+        estimate_seconds=seconds,
+        trial_seconds=tried.seconds if tried else None,
+        machine=asdict(machine),
+        text=without_paths("\n\n".join("\n".join(lines) for lines in sections if lines)),
+    )
+
+
+def without_paths(text: str) -> str:
+    """Errors from a driver can quote paths, and paths hold people's names."""
+    text = _PATH.sub("<path>", text)
+    with suppress(KeyError, OSError, RuntimeError):
+        for private in filter(lambda name: len(name) > 3, (getpass.getuser(), Path.home().name)):
+            text = re.sub(rf"(?<=[\\/]){re.escape(private)}\b", "<user>", text)
+    return text
+
+
+def _findings(machine: Machine) -> list[str]:
+    host = machine.host
+    drivers = {card.name: card.driver for card in host.cards}
+    return [
+        f"{host.processor}: {host.cores} cores, {host.memory_gb:.1f} GB of memory "
+        f"({host.free_memory_gb:.1f} free), {machine.cpu.gflops:.0f} GFLOPS.",
+        *(_card(gpu, drivers.get(gpu.name)) for gpu in machine.gpus),
+        f"{host.system} {host.release}, PyTorch {host.torch_version} ({machine.torch_build}), "
+        f"{host.free_disk_gb:.0f} GB of free disk.",
+    ]
+
+
+def _card(gpu: Device, driver: str | None) -> str:
+    details = [
+        f"{gpu.memory_gb:.1f} GB ({gpu.free_gb:.1f} free)",
+        gpu.capability and f"capability {gpu.capability}",
+        driver and f"driver {driver}",
+        f"{gpu.gflops:.0f} GFLOPS",
+    ]
+    return f"{gpu.name} ({gpu.kind}:{gpu.index}): {', '.join(map(str, filter(None, details)))}."
+
+
+def _estimate(assessment: "Assessment", steps: int | None, seconds: float | None) -> str:
+    if assessment.trial is None or seconds is None:
+        return "This plan has not been tried yet, so there is no estimate of the time."
+    measured = assessment.trial.measured
+    return (
+        f"Training takes about {duration(seconds)} for {steps} steps at "
+        f"{assessment.shape.sample_rate // 1000} kHz, after the recordings are prepared. In the "
+        f"trial a step took {measured.step_seconds:.2f} s and {measured.peak_gb:.1f} GB."
+    )
+
+
+def _version() -> str:
+    try:
+        return metadata.version("voicewright")
+    except metadata.PackageNotFoundError:
+        return "(not installed)"

@@ -1,0 +1,34 @@
+"""Controls that stand for options: each is kept under its option's name."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import gradio as gr
+
+from infer.errors import VoicewrightError
+
+AUTO = "auto"
+Fields = dict[str, Any]
+# What Gradio hands to a function whose inputs are a set: each control's value.
+Values = Mapping[Any, Any]
+
+
+def menu(label: str, choices: Iterable[object], info: str) -> gr.Dropdown:
+    listed = [AUTO, *(choice for choice in choices if choice != AUTO)]
+    return gr.Dropdown([(str(each), each) for each in listed], value=AUTO, label=label, info=info)
+
+
+def chosen(fields: Fields, values: Values) -> dict[str, Any]:
+    """Whatever is empty or left on auto is left out, so that the option keeps its default."""
+    given = {name: values[control] for name, control in fields.items()}
+    return {name: value for name, value in given.items() if value not in (None, "", AUTO)}
+
+
+def typed_number(text: str | None, unit: str) -> float | None:
+    """None for an empty box, which Gradio's own number box would turn into 0."""
+    try:
+        return float(text.replace(",", ".")) if text and text.strip() else None
+    except ValueError as error:
+        raise VoicewrightError(
+            f"“{text}” is not a number of {unit}. Type one, or nothing."
+        ) from error

@@ -1,0 +1,93 @@
+"""The page's Hardware step: what was found, the plan, and the user's changes to it."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import gradio as gr
+
+from hardware.plan import BACKENDS, DEVICE_KINDS, PRECISIONS
+from train.options import ENGINES, PRESETS, TrainOptions
+from voicewright._hardware import check_hardware
+from voicewright._jobs import Job
+from voicewright._page import markup
+from voicewright._page.fields import Fields, Values, chosen, menu
+from voicewright._workspace import Workspace
+
+
+class HardwareSection:
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        gr.Markdown("## 1. Hardware")
+        self.panel = gr.HTML(markup.note("Looking at this computer…"), elem_id="hardware")
+        with gr.Accordion("Change the plan, test again, or copy a report", open=False):
+            with gr.Row():
+                engine = menu("Engine", ENGINES, "Full is RVC's network; Compact is far lighter.")
+                preset = menu("Size of Full", PRESETS, "v2 and v1 are RVC's; narrow is small.")
+                device = menu(
+                    "Device", DEVICE_KINDS, "cuda is NVIDIA or AMD, xpu Intel, mps Apple."
+                )
+            with gr.Row():
+                backend = menu("Backend", BACKENDS, "native turns cuDNN off.")
+                precision = menu("Precision", PRECISIONS, "fp32 is the safest.")
+                batch = menu(
+                    "Batch size", (1, 2, 4, 6, 8, 12, 16, 24, 32), "Less needs less memory."
+                )
+            with gr.Row():
+                gpus = menu("Graphics cards", range(1, 9), "How many train together. Auto is one.")
+                chunk = menu(
+                    "Conversion chunk (s)", (1, 2, 4, 8, 16, 32), "Less needs less memory."
+                )
+            self.retest = gr.Button("Test again")
+            self.report = gr.Textbox(
+                label="Report",
+                info="For a bug report. It holds no paths or names.",
+                lines=6,
+                interactive=False,
+                buttons=["copy"],
+            )
+        shared = {"device": device, "backend": backend}
+        self.for_conversion: Fields = {**shared, "chunk_seconds": chunk}
+        self.for_training: Fields = {
+            **shared,
+            "engine": engine,
+            "preset": preset,
+            "precision": precision,
+            "batch_size": batch,
+            "gpus": gpus,
+        }
+
+    def follow_choices(self, page: gr.Blocks) -> None:
+        controls = {*self.for_training.values(), *self.for_conversion.values()}
+        for triggers, how in (
+            ([page.load], {"trial": True}),
+            ([control.change for control in controls], {"trial": False}),
+            ([self.retest.click], {"trial": True, "retest": True}),
+        ):
+            gr.on(
+                triggers,
+                partial(self._check, **how),
+                controls,
+                [self.panel, self.report],
+                show_progress="hidden",
+                trigger_mode="always_last",
+                concurrency_id="hardware",
+            )
+
+    def _check(
+        self, values: Values, trial: bool, retest: bool = False
+    ) -> Iterator[tuple[Any, Any]]:
+        job, notices = Job.latest(self.workspace), []
+        if trial and job and job.status().state == "running":
+            trial = retest = False
+            notices = ["No trial is run while a voice is being trained."]
+        if trial:
+            yield markup.note("Trying a few steps of training…", "running"), gr.skip()
+        try:
+            options = TrainOptions(**chosen(self.for_training, values))
+            report = check_hardware(self.workspace, options, trial=trial, retest=retest)
+        except Exception as error:
+            yield markup.failure(error), gr.skip()
+        else:
+            chunk_seconds = chosen(self.for_conversion, values).get("chunk_seconds")
+            yield markup.hardware(report, chunk_seconds, notices), report.text
