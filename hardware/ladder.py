@@ -25,7 +25,7 @@ class Ladder:
         self.retried, self.shrinking_failed = False, False
 
     def step_down(self, fault: Fault) -> str | None:
-        """Move `plan` to the next rung that could cure the fault, and say so. None at the bottom."""
+        """Move `plan` to the next rung that could cure the fault, and say so. None at the end."""
         for action, changes in self._rungs(fault):
             sentence = f"{fault}, so Voicewright {action}."
             self.plan, self.retried = changed(self.plan, sentence, **changes), not changes

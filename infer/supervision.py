@@ -45,7 +45,8 @@ def healed(ladder: Ladder, attempt: Callable[[Plan], T], notify: Notify) -> T:
             if (sentence := ladder.step_down(fault)) is None:
                 cure = _CURES.get(fault.kind, "Report it, with what “voicewright hardware” prints.")
                 raise VoicewrightError(
-                    f"{fault}, and no safer setting is left to try. What was saved is intact. {cure}"
+                    f"{fault}, and no safer setting is left to try. "
+                    f"What was saved is intact. {cure}"
                 ) from fault
             notify(sentence)
 

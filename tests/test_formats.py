@@ -114,7 +114,7 @@ def test_any_name_is_one_portable_file_and_comes_back_unchanged(tmp_path_factory
     [
         ("voicewright._cli, train.pipeline", "torch gradio"),
         (
-            "train.loop, train.compact, train.full.trainer, train.trial, train.checkpoints, hardware.probe",
+            "train.loop, train.compact, train.trial, train.checkpoints, hardware.probe",
             "av soundfile soxr scipy librosa transformers swift_f0 huggingface_hub gradio",
         ),
     ],

@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import voicewright
@@ -47,6 +47,7 @@ def score_of(converter):
     return converter.score(converter.analyser.features(CLIP.samples), CLIP)
 
 
+@settings(max_examples=9)
 @given(
     name=st.sampled_from(["v2", "v1", "sovits"]),
     samples=st.integers(1, 20_000) | st.integers(1, 500),

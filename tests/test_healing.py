@@ -78,9 +78,9 @@ def test_crash_2_gradients_enter_convolutions_contiguous_on_a_mac(
     assert "kept contiguous" in report_for(workspace, preset=preset, batch_size=2).text
 
 
-def test_crash_2_strikes_any_device_that_is_not_guarded(trained, simulate):
+def test_crash_2_strikes_any_device_that_is_not_guarded(workspace, recordings, simulate):
     simulate(kind="xpu", fault="transposed gradient")
-    told = heal(trained, precision="fp32")
+    told = heal(workspace, recordings, "v", preset="narrow", precision="fp32", steps=1)
     assert "view size is not compatible" in told and "on CPU" in told
 
 
@@ -181,7 +181,7 @@ def test_a_fast_card_gets_full_only_if_its_base_can_be_had(
 ):
     simulate(capability=AMPERE, gflops=9000)
     if base_is_offered:
-        hub.files["/lj1995/VoiceConversionWebUI/resolve/main/pretrained_v2/f0G32k.pth"] = b"x"
+        hub.files["/lj1995/VoiceConversionWebUI/resolve/main/pretrained_v2/f0D32k.pth"] = b"x"
     with stages_in_process():
         plan = voicewright.check_hardware(workspace, trial=False).plan
     assert plan.engine == ("full" if base_is_offered else "compact")

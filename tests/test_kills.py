@@ -1,4 +1,4 @@
-"""SIGKILL at random moments. The long form: VOICEWRIGHT_KILLS=20 ./run.sh test tests/test_kills.py"""
+"""SIGKILL at random moments. VOICEWRIGHT_KILLS=20 makes it the long form."""
 
 import os
 import random

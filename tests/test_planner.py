@@ -1,4 +1,4 @@
-"""The planner and the ladder on simulated machines. Their speeds are rough guesses, not measures."""
+"""The planner and the ladder on simulated machines. Their speeds are rough guesses."""
 
 import json
 from dataclasses import replace

@@ -24,7 +24,7 @@ from train.team import Team, joined
 def train_as_rank(
     paths: Sequence[Path], options: TrainOptions, places: Places, monitor: Monitor
 ) -> Run | None:
-    """None on every rank but the first, which alone prepares the recordings and writes the voice."""
+    """None on every rank but the first, which alone reads the recordings and writes the voice."""
     rank, size, card = (int(os.environ[name]) for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK"))
     kind = available_devices()[0] if options.device == "auto" else options.device.partition(":")[0]
     options = replace(options, device=f"{kind}:{card}" if kind in ("cuda", "xpu") else kind, gpus=1)

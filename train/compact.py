@@ -89,8 +89,10 @@ class CompactTrainer:
     def heldout_audio(self) -> tuple[Tensor, Tensor]:
         heldout, frames = self.corpus.heldout, self.training.crop_frames
         starts = torch.arange(0, heldout.features.frames - frames + 1, frames)
-        batch = heldout.crops(at_most(_MOST_HELDOUT_CROPS, starts), frames, self.device)
-        return self._render(batch, self._fixed_noise(batch)).cpu(), batch.audio.cpu()
+        groups = at_most(_MOST_HELDOUT_CROPS, starts).split(self.training.batch_size)
+        batches = [heldout.crops(group, frames, self.device) for group in groups]
+        made = torch.cat([self._render(batch, self._fixed_noise(batch)) for batch in batches])
+        return made.cpu(), torch.cat([batch.audio for batch in batches]).cpu()
 
     def heldout_error(self) -> float:
         return float(self.loss(*(audio.to(self.device) for audio in self.heldout_audio()))[0])

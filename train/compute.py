@@ -23,7 +23,7 @@ _FIRST_SCALE = 1024.0
 class Compute:
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
     precision: str = FP32
-    # Apple's GPUs fail on a transposed gradient that enters a convolution, or silently get it wrong.
+    # Apple's GPUs fail on a transposed gradient that enters a convolution, or get it wrong.
     contiguous: bool = False
     team: Team = field(default_factory=Team)
 
@@ -75,7 +75,7 @@ class Updater:
         )
 
     def __call__(self, loss: Tensor) -> bool:
-        """False if that was a sign of trouble. fp16 overflows now and then while it finds its scale."""
+        """False if that was a sign of trouble. fp16 may overflow while it finds its scale."""
         # A loss that is not finite spoils the gradients too, so that a whole team sees it.
         self.scaler.scale(loss * (1 + 0 * loss.detach())).backward()
         self.scaler.unscale_(self.optimiser)

@@ -74,8 +74,12 @@ def lead(fit: Fit, compute: Compute, batch_size: int, monitor: Monitor) -> Run:
         raise VoicewrightError(
             "No speech or singing was found in the recordings. Add recordings of the voice."
         )
-    start = {"engine": recipe.engine, "settings": recipe.settings, "run": asdict(run)}
-    start["median_f0_hz"] = pitches.median_hz
+    start = {
+        "engine": recipe.engine,
+        "settings": recipe.settings,
+        "run": asdict(run),
+        "median_f0_hz": pitches.median_hz,
+    }
     compute.team.share(start, corpus.tensors())
     trainer = _trainer(start, corpus, compute, batch_size)
     if checkpoint:

@@ -1,6 +1,6 @@
 """All that is settled when a voice is started, and stays as it is from then on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from infer.voice_header import EncoderSpec
@@ -19,4 +19,4 @@ class Recipe:
 
     @staticmethod
     def parse(fields: dict[str, Any]) -> "Recipe":
-        return Recipe(**fields | {"encoder": EncoderSpec(**fields["encoder"])})
+        return replace(Recipe(**fields), encoder=EncoderSpec(**fields["encoder"]))

@@ -36,6 +36,10 @@ class Trial:
     setbacks: list[str] = field(default_factory=list)
     seconds: float
 
+    @staticmethod
+    def parse(fields: dict[str, Any]) -> "Trial":
+        return replace(Trial(**fields), measured=Measurement(**fields["measured"]))
+
     def applied_to(self, plan: Plan) -> Plan:
         for name, (value, reason) in self.changes.items():
             plan = changed(plan, reason, **{name: value})
@@ -60,7 +64,7 @@ class Survey:
 
     def cached_trial(self, plan: Plan, shape: Shape, fixed_batch: bool) -> Trial | None:
         stored = self._read().get(_key(plan, shape, fixed_batch))
-        return stored and Trial(**stored | {"measured": Measurement(**stored["measured"])})
+        return Trial.parse(stored) if stored else None
 
     def trial(self, plan: Plan, shape: Shape, fixed_batch: bool) -> Trial:
         devices = {(each.kind, each.index): each for each in self.machine().devices}
@@ -70,7 +74,7 @@ class Survey:
             _key(plan, shape, fixed_batch),
             lambda: asdict(self._try(plan, shape, fixed_batch, free_gb)),
         )
-        return Trial(**stored | {"measured": Measurement(**stored["measured"])})
+        return Trial.parse(stored)
 
     def _probe(self) -> dict[str, Any]:
         def ask(cpu_only: bool) -> dict[str, Any]:

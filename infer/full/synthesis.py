@@ -52,7 +52,8 @@ class Synthesiser:
         latents, pitches = zip(*(self._latent(score, chunk) for chunk in chunks), strict=True)
         latent, f0_hz = torch.cat(latents, dim=2), torch.cat(pitches, dim=1)
         source, sines = self.network.source, self.network.sines
-        phase = source and source.frame_phase(f0_hz, self.noise.phase_offsets(sines)[None])
+        offsets = self.noise.phase_offsets(sines)[None]
+        phase = source.frame_phase(f0_hz, offsets) if source else None
         reach = self.network.decoder.context_frames
         for chunk in plan_chunks(stop - start, self.chunk_frames, 0):
             begin, end = start + chunk.start, start + chunk.stop

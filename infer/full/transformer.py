@@ -66,7 +66,7 @@ class Layer(nn.Module):
         with torch.no_grad():  # A new layer passes its input on almost unchanged.
             for branch in (self.attention.out, self.narrow):
                 for parameter in branch.parameters():
-                    parameter *= 0.05
+                    parameter.mul_(0.05)
 
     def forward(self, hidden: Tensor, mask: Tensor, visible: Tensor) -> Tensor:
         hidden = self.attention_norm(hidden + self.attention(hidden, visible))

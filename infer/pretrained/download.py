@@ -11,6 +11,7 @@ from typing import Any
 
 import huggingface_hub
 from filelock import FileLock, Timeout
+from huggingface_hub import constants
 
 from infer.progress import Monitor, Progress, Stopped
 
@@ -29,7 +30,7 @@ class _Corrupt(Refused):
 
 def download(url: str, target: Path, title: str, monitor: Monitor) -> str:
     """Return the file's SHA-256. `target` appears only once it is whole."""
-    if huggingface_hub.constants.HF_HUB_OFFLINE:
+    if constants.HF_HUB_OFFLINE:
         raise Refused("HF_HUB_OFFLINE is set")
     target.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(target.with_name(f".{target.name}.lock"))
@@ -44,7 +45,7 @@ def download(url: str, target: Path, title: str, monitor: Monitor) -> str:
 
 
 def is_offered(url: str) -> bool:
-    if huggingface_hub.constants.HF_HUB_OFFLINE:
+    if constants.HF_HUB_OFFLINE:
         return False
     try:
         return huggingface_hub.get_session().head(url, timeout=5).status_code < 400

@@ -7,6 +7,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 import huggingface_hub
+from huggingface_hub import constants
 
 from infer.bundled import ASSETS
 from infer.errors import VoicewrightError
@@ -154,7 +155,7 @@ class WeightStore:
 
 def _download_folder(source: Source) -> Path:
     """In the hub's cache, so that every workspace shares one copy."""
-    cache = Path(huggingface_hub.constants.HF_ASSETS_CACHE)
+    cache = Path(constants.HF_ASSETS_CACHE)
     return cache / "voicewright" / source.repo / source.folder
 
 

@@ -59,14 +59,14 @@ class HardwareSection:
 
     def follow_choices(self, page: gr.Blocks) -> None:
         controls = {*self.for_training.values(), *self.for_conversion.values()}
-        for triggers, how in (
-            ([page.load], {"trial": True}),
-            ([control.change for control in controls], {"trial": False}),
-            ([self.retest.click], {"trial": True, "retest": True}),
+        for triggers, trial, retest in (
+            ([page.load], True, False),
+            ([control.change for control in controls], False, False),
+            ([self.retest.click], True, True),
         ):
             gr.on(
                 triggers,
-                partial(self._check, **how),
+                partial(self._check, trial=trial, retest=retest),
                 controls,
                 [self.panel, self.report],
                 show_progress="hidden",
@@ -74,9 +74,7 @@ class HardwareSection:
                 concurrency_id="hardware",
             )
 
-    def _check(
-        self, values: Values, trial: bool, retest: bool = False
-    ) -> Iterator[tuple[Any, Any]]:
+    def _check(self, values: Values, trial: bool, retest: bool) -> Iterator[tuple[Any, Any]]:
         job, notices = Job.latest(self.workspace), []
         if trial and job and job.status().state == "running":
             trial = retest = False

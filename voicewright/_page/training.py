@@ -89,7 +89,7 @@ class TrainingSection:
 
     def _train(self, values: Values) -> str:
         def start() -> None:
-            given = {"base": "none"} if values[self.scratch] else {}
+            given: dict[str, Any] = {"base": "none"} if values[self.scratch] else {}
             options = TrainOptions(
                 minutes=typed_number(values[self.minutes], "minutes"),
                 use_pitch=False if values[self.no_pitch] else None,
