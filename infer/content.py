@@ -53,6 +53,8 @@ class ContentEncoder:
         self.padding = _CENTRING if centred else _AS_IN_RVC
         self.model = _load_up_to(max(spec.layers), folder).to(device)
         self.projection = [t.to(device) for t in _projection(folder)] if spec.projected else None
+        stacked = self.model.get_parameter("encoder.layer_norm.bias").numel() * len(self.layers)
+        self.width = len(self.projection[0]) if self.projection else stacked
 
     def encode(self, samples: Tensor) -> Tensor:
         """Levelled audio on the analysis grid, to float16 [content frames, width] on the CPU."""

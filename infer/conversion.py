@@ -39,6 +39,11 @@ def open_converter(
         store.monitor.notify(sentence)
     method = options.pitch_method or header.pitch_method or store.best_pitch_method()
     analyser = load_analyser(header.engine, header.encoder, method, store, analysis_device(plan))
+    if analyser.encoder.width != (needed := header.config["content_width"]):
+        raise VoicewrightError(
+            f"The encoder {header.encoder.name} gives features {analyser.encoder.width} wide, but "
+            f"this voice needs {needed}. Import it again with the encoder that it was trained with."
+        )
     if isinstance(voice, FullVoice):
         return FullConverter(voice, analyser, options, plan)
     return CompactConverter(voice, analyser, options, plan)

@@ -22,3 +22,8 @@ ANALYSIS_HOP = ANALYSIS_RATE // FRAME_RATE
 def frames_covering(samples: int, sample_rate: int) -> int:
     """The fewest frames, in whole content frames, that hold that many samples."""
     return -(-samples * CONTENT_RATE // sample_rate) * FRAMES_PER_CONTENT
+
+
+def is_playable(sample_rate: int) -> bool:
+    """Whether a voice from elsewhere can have this rate."""
+    return 8_000 <= sample_rate <= 192_000 and sample_rate % CONTENT_RATE == 0

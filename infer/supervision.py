@@ -29,11 +29,15 @@ _POLL_SECONDS = 0.1
 _LONGEST_SILENCE_SECONDS = 30 * 60
 # A process that is killed with less than this free was killed by the system, for its memory.
 _SCARCE_BYTES = 400e6
-_FIRST_WORDS_SECONDS = 1.0
+_LAST_WORDS_SECONDS = 5.0
 _CURES = {
     faults.MEMORY: "Close other programs, or use fewer recordings or the Compact engine.",
     faults.NOT_FINITE: "Leave out recordings that are distorted, or train under a new name.",
 }
+
+
+class NoPlanLeft(VoicewrightError):
+    """A fault has outlasted the whole ladder."""
 
 
 def healed(ladder: Ladder, attempt: Callable[[Plan], T], notify: Notify) -> T:
@@ -44,7 +48,7 @@ def healed(ladder: Ladder, attempt: Callable[[Plan], T], notify: Notify) -> T:
         except Fault as fault:
             if (sentence := ladder.step_down(fault)) is None:
                 cure = _CURES.get(fault.kind, "Report it, with what “voicewright hardware” prints.")
-                raise VoicewrightError(
+                raise NoPlanLeft(
                     f"{fault}, and no safer setting is left to try. "
                     f"What was saved is intact. {cure}"
                 ) from fault
@@ -118,7 +122,7 @@ def _follow(
     waited = silent = since_failure = 0.0
     scarce_at, last_tick = -float("inf"), time.monotonic()
     # When one rank fails the others lose it and fail too; the cause gets a moment to arrive.
-    while len(outcomes) < ranks and since_failure < _FIRST_WORDS_SECONDS:
+    while len(outcomes) < ranks and since_failure < _LAST_WORDS_SECONDS:
         # At most a second is counted at once, so that a laptop's sleep is not taken for a hang.
         tick, last_tick = min(1.0, time.monotonic() - last_tick), time.monotonic()
         waited, silent = waited + tick, silent + tick
@@ -140,7 +144,7 @@ def _follow(
             outcomes.setdefault(rank, _death(event, memory_was_scarce=waited - scarce_at < 5))
         elif not _passed_on(event, monitor if rank == 0 else Monitor()):
             outcomes[rank] = event
-    failures = [each for each in outcomes.values() if "result" not in each]
+    failures = [each for _, each in sorted(outcomes.items()) if "result" not in each]
     failures.sort(key=lambda failure: failure.get("fault", [""])[0] == faults.CRASH)
     return failures[0] if failures else outcomes[0]
 

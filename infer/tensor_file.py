@@ -26,8 +26,11 @@ def write(path: Path, kind: Format, header: dict[str, Any], tensors: Mapping[str
 
     packed = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     with atomic_path(path) as temporary:
+        temporary.touch()
+        usual_mode = temporary.stat().st_mode  # The library would make the file private.
         try:
             save_file(packed, temporary, {_HEADER_KEY: kind.stamp(header)})
+            temporary.chmod(usual_mode)
         except SafetensorError as error:
             # It reports a full disk, and the like, only as text.
             found = re.search(r"os error (\d+)", str(error))

@@ -10,6 +10,7 @@ from typing import Any
 from infer import tensor_file
 from infer.errors import VoicewrightError
 from infer.options import PITCH_METHODS
+from infer.rates import is_playable
 from infer.storage import Format
 
 COMPACT, FULL = "compact", "full"
@@ -80,11 +81,17 @@ class VoiceHeader:
             if fields["pitch_range"] is not None:
                 fields["pitch_range"] = PitchRange(**fields["pitch_range"])
             header = VoiceHeader(**fields)
-            rows = [row for row in header.speakers.values() if type(row) is int]
+            if header._is_sound():
+                return header
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise VOICE.damaged(path) from error
-        if header.pitch_method not in (None, *PITCH_METHODS) or not 0 < len(rows) == len(
-            header.speakers
-        ):
-            raise VOICE.damaged(path)
-        return header
+        raise VOICE.damaged(path)
+
+    def _is_sound(self) -> bool:
+        numbers = (self.sample_rate, self.steps, *self.speakers.values())
+        return (
+            all(type(number) is int for number in numbers)
+            and is_playable(self.sample_rate)
+            and self.pitch_method in (None, *PITCH_METHODS)
+            and len(self.speakers) > 0
+        )

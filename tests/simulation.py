@@ -59,7 +59,7 @@ def install(setting, patch):
     def step(optimiser):
         Now.steps += _within(sys._getframe(), "fitting")
         real_step(optimiser)
-        if folder := setting.get("weights_to"):
+        if (folder := setting.get("weights_to")) and torch.distributed.is_initialized():
             weights = torch.cat([w.detach().flatten() for w in optimiser.param_groups[0]["params"]])
             torch.save(weights, Path(folder, f"{len(weights)}-{torch.distributed.get_rank()}"))
 
@@ -139,7 +139,9 @@ def _refuse_transposed(gradient):
 
 def _dying(number):
     def fault(output, setting):
-        os.kill(os.getpid(), number)
+        if _too_large(output, setting):
+            os.kill(os.getpid(), number)
+        return output
 
     return fault
 
@@ -152,6 +154,7 @@ FAULTS = {
     "transposed gradient": _on_gradient(_refuse_transposed),
     "wrong gradient": _on_gradient(lambda gradient: gradient.flip(3)),
     "nan in half": lambda output, setting: output * (torch.nan if _is_half(output, setting) else 1),
+    "silent in half": lambda output, setting: output * (not _is_half(output, setting)),
     "segfault": _dying(signal.SIGSEGV),
     "killed": _dying(getattr(signal, "SIGKILL", signal.SIGTERM)),
     "hang": lambda output, setting: time.sleep(600),

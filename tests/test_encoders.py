@@ -132,6 +132,20 @@ def test_missing_weights_are_never_left_random(tiny_encoder, tmp_path):
         encoder_in(folder, 12)
 
 
+def test_a_v1_voice_needs_the_projection(tiny_encoder, tmp_path):
+    folder = shutil.copytree(tiny_encoder, tmp_path / "encoder")
+    state = torch.load(folder / "pytorch_model.bin", weights_only=True)
+    saved(folder / "pytorch_model.bin", {n: t for n, t in state.items() if "final_proj" not in n})
+    with pytest.raises(VoicewrightError, match="lacks the last layer"):
+        encoder_in(folder, 9, projected=True)
+
+
+def test_another_file_under_huberts_name(tmp_path):
+    saved(tmp_path / "hubert_base.pt", {"model": {}})
+    with pytest.raises(VoicewrightError, match="is not a HuBERT model"):
+        WeightStore(tmp_path / "models").borrow(tmp_path)
+
+
 def test_features_are_those_layers_of_the_whole_model(tiny_encoder):
     samples = torch.from_numpy(sung(1, 200).samples)
     whole = transformers.HubertModel.from_pretrained(tiny_encoder)

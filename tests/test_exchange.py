@@ -1,5 +1,6 @@
 import collections
 import json
+import sys
 import zipfile
 from pathlib import Path
 
@@ -54,6 +55,25 @@ def narrow_index(folder):
     return written(folder / "a.index", formula.vector("faiss_edge_cases")["in_index_bytes"].numpy())
 
 
+def without_decoder():
+    return {name: t for name, t in tiny_voice_file()["weight"].items() if "dec." not in name}
+
+
+def with_directory_bytes(path, offset, new):
+    data = bytearray(path.read_bytes())
+    start = data.rindex(b"PK\x01\x02") + offset
+    data[start : start + len(new)] = new
+    return written(path, data)
+
+
+def with_password(path):
+    return with_directory_bytes(path, 8, b"\x01")
+
+
+def claiming_4_gb(path):
+    return with_directory_bytes(path, 24, (4 * 10**9).to_bytes(4, "little"))
+
+
 BAD_INPUT = {
     "is a discriminator": discriminator_in,
     "is cut short": lambda f: written(f / "cut.pth", voice_in(f).read_bytes()[:-500]),
@@ -79,6 +99,10 @@ BAD_INPUT = {
     "does not describe a network": lambda f: voice_in(f, config=[10**9] * 18),
     "own content encoder ./their/folder": lambda f: voice_in(f, embedder_model="/their/folder"),
     "is not a voice of RVC": lambda f: saved(f / "rmvpe.pt", {"cnn.bias": torch.ones(3)}),
+    "content features 16 wide": lambda f: saved(f / "v.pth", tiny_voice_file(content_width=16)),
+    "a vocoder other than HiFi-GAN": lambda f: saved(f / "G_1.pth", checkpoint(without_decoder())),
+    "has a password": lambda f: with_password(zipped(f / "a.zip", {"v.pth": voice_in(f)})),
+    "would unpack to 4 GB": lambda f: claiming_4_gb(zipped(f / "v.pth", {"data.pkl": "x"})),
     "needs its config.json": lambda f: tiny_sovits_files(f)[0].rename(f.parent / "G_1.pth"),
     "type_ = istft": lambda f: tiny_sovits_files(f, type_="istft"),
     "speech_encoder = whisper-ppg": lambda f: tiny_sovits_files(f, speech_encoder="whisper-ppg"),
@@ -116,6 +140,26 @@ def test_a_shared_zip_goes_out_again_with_its_index(workspace, tmp_path):
     assert model.name == "well_Trained.pth"
     assert index.name == "added_IVF4_Flat_nprobe_1_well_Trained_v2.index"
     assert np.array_equal(read_index(index, 768), read_index(INDEX, 768))
+
+
+def test_an_export_that_fails_leaves_nothing(workspace, tmp_path, monkeypatch):
+    too_large = {"dec.cond.bias": torch.full((32,), 1e6)}
+    voicewright.import_voice(
+        workspace, with_weights(tmp_path, lambda w: w.update(too_large)), "big"
+    )
+    voicewright.import_voice(workspace, [voice_in(tmp_path), INDEX], "v")
+    crashing = [sys.executable, "-c", "import os; os.abort()"]
+    monkeypatch.setattr("infer.exchange.index_file.python_command", lambda *arguments: crashing)
+    for name, words in (("big", "too large for RVC's half"), ("v", "faiss could not build")):
+        with pytest.raises(VoicewrightError, match=words):
+            voicewright.export_voice(workspace, name, tmp_path / "out", format="rvc")
+    assert not (tmp_path / "out").exists()
+
+
+def test_an_encoder_of_the_wrong_width_is_named(workspace, recordings, tmp_path):
+    voicewright.import_voice(workspace, voice_in(tmp_path), "v")
+    with pytest.raises(VoicewrightError, match="16 wide, but this voice needs 768"):
+        voicewright.convert(workspace, recordings, "v", tmp_path / "out")
 
 
 def test_a_written_index_has_the_layout_that_rvc_expects():

@@ -13,16 +13,21 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 
 import voicewright
+from hardware.machine import Device
 from infer.bundled import ROOT
 from infer.compact.synthesis import Synthesiser
 from infer.compact.voice import CompactVoice
 from infer.errors import explain
 from infer.features import Features
+from infer.full import synthesis as full
+from infer.full.voice import FullVoice
+from infer.pretrained.store import WeightStore
 from infer.storage import atomic_path
 from tests.support import train_in_process
 from train.intake import read_slices
 from train.project import Project
-from voicewright import VoicewrightError, Workspace
+from train.survey import SURVEY, Trial
+from voicewright import ConvertOptions, VoicewrightError, Workspace
 from voicewright._jobs import Job
 from voicewright._workspace import project_folder, voice_path, voice_paths
 
@@ -58,6 +63,31 @@ def test_a_version_1_job_opens(version_1):
     assert voicewright.job_status(version_1, job.id).state == "done"
 
 
+@pytest.fixture
+def version_2(tmp_path):
+    return Workspace(shutil.copytree(SAMPLES / "version-2", tmp_path / "version-2"))
+
+
+def test_a_version_2_full_voice_sounds_the_same(version_2):
+    stored = load_file(SAMPLES / "version-2-synthesis.safetensors")
+    expected, voice = stored.pop("audio"), FullVoice.load(voice_path(version_2, "sample"))
+    synthesiser = full.Synthesiser(voice, ConvertOptions(), torch.device("cpu"))
+    audio = torch.cat(list(synthesiser.synthesise(full.Score(**stored), 0, len(stored["f0_hz"]))))
+    assert (audio - expected).norm() < 1e-3 * expected.norm()
+
+
+def test_a_version_2_data_folder_opens_whole(version_2, monkeypatch):
+    job = Job.latest(version_2)
+    assert (job.request().options.preset, job.status().state) == ("narrow", "done")
+    monkeypatch.chdir(version_2.root)
+    assert WeightStore(version_2.root / "models").find("rmvpe") == Path("install")
+    results = SURVEY.read_json(version_2.root / "hardware.json")["results"]
+    assert Device(**results.pop("probe")["devices"][0]).kind == "cpu"
+    assert [Trial.parse(each).measured.batch_size for each in results.values()] == [1]
+    run = train_in_process(version_2, [], "sample", steps=3)
+    assert (run.first_step, run.step) == (2, 3)
+
+
 def rewrite_header(path, change):
     raw = path.read_bytes()
     metadata = json.loads(raw[8 : 8 + int.from_bytes(raw[:8], "little")])["__metadata__"]
@@ -74,6 +104,7 @@ def rewrite_header(path, change):
         ({"format": "voicewright-checkpoint"}, "not a Voicewright voice"),
         ({"encoder": {"name": "../elsewhere", "layers": [1]}}, "is damaged"),
         ({"config": {}}, "is damaged"),
+        ({"sample_rate": 0}, "is damaged"),
     ],
 )
 def test_a_voice_that_cannot_be_used_says_why(version_1, change, words):

@@ -73,6 +73,11 @@ def test_only_a_pair_of_checkpoints_is_a_base(base, tmp_path):
         VoicewrightError, match=r"f0D32k\.pth” is something else, not the generator"
     ):
         read_base(discriminator, generator)
+    with pytest.raises(VoicewrightError, match="is not a file"):
+        read_base(tmp_path / "G.pth", discriminator)
+    sovits = checkpoint({"emb_uv.weight": torch.ones(1), "enc_q.pre.bias": torch.ones(1)})
+    with pytest.raises(VoicewrightError, match="can be run but not trained"):
+        read_base(saved(tmp_path / "G.pth", sovits), discriminator)
     with pytest.raises(VoicewrightError, match="is a finished voice"):
         read_base(saved(tmp_path / "voice.pth", formula.tiny_voice_file()), discriminator)
 

@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import sys
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -220,15 +221,44 @@ def test_a_spoilt_process_is_replaced_by_a_fresh_one(trained, simulate, tmp_path
 
 
 @posix_only
-@pytest.mark.parametrize(
-    ("fault", "words"),
-    [("segfault", r"crashed \(Segmentation fault.*no safer setting"), ("killed", "was killed by")],
-)
-def test_a_dead_worker_is_reported_as_what_it_is(trained, simulate, fault, words):
-    simulate(kind="cpu", fault=fault, only_in="fitting")
-    with pytest.raises(VoicewrightError, match=words):
+def test_a_worker_that_keeps_crashing_is_reported_as_that(trained, simulate):
+    simulate(kind="cpu", fault="segfault", most_batch=0, only_in="fitting")
+    with pytest.raises(VoicewrightError, match=r"crashed \(Segmentation fault.*no safer setting"):
         train_supervised(trained, [], "Ada", steps=TINY_STEPS + 5, device="cpu")
     assert voicewright.list_voices(trained)[0].steps == TINY_STEPS
+
+
+@posix_only
+def test_a_kill_while_memory_is_scarce_lowers_the_batch(trained, simulate, monkeypatch):
+    simulate(kind="cpu", fault="killed", most_batch=1, only_in="fitting")
+    monkeypatch.setattr(supervision, "usable_memory", lambda: (10**9, 10**6))
+    told = heal(trained, run=train_supervised, device="cpu")
+    assert "the system ended the process), so Voicewright lowers the batch size to 1" in told
+
+
+def test_fp16_that_goes_wrong_without_an_error_is_caught_by_the_trial(trained, simulate):
+    simulate(capability=TURING, fault="silent in half")
+    told = heal(trained, batch_size=1, steps=1)
+    assert "differ from the processor's own" in told and "on CUDA in fp32" in told
+
+
+def test_full_that_fails_its_trial_everywhere_leaves_compact(workspace, simulate, monkeypatch):
+    simulate(capability=AMPERE, gflops=9000)
+    monkeypatch.setattr("infer.pretrained.store.WeightStore.can_fetch", lambda *arguments: True)
+    monkeypatch.setattr(torch.nn, "Embedding", mock.Mock(side_effect=MemoryError))  # Only in Full.
+    with stages_in_process():
+        plan = voicewright.check_hardware(
+            workspace, TrainOptions(batch_size=1, precision="fp32")
+        ).plan
+    assert (plan.engine, plan.device) == ("compact", "cuda")
+    assert "Memory ran out" in plan.reasons["engine"]
+
+
+def test_a_broken_torch_is_called_that(workspace, monkeypatch):
+    crashing = [sys.executable, "-c", "raise SystemExit(3)"]
+    monkeypatch.setattr(supervision, "python_command", lambda *arguments: crashing)
+    with pytest.raises(VoicewrightError, match=r"exit code 0x3\) while loading PyTorch"):
+        voicewright.check_hardware(workspace)
 
 
 @posix_only

@@ -54,4 +54,4 @@ def test_a_killed_run_resumes_every_time_and_ends_as_if_undisturbed(
         train_in_process(workspace, recordings, name, **options)
     voices = (load_file(voice_path(workspace, name)) for name in ("v", "undisturbed"))
     torch.testing.assert_close(*voices, rtol=0, atol=0)
-    assert not list(folder.rglob("*.partial"))
+    assert not list(folder.rglob(".*"))

@@ -31,7 +31,13 @@ def train_as_rank(
     with joined(rank, size, "env://", on_cuda=kind == "cuda") as team:
         if not team.leads:
             survey, store = Survey(places.data, monitor), WeightStore(places.models, monitor)
-            own = assess(survey, store, replace(options, engine="auto"), NEVER).plan
+            shared = TrainOptions(
+                engine="compact",
+                device=options.device,
+                backend=options.backend,
+                precision=options.precision,
+            )
+            own = assess(survey, store, shared, NEVER).plan
             follow(*_agreed(own, team))
             return None
         with exclusive(places.project):

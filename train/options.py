@@ -1,6 +1,7 @@
 """What a user can choose about a training run."""
 
 import math
+import os
 from dataclasses import dataclass
 
 from hardware.plan import PRECISIONS
@@ -88,6 +89,9 @@ class TrainOptions:
         check_range("The number of graphics cards", self.gpus, 1, 64)
 
     def _check_full_options(self) -> None:
+        for name in ("base", "base_discriminator"):  # A job stores its options as JSON.
+            if isinstance(path := getattr(self, name), os.PathLike):
+                object.__setattr__(self, name, os.fspath(path))
         if self.preset is not None:
             check_choice("preset", self.preset, PRESETS)
         if self.engine == "compact" and self.asks_for_full:

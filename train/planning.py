@@ -9,6 +9,7 @@ from infer.full.config import preset_rates
 from infer.options import ConvertOptions
 from infer.pretrained.catalogue import CONTENTVEC, base_name, base_rates
 from infer.pretrained.store import WeightStore
+from infer.supervision import NoPlanLeft
 from infer.voice_header import COMPACT, FULL
 from train.options import DEFAULT_MINUTES, TrainOptions
 from train.survey import Survey, Trial
@@ -70,7 +71,10 @@ def assess(
 
     if engine or _planned(survey, task, wishes).engine != FULL:
         return tried(task)
-    assessment = tried(replace(task, full_obstacle=_full_obstacle(options, store)))
+    try:
+        assessment = tried(replace(task, full_obstacle=_full_obstacle(options, store)))
+    except NoPlanLeft as error:
+        return tried(replace(task, full_obstacle=f"Full failed its trial: {error.__cause__}."))
     if assessment.plan.engine != FULL or assessment.trial is None:
         return assessment
     seconds = assessment.shape.seconds_for(task.full.steps or 0, assessment.trial.measured)

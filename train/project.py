@@ -85,6 +85,7 @@ def exclusive(folder: Path, wait_seconds: float = _LOCK_WAIT_SECONDS) -> Iterato
             "This voice is already being trained. Wait for that run to end, or stop it."
         ) from error
     with lock:
-        for leftover in folder.rglob(".*.partial"):
+        # What a kill leaves of our own temporary files, and of safetensors'.
+        for leftover in [*folder.rglob(".*.partial"), *folder.rglob(".tmp*")]:
             leftover.unlink()
         yield

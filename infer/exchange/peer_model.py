@@ -9,9 +9,9 @@ from infer.errors import VoicewrightError
 from infer.exchange.names import POSTERIOR_PREFIX, generator_names, take_weights
 from infer.full.config import FullConfig
 from infer.full.network import outline
+from infer.rates import is_playable
 
 _MOST_PARAMETERS = 500_000_000
-_LOWEST_RATE, _HIGHEST_RATE = 8_000, 192_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +29,7 @@ class PeerModel:
 
     def __post_init__(self) -> None:
         rows = self.speakers.values()
-        if not _LOWEST_RATE <= self.sample_rate <= _HIGHEST_RATE or self.sample_rate % 50:
+        if not is_playable(self.sample_rate):
             raise ValueError("not a sample rate")
         if not rows or not all(0 <= row < self.config.speaker_slots for row in rows):
             raise ValueError("not a list of speakers")

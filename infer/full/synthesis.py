@@ -40,7 +40,7 @@ class Synthesiser:
         self.options, self.device = options, device
         self.network = voice.network(device)
         self.speaker = self.network.speaker([voice.header.speaker_row(options.speaker)])
-        self.retrieval = Retrieval(voice.retrieval_vectors)
+        self.retrieval = Retrieval(voice.retrieval_vectors.to(device))
         self.noise = Noise(options.seed)
         self.hop = voice.config.hop
         self.chunk_frames = max(1, int(chunk_seconds * voice.header.sample_rate / self.hop))
@@ -70,8 +70,8 @@ class Synthesiser:
 
     def frames(self, score: Score, span: slice) -> Frames:
         """The network's input for part of the clip, after retrieval and protection."""
-        rows, voiced = score.content_rows[span], score.voiced[span]
-        own = score.content[int(rows[0]) : int(rows[-1]) + 1].float()
+        rows, voiced = score.content_rows[span], score.voiced[span].to(self.device)
+        own = score.content[int(rows[0]) : int(rows[-1]) + 1].to(self.device, torch.float32)
         rows = rows - rows[0]
         content = self.retrieval.blend(own, self.options.retrieval)[rows]
         if self.network.config.pitched and self.options.protect < NO_PROTECTION:
