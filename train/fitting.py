@@ -65,6 +65,7 @@ def stage(arguments: dict[str, Any], monitor: Monitor) -> dict[str, Any]:
 def lead(fit: Fit, compute: Compute, batch_size: int, monitor: Monitor) -> Run:
     """Train, and write the voice even if the user stops the training."""
     recipe, options, training = fit.recipe, fit.options, fit.recipe.settings["training"]
+    monitor.report(Progress(stage="Setting up the networks"))
     checkpoint = latest_checkpoint(fit.folder, monitor.notify)
     run = checkpoint.run if checkpoint else Run(seed=options.seed)
     if not fit.resuming:
