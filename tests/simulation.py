@@ -84,7 +84,7 @@ def _within(frame, module):
 
 
 def _fast_in_trials(clock):
-    """So that a trial takes three steps of each size, not seconds of them."""
+    """So that a trial takes two steps of each size, not seconds of them."""
     return lambda: clock() * (1000 if sys._getframe(1).f_code.co_name == "_time_steps" else 1)
 
 

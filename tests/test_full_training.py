@@ -7,13 +7,15 @@ import voicewright
 from infer.exchange.names import generator_names, their_name
 from infer.full.voice import FullVoice
 from infer.progress import Monitor
+from infer.tensor_file import unnest
 from tests import formula
 from tests.formula import checkpoint, saved
 from tests.hub import RVC_REPO
 from tests.support import read_audio, rms, sung, train_in_process, write_audio
+from train.checkpoints import latest_checkpoint
 from train.full.base import read_base
 from voicewright import TrainOptions, VoicewrightError
-from voicewright._workspace import models_folder, voice_path
+from voicewright._workspace import models_folder, project_folder, voice_path
 
 
 @pytest.fixture(scope="module")
@@ -39,10 +41,14 @@ def test_fine_tuning_at_full_size_from_a_downloaded_base(
     voice = FullVoice.load(voice_path(workspace, "v"))
     assert (voice.header.sample_rate, voice.header.pitch_method) == (32_000, "rmvpe")
     started, names = formula.state("rvc_v2_32k_f0"), generator_names(voice.config)
-    moves = [(t - started[their_name(n, names)]).abs().max() for n, t in voice.weights.items()]
+    state = latest_checkpoint(project_folder(workspace, "v"), pytest.fail).tensors
+    trained = unnest("network.generator", state)
+    moves = [(t - started[their_name(n, names)]).abs().max() for n, t in trained.items()]
     assert 0 < min(moves) <= max(moves) < 2e-4  # One step of AdamW at 1e-4.
     model, _ = voicewright.export_voice(workspace, "v", tmp_path / "out", format="rvc")
-    shapes = {n: list(t.shape) for n, t in torch.load(model, weights_only=True)["weight"].items()}
+    exported = torch.load(model, weights_only=True)["weight"]
+    assert all(torch.equal(exported[their_name(n, names)], t) for n, t in voice.weights.items())
+    shapes = {name: list(tensor.shape) for name, tensor in exported.items()}
     listed = formula.manifest("rvc_v2_32k_f0")["tensors"]
     assert shapes == {name: shape for name, shape in listed.items() if "enc_q" not in name}
     shutil.rmtree(workspace.root / "projects")  # More than a gigabyte.

@@ -59,7 +59,8 @@ def test_a_stopped_run_leaves_a_voice_and_resumes_to_the_same_weights(
     assert stopped.step == 3
     assert voicewright.list_voices(workspace)[0].steps == 3
     assert train_in_process(workspace, [], "parts").step == 6
-    whole, parts = (load_file(voice_path(workspace, name)) for name in ("whole", "parts"))
+    paths = (checkpoint_paths(project_folder(workspace, name))[0] for name in ("whole", "parts"))
+    whole, parts = map(load_file, paths)
     torch.testing.assert_close(whole, parts, rtol=0, atol=0)
 
 

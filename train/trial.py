@@ -103,7 +103,7 @@ def _time_steps(trainer: Trainer, first_step: int, seconds: float) -> float:
     run = Run(seed=0, step=first_step, first_step=first_step, last_step=first_step + _LATE_STEP)
     times: list[float] = []
     # The first step also chooses kernels and allocates memory, so it does not count.
-    while len(times) < 3 or sum(times[1:]) < seconds:
+    while len(times) < 2 or sum(times[1:]) < seconds:
         began = time.perf_counter()
         if not trainer.step(run):
             raise Fault(faults.WRONG_RESULTS, "they are not finite")

@@ -17,7 +17,7 @@ from infer.exchange.names import DISCRIMINATOR_PREFIX
 from infer.exchange.peer_model import PeerModel, unsupported
 from infer.exchange.torch_file import read_torch_file
 from infer.full.config import RVC, V1_WIDTH, V2_WIDTH
-from infer.full.voice import FullVoice
+from infer.full.voice import FullVoice, halved
 from infer.options import ImportOptions
 from infer.pretrained.catalogue import encoders
 from infer.pretrained.encoder_choice import named_encoder
@@ -73,7 +73,7 @@ def _peer_voice(
         notify(f"Not needed, and left out: {_listed(others)}.")
     if index is None and model.config.family == RVC:
         notify("No .index file came with this voice, so retrieval has no effect on it.")
-    return FullVoice(header=header, weights=weights, retrieval_vectors=vectors)
+    return FullVoice(header=header, weights=halved(weights), retrieval_vectors=vectors)
 
 
 def _read_model(files: Sequence[Path]) -> PeerModel:

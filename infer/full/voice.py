@@ -1,4 +1,4 @@
-"""A Full voice: its weights exactly as they were trained or imported, and its retrieval vectors."""
+"""A Full voice: its weights, with weight norm still unfolded, and its retrieval vectors."""
 
 from __future__ import annotations
 
@@ -60,6 +60,12 @@ class FullVoice:
         ):
             raise VOICE.damaged(path)
         return voice
+
+
+def halved(weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    """RVC's files hold float16. Rounding first makes a voice sound the same there as here."""
+    rounded = {name: tensor.half() for name, tensor in weights.items()}
+    return rounded if all(tensor.isfinite().all() for tensor in rounded.values()) else weights
 
 
 def _shapes(tensors: dict[str, Tensor]) -> dict[str, torch.Size]:

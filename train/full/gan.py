@@ -33,6 +33,7 @@ class FullTraining:
     mel_only_steps: int
     direct_share: float
     default_steps: int
+    heldout_frames: int
     checkpoint_seconds: float
 
 

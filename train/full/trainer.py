@@ -7,7 +7,7 @@ from torch import Tensor
 
 from infer.full.config import FullConfig
 from infer.full.prior import Frames
-from infer.full.voice import FullVoice
+from infer.full.voice import FullVoice, halved
 from infer.rates import FRAMES_PER_CONTENT, VOICED
 from infer.voice_header import VoiceHeader
 from train.compute import Compute
@@ -18,7 +18,7 @@ from train.run import Run
 # RVC's bases learnt from audio about this much louder than our slices. The decoder ends in a tanh.
 _GAIN, _PEAK = 2.0, 0.95
 # A second at a time stays within the longest convolution that an older macOS can compute.
-_MOST_HELDOUT_FRAMES, _MOST_HELDOUT_CROP = 1200, 100
+_MOST_HELDOUT_CROP = 100
 # Half an hour. Beyond it, search time and file size grow for little gain.
 _MOST_VECTORS = 90_000
 
@@ -57,7 +57,7 @@ class FullTrainer:
         length = min(self.training.crop_frames, _MOST_HELDOUT_CROP)
         starts = torch.arange(0, heldout.features.frames - length + 1, length)
         draws, speaker, made, real = torch.Generator().manual_seed(0), network.speaker([0]), [], []
-        for start in at_most(_MOST_HELDOUT_FRAMES // length, starts).split(1):
+        for start in at_most(self.training.heldout_frames // length, starts).split(1):
             frames, audio = _inputs(heldout.crops(start, length, self.device))
             prior_noise = torch.randn(1, self.config.latent_channels, length, generator=draws)
             source_noise = torch.randn(*audio.shape, 1, generator=draws)
@@ -74,7 +74,7 @@ class FullTrainer:
     def voice(self, header: VoiceHeader) -> FullVoice:
         return FullVoice(
             header=header,
-            weights=self.gan.generator.state_dict(),
+            weights=halved(self.gan.generator.state_dict()),
             retrieval_vectors=at_most(_MOST_VECTORS, self.corpus.training.features.content),
         )
 
