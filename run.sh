@@ -54,7 +54,7 @@ case ${1:-} in
     once install_dev_tools "$here/requirements-dev.txt"
     cd "$here"
     # Most of the time goes on starting processes, so one thread for each of two workers is fastest.
-    OMP_NUM_THREADS=${OMP_NUM_THREADS:-1} exec "$python" -m pytest -n 2 --dist loadfile "${@:2}"
+    OMP_NUM_THREADS=${OMP_NUM_THREADS:-1} exec "$python" -m pytest -n 2 --dist worksteal "${@:2}"
     ;;
   lint)
     once install_dev_tools "$here/requirements-dev.txt"

@@ -2,7 +2,7 @@
 
     python -m benchmarks.estimate RECORDINGS --steps N [--engine full] [--preset P] [--base G.pth]
 
-Run nothing else meanwhile.
+Give few recordings, so that training follows its trial soon. Run nothing else meanwhile.
 """
 
 import argparse
@@ -37,10 +37,7 @@ def measure(
     voicewright.check_hardware(workspace)
     figures["cached_call_seconds"] = time.monotonic() - began
 
-    # One step first, so that the features are ready and training follows its trial at once.
-    voice = voicewright.train(workspace, recordings, NAME, replace(options, steps=1))
-    options = replace(options, sample_rate=voice.sample_rate)
-    report = voicewright.check_hardware(workspace, options, retest=True)
+    report = voicewright.check_hardware(workspace, options)
     assert report.estimate_seconds and report.trial_seconds and options.steps
     seen: dict[str, float] = {}
 
@@ -48,8 +45,8 @@ def measure(
         seen.setdefault(status.progress.stage, time.monotonic())
 
     # The loop first reports when a step has ended, so one more is run than is timed.
-    further = replace(options, steps=options.steps + 2)
-    voicewright.train(workspace, [], NAME, further, on_status=watch)
+    further = replace(options, steps=options.steps + 1)
+    voicewright.train(workspace, recordings, NAME, further, on_status=watch)
     real_seconds = seen.get("Saving the voice", time.monotonic()) - seen["Training"]
     return figures | {
         "trial_seconds": report.trial_seconds,
@@ -63,6 +60,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("recordings", type=Path)
     parser.add_argument("--steps", type=int, required=True)
+    parser.add_argument("--sample-rate", type=int, default=32_000)
     parser.add_argument("--engine", default="auto")
     parser.add_argument("--preset")
     parser.add_argument("--base", default="auto")

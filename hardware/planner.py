@@ -101,7 +101,7 @@ def _engine(machine: Machine, devices: Sequence[Device], task: Task) -> Choice:
     minutes = (task.measured_full_seconds or guess) / 60
     about = f"about {minutes / 60:.0f} hours" if minutes > 90 else f"about {minutes:.0f} minutes"
     if minutes > 60 * FULL_LIMIT_HOURS:
-        return "compact", f"Full would take {about} here; the limit is {FULL_LIMIT_HOURS}."
+        return "compact", f"Full would take {about} here; the limit is {FULL_LIMIT_HOURS} hours."
     if _examples_that_fit(devices, full) < 1:
         needed = full.fixed_gb + full.example_gb + _overhead_gb(slowest)
         return "compact", f"Full needs about {needed:.1f} GB of free memory on the device."

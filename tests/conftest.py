@@ -10,8 +10,8 @@ from hypothesis import settings
 from infer.bundled import ROOT
 from tests import simulation
 from tests.hub import serving
-from tests.support import TINY_STEPS, sung, train_in_process, write_audio
-from voicewright import Workspace
+from tests.support import TINY_STEPS, stages_in_process, sung, train_in_process, write_audio
+from voicewright import Workspace, check_hardware
 
 settings.register_profile("seeded", derandomize=True, max_examples=20, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -51,9 +51,19 @@ def recordings(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="session")
+def surveyed(tmp_path_factory):
+    """This machine's probe and trial, so that each test need not repeat them."""
+    workspace = Workspace(tmp_path_factory.mktemp("surveyed"))
+    with stages_in_process():
+        check_hardware(workspace)
+    return workspace.root / "hardware.json"
+
+
 @pytest.fixture
-def workspace(tmp_path, tiny_encoder):
+def workspace(tmp_path, tiny_encoder, surveyed):
     shutil.copytree(tiny_encoder, tmp_path / "home" / "models" / "contentvec")
+    shutil.copy(surveyed, tmp_path / "home")
     return Workspace(tmp_path / "home")
 
 
@@ -76,7 +86,8 @@ def simulate(monkeypatch, hub, tmp_path):
     """Start a simulated machine, in this process and in its children."""
 
     def start(**setting):
-        for earlier_probe in tmp_path.glob("*/hardware.json"):
+        has_card = setting.get("kind") != "cpu"
+        for earlier_probe in tmp_path.glob("*/hardware.json") if has_card else ():
             earlier_probe.unlink()
         monkeypatch.setenv("SIMULATION", json.dumps(setting))
         monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests" / "simulated"))

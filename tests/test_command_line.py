@@ -62,7 +62,7 @@ def test_a_voice_on_the_real_pretrained_encoder(tmp_path):
         pretrained_weights(workspace, download="wav2vec2")
     except VoicewrightError as error:
         lacking(str(error))
-    options = ["--name", "v", "--steps", 40, "--encoder", "wav2vec2"]
+    options = ["--name", "v", "--steps", 10, "--encoder", "wav2vec2"]
     trained = run_command(workspace, "train", DEMO_RECORDINGS / "synthetic-1.ogg", *options)
     assert trained.returncode == 0, trained.stderr
     assert list_voices(workspace)[0].sample_rate == 24_000

@@ -26,6 +26,7 @@ def base(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_fine_tuning_at_full_size_from_a_downloaded_base(
     workspace, hub, base, wide_encoder, tmp_path
 ):

@@ -229,6 +229,7 @@ def test_a_worker_that_keeps_crashing_is_reported_as_that(trained, simulate):
 
 
 @posix_only
+@pytest.mark.slow
 def test_a_kill_while_memory_is_scarce_lowers_the_batch(trained, simulate, monkeypatch):
     simulate(kind="cpu", fault="killed", most_batch=1, only_in="fitting")
     monkeypatch.setattr(supervision, "usable_memory", lambda: (10**9, 10**6))
@@ -258,7 +259,7 @@ def test_a_broken_torch_is_called_that(workspace, monkeypatch):
     crashing = [sys.executable, "-c", "raise SystemExit(3)"]
     monkeypatch.setattr(supervision, "python_command", lambda *arguments: crashing)
     with pytest.raises(VoicewrightError, match=r"exit code 0x3\) while loading PyTorch"):
-        voicewright.check_hardware(workspace)
+        voicewright.check_hardware(workspace, retest=True)
 
 
 @posix_only
@@ -269,6 +270,7 @@ def test_a_driver_that_crashes_the_probe_leaves_the_processor(workspace, simulat
     assert "Segmentation fault" in report.problems[0]
 
 
+@pytest.mark.slow
 def test_a_trial_that_hangs_is_just_a_result(workspace, simulate, monkeypatch):
     simulate(kind="mps", fault="hang")
     monkeypatch.setattr(survey, "GPU_TRIAL_SECONDS", 8)

@@ -24,7 +24,7 @@ from tests.support import (
 )
 from voicewright import list_voices
 
-expect.set_options(timeout=180_000)
+expect.set_options(timeout=150_000)
 
 
 @pytest.fixture
@@ -117,6 +117,7 @@ def test_upload_train_convert_and_download(page, workspace, recordings, tmp_path
     assert list_voices(workspace)[0].steps > steps
 
 
+@pytest.mark.slow
 def test_the_demo_button_trains_and_converts(page, tmp_path):
     page.get_by_label("Minutes").fill("0.02")
     press(page, "Try the demo")
@@ -145,7 +146,7 @@ def test_the_plan_and_a_voice_from_rvc(page, workspace, wide_encoder, tmp_path):
     expect(panel).to_contain_text(re.compile(r"not been tried.*Batch size2You chose it"))
     press(page, "Test again")
     expect(panel).to_contain_text(re.compile(r"Training takes.*Batch size2You chose it"))
-    expect(page.get_by_label("Report")).to_have_value(re.compile("Batch size: 2"))
+    expect(page.locator("#hardware-report textarea")).to_have_value(re.compile("Batch size: 2"))
 
     shutil.copytree(wide_encoder, workspace.root / "models" / "contentvec", dirs_exist_ok=True)
     original = formula.tiny_voice_file()

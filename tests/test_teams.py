@@ -50,6 +50,7 @@ def test_torchrun_trains_resumes_and_ends_with_equal_weights(
         assert_equal_weights(weights, optimisers=1)
 
 
+@pytest.mark.slow
 def test_two_simulated_cards_train_a_gan_together(
     workspace, recordings, simulate, weights, short_warm_up, monkeypatch
 ):

@@ -45,6 +45,7 @@ class HardwareSection:
                 lines=6,
                 interactive=False,
                 buttons=["copy"],
+                elem_id="hardware-report",
             )
         shared = {"device": device, "backend": backend}
         self.for_conversion: Fields = {**shared, "chunk_seconds": chunk}
