@@ -1,11 +1,8 @@
 """The API for the hardware panel: what was found, what was chosen and why."""
 
-import getpass
 import re
-from contextlib import suppress
 from dataclasses import asdict, dataclass
 from importlib import metadata
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hardware.diagnosis import unusable_cards
@@ -96,11 +93,7 @@ def check_hardware(
 
 def without_paths(text: str) -> str:
     """Errors from a driver can quote paths, and paths hold people's names."""
-    text = _PATH.sub("<path>", text)
-    with suppress(KeyError, OSError, RuntimeError):
-        for private in filter(lambda name: len(name) > 3, (getpass.getuser(), Path.home().name)):
-            text = re.sub(rf"(?<=[\\/]){re.escape(private)}\b", "<user>", text)
-    return text
+    return _PATH.sub("<path>", text)
 
 
 def _findings(machine: Machine) -> list[str]:
