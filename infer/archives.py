@@ -3,6 +3,7 @@
 import shutil
 import zipfile
 import zlib
+from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 
 from infer.discovery import is_visible
@@ -14,23 +15,35 @@ _MOST_RATIO, _HARMLESS_BYTES = 100, 200 * 1024**2
 _FORBIDDEN = str.maketrans(dict.fromkeys('<>:"|?*' + "".join(map(chr, range(32))), "_"))
 
 
-def unpack(path: Path, folder: Path, most_bytes: int) -> list[Path]:
-    """Each file keeps its name, in a numbered folder of its own. All are checked before any."""
+class BadArchive(VoicewrightError):
+    def __init__(self, path: Path, problem: str, cure: str) -> None:
+        super().__init__(f"“{path.name}” {problem}; {cure}.")
+        self.problem, self.cure = problem, cure
+
+
+def is_zip(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(4) == b"PK\x03\x04"
+    return False
+
+
+def unpack(path: Path, folder: Path, most_bytes: int) -> dict[str, Path]:
+    """By its path in the zip, each file in a numbered folder of its own. All are checked first."""
     try:
         with zipfile.ZipFile(path) as archive:
-            files = []
+            files = {}
             for index, member in enumerate(_checked_members(archive, path, most_bytes)):
                 name = PureWindowsPath(member.filename).name.translate(_FORBIDDEN)
-                files.append(folder / str(index) / name)
-                files[-1].parent.mkdir(parents=True)
-                with archive.open(member) as packed, files[-1].open("wb") as unpacked:
+                target = files[member.filename] = folder / str(index) / name
+                target.parent.mkdir(parents=True)
+                with archive.open(member) as packed, target.open("wb") as unpacked:
                     shutil.copyfileobj(packed, unpacked)
             return files
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
-        raise _refusal(path, "is cut short or damaged", "download or copy it again") from error
+        raise BadArchive(path, "is cut short or damaged", "download or copy it again") from error
     except RuntimeError as error:  # Also what zipfile raises for a method that it lacks.
         problem = "has a password, or an unusual compression"
-        raise _refusal(path, problem, "unpack it yourself and give the files") from error
+        raise BadArchive(path, problem, "unpack it yourself and give the files") from error
 
 
 def _checked_members(
@@ -40,15 +53,11 @@ def _checked_members(
     for member in members:
         name = PureWindowsPath(member.filename)
         if name.anchor or ".." in name.parts:
-            raise _refusal(path, f"holds a path outside itself ({member.filename[:60]})", cure)
+            raise BadArchive(path, f"holds a path outside itself ({member.filename[:60]})", cure)
     size = sum(member.file_size for member in members)
     believable = min(most_bytes, max(_HARMLESS_BYTES, _MOST_RATIO * path.stat().st_size))
     if size > believable or len(members) > _MOST_MEMBERS:
         problem = f"would unpack to {size / 1e9:.1f} GB in {len(members)} files, which is too much"
-        raise _refusal(path, problem, cure)
+        raise BadArchive(path, problem, cure)
     parts = {member: PureWindowsPath(member.filename).parts for member in members}
     return [m for m in members if parts[m] and all(map(is_visible, parts[m])) and not m.is_dir()]
-
-
-def _refusal(path: Path, problem: str, cure: str) -> VoicewrightError:
-    return VoicewrightError(f"“{path.name}” {problem}; {cure}.")

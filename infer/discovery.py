@@ -9,22 +9,26 @@ from infer.errors import VoicewrightError
 _SYSTEM_FILES = {"thumbs.db", "desktop.ini", "__macosx"}
 
 
-def find_files(paths: Iterable[Path]) -> list[Path]:
-    """Each file once, with folders searched in depth and their hidden system files left out."""
+def find_files(paths: Iterable[Path], sidecars: bool = False) -> list[Path]:
+    """Each file once, with folders searched in depth and their hidden system files left out.
+
+    `sidecars` keeps the "._" files of macOS, which people take for recordings.
+    """
     found: dict[Path, Path] = {}
     for path in paths:
         if not path.exists():
             raise VoicewrightError(f"“{path}” does not exist. Check the spelling of the path.")
-        for file in _files_under(path) if path.is_dir() else [path]:
+        for file in _files_under(path, sidecars) if path.is_dir() else [path]:
             found.setdefault(file.resolve(), file)
     return list(found.values())
 
 
-def _files_under(folder: Path) -> list[Path]:
+def _files_under(folder: Path, sidecars: bool) -> list[Path]:
     files = []
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(filter(is_visible, folders))
-        files += [Path(parent, name) for name in sorted(filter(is_visible, names))]
+        wanted = (n for n in names if is_visible(n) or (sidecars and n.startswith("._")))
+        files += [Path(parent, name) for name in sorted(wanted)]
     return [file for file in files if file.is_file()]
 
 

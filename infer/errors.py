@@ -2,6 +2,7 @@
 
 import errno
 from collections.abc import Callable
+from dataclasses import dataclass
 
 # Receives a sentence that the user should read, though the work goes on.
 Notify = Callable[[str], None]
@@ -11,11 +12,25 @@ class VoicewrightError(Exception):
     """A failure whose message says what went wrong and what to do about it."""
 
 
+@dataclass(frozen=True)
+class Flaw:
+    """Something wrong with one file. `cause` is a keyword for programs; the rest is for people."""
+
+    name: str
+    cause: str
+    problem: str
+    cure: str
+
+    def __str__(self) -> str:
+        return f"“{self.name}” {self.problem}. {self.cure}."
+
+
 class UnusableAudio(VoicewrightError):
     """One file cannot be used; the others in a batch still can."""
 
-    def __init__(self, name: str, problem: str, cure: str) -> None:
-        super().__init__(f"“{name}” {problem}. {cure}.")
+    def __init__(self, name: str, cause: str, problem: str, cure: str) -> None:
+        self.flaw = Flaw(name, cause, problem, cure)
+        super().__init__(str(self.flaw))
 
 
 def explain(error: Exception, where_to_look: str) -> str:

@@ -24,6 +24,7 @@ from tests.support import (
 )
 from voicewright import list_voices
 
+FAKE_MICROPHONE = ["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
 expect.set_options(timeout=150_000)
 
 
@@ -41,7 +42,9 @@ def page(workspace, hub):
     ):
         try:
             assert f"http://127.0.0.1:{port}" in server.stdout.readline().decode()
-            browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
+            browser = playwright.chromium.launch(
+                executable_path=chromium, args=["--disable-quic", *FAKE_MICROPHONE]
+            )
             page = browser.new_page(viewport={"width": 1280, "height": 900})
             page.set_default_timeout(120_000)
             page.goto(f"http://127.0.0.1:{port}")
@@ -83,6 +86,21 @@ def test_upload_train_convert_and_download(page, workspace, recordings, tmp_path
 
     (tmp_path / "broken.wav").write_text("not audio")
     upload(page, "#recordings", [*recordings.iterdir(), tmp_path / "broken.wav"])
+    unfold(page, "Record with the microphone")
+    page.locator("#take").get_by_role("button", name="Record", exact=True).click()
+    page.wait_for_timeout(1500)
+    page.locator("#take").get_by_role("button", name="Stop", exact=True).first.click()
+    expect(page.locator("#take").get_by_label("Play", exact=True)).to_be_visible()
+    page.wait_for_timeout(1000)
+    press(page, "Add this take to the recordings")
+    expect(page.locator("#recordings tr.file")).to_have_count(6)
+    press(page, "Check the recordings")
+    expect(page.locator("#report")).to_contain_text(re.compile("of 6 files.*“broken.wav” is not"))
+    choose(page, "Listen to", "take 1.wav")
+    expect(page.locator("#slice")).to_contain_text("Slice 1 of 1")
+    choose(page, "Leave out", "take 2.wav")
+    page.keyboard.press("Escape")
+    photograph(page, "checked")
     name = "<b>Zoë</b>"
     page.get_by_label("Voice name").fill(name)
     page.get_by_label("Minutes").fill("0.15")
@@ -92,6 +110,7 @@ def test_upload_train_convert_and_download(page, workspace, recordings, tmp_path
     photograph(page, "training")
     expect(status).to_contain_text(f"“{name}” is ready")
     expect(status).to_contain_text("Skipped: “broken.wav”")
+    expect(status).to_contain_text("“take 2.wav” is left out")
     expect(page.locator("#voice input")).to_have_value(name)
 
     upload(page, "#clip", [write_audio(tmp_path / "song.flac", sung(2.5, 130, rate=44_100))])

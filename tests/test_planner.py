@@ -293,7 +293,9 @@ def test_a_report_holds_no_paths():
 
 
 def test_the_command(workspace):
-    result = run_command(workspace, "hardware", "--json", "--retest", "--device", "cpu", "--steps", 100)
+    result = run_command(
+        workspace, "hardware", "--json", "--retest", "--device", "cpu", "--steps", 100
+    )
     report = json.loads(result.stdout)
     expected = {"device": "cpu", "backend": "native", "engine": "compact", "precision": "fp32"}
     assert report["plan"].items() >= expected.items()

@@ -1,46 +1,49 @@
 """The first cached stage: decode each recording, level it and slice it."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from infer import tensor_file
 from infer.audio import Audio
 from infer.decoding import decode, unreadable
 from infer.errors import Notify, UnusableAudio
-from infer.loudness import levelling_gain, loudness_db
 from infer.progress import Monitor, Progress
-from infer.rates import ANALYSIS_RATE, CONTENT_RATE, VOICE_RATES
 from infer.storage import DamagedFile, Format
 from train.bandwidth import bandwidth_hz
 from train.project import Recording
-from train.slicing import find_slices
+from train.quality import levelled, signal_flaws
+from train.unzipping import each_recording
 
 SLICES = Format("slices", 1, "Train again with the original recordings to rebuild it")
-_SHORTEST_SECONDS = 0.25
-_SILENT_PEAK = 1e-4
 
 
 def slices_path(project_folder: Path, digest: str) -> Path:
     return project_folder / "slices" / f"{digest}.safetensors"
 
 
-def take_in(files: Sequence[Path], project_folder: Path, monitor: Monitor) -> list[Recording]:
+def take_in(
+    files: Sequence[Path], project_folder: Path, leave_out: Collection[str], monitor: Monitor
+) -> list[Recording]:
     """Slice the files that are new to the project. Unusable ones are named and skipped."""
     recordings: dict[str, Recording] = {}
-    for index, file in enumerate(files):
-        monitor.report_or_stop(Progress(stage="Slicing", fraction=index / len(files)))
+    for fraction, shown, file in each_recording(files, project_folder):
+        monitor.report_or_stop(Progress(stage="Slicing", fraction=fraction))
+        if shown.name in leave_out:
+            monitor.notify(f"“{shown.name}” is left out.")
+            continue
         try:
+            if isinstance(file, UnusableAudio):
+                raise file
             recording = _cached_recording(file, project_folder, monitor.notify)
         except UnusableAudio as error:
             monitor.notify(f"Skipped: {error}")
             continue
         if twin := recordings.get(recording.digest):
-            monitor.notify(f"Skipped: “{file.name}” is a copy of “{twin.name}”.")
+            monitor.notify(f"Skipped: “{shown.name}” is a copy of “{twin.name}”.")
         else:
             recordings[recording.digest] = recording
     return list(recordings.values())
@@ -67,29 +70,16 @@ def _cached_recording(file: Path, project_folder: Path, notify: Notify) -> Recor
     except (FileNotFoundError, DamagedFile):
         pass
     audio = decode(file, notify)
-    slices = _slice(audio, file.name)
+    slices = levelled(audio, file.name).slices()
     recording = Recording(
         name=file.name,
         digest=digest,
         seconds=sum(piece.seconds for piece in slices),
         bandwidth_hz=bandwidth_hz(audio),
     )
+    for flaw in signal_flaws(audio, recording.bandwidth_hz, file.name):
+        notify(str(flaw))
     header = {"recording": asdict(recording), "sample_rate": slices[0].sample_rate}
     tensors = {str(index): torch.from_numpy(piece.samples) for index, piece in enumerate(slices)}
     tensor_file.write(path, SLICES, header, tensors)
     return recording
-
-
-def _slice(audio: Audio, name: str) -> list[Audio]:
-    if audio.seconds < _SHORTEST_SECONDS:
-        problem = f"is only {audio.seconds:.2f} seconds long"
-        raise UnusableAudio(name, problem, "Use recordings of a second or more")
-    audio = audio.without_rumble()
-    analysed = audio.on_grid(ANALYSIS_RATE)
-    gain = levelling_gain(analysed)
-    slices = find_slices(loudness_db(analysed * np.float32(gain)))
-    if not slices or np.abs(audio.samples).max() < _SILENT_PEAK:
-        raise UnusableAudio(name, "is silent", "Check the microphone and record it again")
-    rate = next((rate for rate in VOICE_RATES if rate >= audio.sample_rate), VOICE_RATES[-1])
-    frames = audio.scaled(gain).on_grid(rate).reshape(-1, rate // CONTENT_RATE)
-    return [Audio(frames[indices].ravel(), rate) for indices in slices]

@@ -2,7 +2,9 @@
 
 import math
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from hardware.plan import PRECISIONS
 from infer.errors import VoicewrightError
@@ -27,6 +29,7 @@ class TrainOptions:
     encoder: "auto", a name such as "contentvec", or a folder with a transformers model.
     pitch_method: "swiftf0", "harvest", "dio" or "rmvpe". None lets the engine choose.
     add: add the recordings to those the voice already has, instead of replacing them.
+    leave_out: the names of files not to train on, among those given or those the voice has.
     device: "auto", "cuda", "xpu", "mps" or "cpu", or one card such as "cuda:1".
     backend: "auto", "cudnn", or "native", which turns cuDNN off.
     precision: "auto", "fp32", "bf16" or "fp16".
@@ -58,6 +61,7 @@ class TrainOptions:
     backend: str = "auto"
     precision: str = "auto"
     gpus: int = 1
+    leave_out: Sequence[str] = ()
 
     @property
     def asks_for_full(self) -> bool:
@@ -70,6 +74,8 @@ class TrainOptions:
         return self.engine == "full" or any(chosen)
 
     def __post_init__(self) -> None:
+        listed = [self.leave_out] if isinstance(self.leave_out, str) else self.leave_out
+        object.__setattr__(self, "leave_out", tuple(Path(name).name for name in listed))
         if self.minutes is not None and self.steps is not None:
             raise VoicewrightError("Give either minutes or steps, not both.")
         if self.minutes is not None and not 0 < self.minutes < math.inf:

@@ -21,7 +21,7 @@ def stage(arguments: dict[str, Any], monitor: Monitor) -> dict[str, Any]:
     folder, files = Path(arguments["folder"]), [Path(file) for file in arguments["files"]]
     store = WeightStore(Path(arguments["models"]), monitor)
     earlier, settings = Project.load(folder), latest_settings(folder)
-    recordings = settle_recordings(files, options.add, earlier, folder, monitor)
+    recordings = settle_recordings(files, options, earlier, folder, monitor)
     if earlier and settings:
         recipe = resumed_recipe(options, earlier, settings, store)
     else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -87,5 +88,8 @@ def exclusive(folder: Path, wait_seconds: float = _LOCK_WAIT_SECONDS) -> Iterato
     with lock:
         # What a kill leaves of our own temporary files, and of safetensors'.
         for leftover in [*folder.rglob(".*.partial"), *folder.rglob(".tmp*")]:
-            leftover.unlink()
+            if leftover.is_dir():
+                shutil.rmtree(leftover)
+            else:
+                leftover.unlink(missing_ok=True)
         yield

@@ -24,12 +24,19 @@ _ADVISED_SECONDS = 120
 
 
 def settle_recordings(
-    files: Sequence[Path], add: bool, earlier: Project | None, folder: Path, monitor: Monitor
+    files: Sequence[Path],
+    options: TrainOptions,
+    earlier: Project | None,
+    folder: Path,
+    monitor: Monitor,
 ) -> tuple[Recording, ...]:
-    kept = earlier.recordings if earlier and (add or not files) else ()
+    kept = earlier.recordings if earlier and (options.add or not files) else ()
+    for name in {item.name for item in kept} & set(options.leave_out):
+        monitor.notify(f"“{name}” is left out.")
+    kept = tuple(item for item in kept if item.name not in options.leave_out)
     if not files and not kept:
         raise VoicewrightError("There are no recordings to train on. Add some of the voice first.")
-    given = take_in(files, folder, monitor)
+    given = take_in(files, folder, options.leave_out, monitor)
     if files and not given:
         raise VoicewrightError(
             "None of the files holds usable audio. "

@@ -8,6 +8,7 @@ from infer.errors import VoicewrightError
 from infer.options import ConvertOptions, ImportOptions
 from infer.progress import Progress
 from train.options import TrainOptions
+from train.report import DatasetReport, FileReport
 from voicewright._api import (
     VoiceInfo,
     convert,
@@ -18,6 +19,7 @@ from voicewright._api import (
     stop_job,
     train,
 )
+from voicewright._checking import check
 from voicewright._exchange import WeightsInfo, export_voice, import_voice, pretrained_weights
 from voicewright._hardware import HardwareReport, check_hardware
 from voicewright._jobs import JobStatus
@@ -25,6 +27,8 @@ from voicewright._workspace import Workspace
 
 __all__ = [
     "ConvertOptions",
+    "DatasetReport",
+    "FileReport",
     "HardwareReport",
     "ImportOptions",
     "JobStatus",
@@ -35,6 +39,7 @@ __all__ = [
     "VoicewrightError",
     "WeightsInfo",
     "Workspace",
+    "check",
     "check_hardware",
     "convert",
     "demo",

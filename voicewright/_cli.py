@@ -16,6 +16,7 @@ from infer.errors import explain
 from infer.options import ConvertOptions, ImportOptions
 from train.options import TrainOptions
 from voicewright import _api as api
+from voicewright import _checking as checking
 from voicewright import _exchange as exchange
 from voicewright._hardware import check_hardware
 from voicewright._terminal import TerminalProgress, stderr_console
@@ -79,6 +80,9 @@ def train(
     minutes: Minutes = None,
     steps: Steps = None,
     add: Annotated[bool, Option("--add", help="Keep the voice's earlier recordings too.")] = False,
+    leave_out: Annotated[
+        list[str] | None, Option(help="The name of a file not to train on. Can be repeated.")
+    ] = None,
     sample_rate: SampleRate = None,
     encoder: Annotated[str, Option(help="auto, contentvec, wav2vec2, or a folder.")] = "auto",
     pitch_method: PitchMethod = None,
@@ -103,6 +107,7 @@ def train(
         minutes=minutes,
         steps=steps,
         add=add,
+        leave_out=leave_out or (),
         sample_rate=sample_rate,
         encoder=encoder,
         pitch_method=pitch_method,
@@ -187,6 +192,22 @@ def convert(
             on_file=print,
             on_progress=terminal.report,
         )
+
+
+@cli.command()
+def check(
+    paths: Annotated[list[Path], Argument(help="Files, folders or zips of recordings.")],
+    as_json: AsJson = False,
+) -> None:
+    """Say what in these recordings will hurt a voice, before you train it."""
+    with TerminalProgress() as terminal:
+        report = checking.check(Workspace(), paths, on_progress=terminal.report)
+    if as_json:
+        print(json.dumps(asdict(report), indent=2, default=str))
+        return
+    plot = [f"{note:>4} {'#' * round(40 * n)}" for note, n in checking.pitch_bars(report).items()]
+    sections = (checking.remarks(report), checking.summary_lines(report), plot[::-1], report.advice)
+    print("\n\n".join(filter(None, map("\n".join, sections))))
 
 
 @cli.command()

@@ -34,7 +34,7 @@ def import_files(
         found: list[Path] = []
         for index, file in enumerate(files):
             if file.suffix.lower() == ".zip":
-                found += unpack(file, Path(scratch, str(index)), _MOST_UNPACKED_BYTES)
+                found += unpack(file, Path(scratch, str(index)), _MOST_UNPACKED_BYTES).values()
             else:
                 found.append(file)
         native = _with_suffix(found, ".safetensors")

@@ -10,6 +10,7 @@ from voicewright._api import DEMO_CLIP
 from voicewright._page.conversion import ConversionSection
 from voicewright._page.hardware import HardwareSection
 from voicewright._page.library import LibrarySection
+from voicewright._page.recordings import RecordingsSection
 from voicewright._page.training import TrainingSection
 from voicewright._workspace import Workspace, results_folder
 
@@ -23,7 +24,7 @@ def build_page(workspace: Workspace) -> gr.Blocks:
     ) as page:
         gr.Markdown("# Voicewright\nTurn recordings into a voice, then speak or sing in it.")
         hardware = HardwareSection(workspace)
-        training = TrainingSection(workspace, hardware.for_training)
+        training = TrainingSection(workspace, hardware.for_training, RecordingsSection(workspace))
         conversion = ConversionSection(workspace, hardware.for_conversion)
         library = LibrarySection(workspace, conversion.voice)
 

@@ -6,6 +6,8 @@ from html import escape
 
 from hardware.plan import changed
 from infer.errors import VoicewrightError, explain
+from train.report import DatasetReport
+from voicewright._checking import pitch_bars, remarks, summary_lines
 from voicewright._hardware import CHOICES, HardwareReport
 from voicewright._jobs import JobStatus
 from voicewright._wording import describe_progress
@@ -46,3 +48,16 @@ def hardware(report: HardwareReport, chunk_seconds: float | None, notices: Seque
     problems = note("Problems were found:", "failed", report.problems) if report.problems else ""
     summary = note(headline, "", [*report.found, *notices])
     return f'{summary}{problems}<table class="vw-plan">{rows}</table>'
+
+
+def dataset(report: DatasetReport) -> str:
+    bars = "".join(
+        f'<div title="{name}"><i style="height:{share:.0%}"></i>{"" if "#" in name else name}</div>'
+        for name, share in pitch_bars(report).items()
+    )
+    label = "How much of the recordings lies on each note"
+    plot = f'<div class="vw-pitch" role="img" aria-label="{label}">{bars}</div>' if bars else ""
+    flaws = list(remarks(report))
+    details = note("About single files:", "", flaws) if flaws else ""
+    advice = note("Advice:", "done" if report.pitch_hz else "failed", report.advice)
+    return f"{note(' '.join(summary_lines(report)))}{plot}{details}{advice}"

@@ -1,4 +1,4 @@
-"""The page's Recordings and Train steps. It starts jobs and polls them, nothing more."""
+"""The page's Train step. It starts jobs and polls them, nothing more."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,22 +13,16 @@ from voicewright import _api as api
 from voicewright._jobs import Job
 from voicewright._page import markup
 from voicewright._page.fields import Fields, Values, chosen, menu, typed_number
+from voicewright._page.recordings import RecordingsSection
 from voicewright._workspace import Workspace
 
 _POLL_SECONDS = 1
 
 
 class TrainingSection:
-    def __init__(self, workspace: Workspace, plan: Fields) -> None:
+    def __init__(self, workspace: Workspace, plan: Fields, recordings: RecordingsSection) -> None:
         self.workspace = workspace
-        gr.Markdown(
-            "## 2. Recordings\nAbout ten minutes of one person, without music, works best. "
-            "Train only on a voice that you own or have permission to use."
-        )
-        self.recordings = gr.File(
-            label="Recordings (audio or video)", file_count="multiple", elem_id="recordings"
-        )
-
+        self.recordings = recordings.files
         gr.Markdown("## 3. Train")
         with gr.Row():
             self.name = gr.Textbox(
@@ -51,6 +45,7 @@ class TrainingSection:
                 generator = gr.File(label="Full: your own base, G", height=140)
                 discriminator = gr.File(label="and its D", height=140)
         self.fields = plan | {
+            "leave_out": recordings.left_out,
             "sample_rate": rate,
             "pitch_method": method,
             "base": generator,

@@ -1,0 +1,90 @@
+"""What a set of recordings is worth: the public types of the report, and its advice."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+ADVISED_SECONDS = 300
+_ADVICE = {
+    "other-speaker": "{} to hold another speaker. Listen, and leave out any that do.",
+    "music": "{} to have music behind the voice. Use the voice alone.",
+    "clipping": "{} clipped. Leave those out if you have enough others.",
+    "noise": "{} noisy. Leave those out if you have enough others.",
+    "low-sample-rate": "{} muffled by a low sample rate. Leave those out if you can.",
+}
+# Real sound in less than this share of what the rate could hold means that it was upsampled.
+_UPSAMPLED_SHARE = 0.6
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileReport:
+    """The verdict on one file. For a file inside a zip, `path` continues from the zip's own.
+
+    status: "ok", "warn" (it is used, but hurts the voice) or "refused".
+    causes, messages: a keyword and a sentence for each thing that is wrong.
+    seconds: what could be decoded. usable_seconds: what is left once long pauses are dropped.
+    noise_db: the level of the pauses, relative to the voice.
+    duplicate_of: an earlier file with the same content. This one is then not used.
+    """
+
+    path: Path
+    status: str
+    causes: tuple[str, ...] = ()
+    messages: tuple[str, ...] = ()
+    seconds: float = 0.0
+    usable_seconds: float = 0.0
+    sample_rate: int | None = None
+    channels: int | None = None
+    bandwidth_hz: float | None = None
+    clipped_share: float | None = None
+    noise_db: float | None = None
+    median_pitch_hz: float | None = None
+    duplicate_of: Path | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class DatasetReport:
+    """`pitch_hz` is three percentiles: 5, 50 and 95. `pitch_seconds` is by MIDI note."""
+
+    files: tuple[FileReport, ...]
+    usable_minutes: float
+    pitch_hz: tuple[float, float, float] | None
+    pitch_seconds: dict[int, float]
+    advice: tuple[str, ...]
+
+
+def advice_for(files: Sequence[FileReport], has_pitch: bool) -> Iterator[str]:
+    used = [file for file in files if file.usable_seconds]
+    if not used or not has_pitch:
+        yield "No speech or singing was found. Add recordings of the voice."
+        return
+    counts = Counter(cause for file in used for cause in file.causes)
+    for cause, sentence in _ADVICE.items():
+        if count := counts[cause]:
+            verbs = ("seems", "seem") if sentence.startswith("{} to") else ("is", "are")
+            yield sentence.format(_files(count, *verbs))
+    if refused := sum(file.status == "refused" for file in files):
+        yield f"{_files(refused, 'is', 'are')} unusable, and will be skipped."
+    if copies := sum(file.duplicate_of is not None for file in files):
+        yield f"{_files(copies, 'repeats', 'repeat')} another, and will be skipped."
+    upsampled = [
+        file
+        for file in used
+        if file.bandwidth_hz and file.sample_rate
+        if file.bandwidth_hz < _UPSAMPLED_SHARE * min(file.sample_rate, 48_000) / 2
+    ]
+    if 2 * len(upsampled) > len(used):
+        yield (
+            "Most files hold less treble than their sample rate suggests, as after upsampling or "
+            "heavy compression. The voice will too, so use the originals if you have them."
+        )
+    seconds = sum(file.usable_seconds for file in used)
+    if seconds < ADVISED_SECONDS:
+        yield f"There are {seconds / 60:.1f} minutes of sound. Five to ten give a clearer voice."
+    else:
+        yield f"There are {seconds / 60:.0f} minutes of sound, which is enough to train."
+
+
+def _files(count: int, singular: str, plural: str) -> str:
+    return f"1 file {singular}" if count == 1 else f"{count} files {plural}"
