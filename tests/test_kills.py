@@ -29,12 +29,12 @@ def test_a_killed_run_resumes_every_time_and_ends_as_if_undisturbed(
     # With a checkpoint after every step, most kills land in the middle of writing one.
     simulate(kind="cpu", checkpoint_every_step=True)
     chance, folder, saved_step = random.Random(0), project_folder(workspace, "v"), 0
-    options = {"steps": 20 * KILLS, "batch_size": 1, "device": "cpu"}
+    options = {"steps": max(100, 20 * KILLS), "batch_size": 1, "device": "cpu"}
     for kill in range(KILLS):
         job_id = voicewright.start_training(workspace, recordings, "v", TrainOptions(**options))
         job = Job.find(workspace, job_id)
         if kill % 4 == 0:  # While starting up or preparing.
-            time.sleep(chance.uniform(1, 10))
+            time.sleep(min(2 + KILLS, chance.uniform(1, 10)))
         else:
             before = checkpoint_paths(folder)
             wait_until(lambda before=before: checkpoint_paths(folder) != before)
