@@ -8,14 +8,13 @@ Give few recordings, so that training follows its trial soon. Run nothing else m
 import argparse
 import json
 import subprocess
-import sys
 import tempfile
 import time
 from dataclasses import replace
 from pathlib import Path
 
 import voicewright
-from infer.processes import child_environment
+from infer.processes import child_environment, python_command
 
 NAME = "benchmark"
 
@@ -23,7 +22,7 @@ NAME = "benchmark"
 def timed_command(workspace: voicewright.Workspace) -> float:
     began = time.monotonic()
     environment = child_environment() | {"VOICEWRIGHT_HOME": str(workspace.root)}
-    command = [sys.executable, "-P", "-m", "voicewright", "hardware"]
+    command = python_command("voicewright", "hardware")
     subprocess.run(command, env=environment, check=True, capture_output=True)
     return time.monotonic() - began
 

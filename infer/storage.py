@@ -1,5 +1,6 @@
 """Atomic writes, and the versioned JSON files built on them."""
 
+import hashlib
 import json
 import os
 import secrets
@@ -34,6 +35,11 @@ def write_together(contents: Mapping[Path, bytes]) -> None:
     with ExitStack() as stack:
         for path, content in contents.items():
             stack.enter_context(atomic_path(path)).write_bytes(content)
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _replace(source: Path, target: Path) -> None:

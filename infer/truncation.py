@@ -1,12 +1,16 @@
 """Tell whether a file ends before its own header says. Decoders pass over that in silence."""
 
 import os
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 
 # A recorder that cannot go back to its header leaves the length at one of these.
 _UNSET_SIZES = range(0x7FFF0000, 0x100000000)
 _MOST_MISSING_SECONDS, _MOST_MISSING_SHARE = 0.25, 0.02
-_BYTE_ORDERS = {b"RIFF": "little", b"RIFX": "big", b"FORM": "big"}
+_BYTE_ORDERS: dict[bytes, Literal["little", "big"]] = {
+    b"RIFF": "little",
+    b"RIFX": "big",
+    b"FORM": "big",
+}
 
 
 def lacks_its_index(file: BinaryIO) -> bool:
@@ -19,7 +23,7 @@ def is_cut_short(file: BinaryIO, stated_seconds: float | None, decoded_seconds: 
     file.seek(0)
     head = file.read(12)
     if order := _BYTE_ORDERS.get(head[:4]):
-        stated = int.from_bytes(head[4:8], "big" if order == "big" else "little")
+        stated = int.from_bytes(head[4:8], order)
         missing = stated + 8 - file.seek(0, os.SEEK_END)
         return stated not in _UNSET_SIZES and missing > 0.001 * stated + 64
     if stated_seconds is None or not _states_its_length(file, head):

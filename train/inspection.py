@@ -1,6 +1,5 @@
 """Go through recordings as training would, and report on them instead."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,6 +13,7 @@ from infer.loudness import ACTIVE_DB
 from infer.pitch import classic_tracker, track_pitch
 from infer.progress import Monitor, Progress
 from infer.rates import ANALYSIS_HOP, CONTENT_RATE, FRAME_RATE, VOICED, Samples
+from infer.storage import sha256_of
 from train.bandwidth import bandwidth_hz
 from train.quality import Levelled, background_flaw, clipped_share, levelled, signal_flaws
 from train.report import DatasetReport, FileReport, advice_for
@@ -86,11 +86,9 @@ def _inspect(file: Path | UnusableAudio, shown: Path) -> _Inspected:
     )
     background = background_flaw(excerpt, voicing, file.name)
     flaws = [*decoded.flaws, *signal_flaws(audio, reach_hz, file.name), *filter(None, [background])]
-    with file.open("rb") as opened:
-        digest = hashlib.file_digest(opened, "sha256").hexdigest()
     return _Inspected(
         report=_with_flaws(report, flaws),
-        digest=digest,
+        digest=sha256_of(file),
         timbre=timbre_of(excerpt.analysed, f0_hz, voiced),
         voiced_hz=f0_hz[voiced],
         weight=len(recording.loudness_db) / len(excerpt.loudness_db) / FRAME_RATE,

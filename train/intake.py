@@ -1,6 +1,5 @@
 """The first cached stage: decode each recording, level it and slice it."""
 
-import hashlib
 from collections.abc import Collection, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -12,7 +11,7 @@ from infer.audio import Audio
 from infer.decoding import decode, unreadable
 from infer.errors import Notify, UnusableAudio
 from infer.progress import Monitor, Progress
-from infer.storage import DamagedFile, Format
+from infer.storage import DamagedFile, Format, sha256_of
 from train.bandwidth import bandwidth_hz
 from train.project import Recording
 from train.quality import levelled, signal_flaws
@@ -59,8 +58,7 @@ def read_slices(project_folder: Path, recording: Recording) -> list[Audio]:
 
 def _cached_recording(file: Path, project_folder: Path, notify: Notify) -> Recording:
     try:
-        with file.open("rb") as opened:
-            digest = hashlib.file_digest(opened, "sha256").hexdigest()[:24]
+        digest = sha256_of(file)[:24]
     except OSError as error:
         raise unreadable(file, error) from error
     path = slices_path(project_folder, digest)

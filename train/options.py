@@ -94,6 +94,13 @@ class TrainOptions:
         check_choice("precision", self.precision, ("auto", *PRECISIONS))
         check_range("The number of graphics cards", self.gpus, 1, 64)
 
+    @property
+    def _chosen_engine(self) -> str | None:
+        """None if it is left to the plan."""
+        if self.asks_for_full:
+            return "full"
+        return None if self.engine == "auto" else self.engine
+
     def _check_full_options(self) -> None:
         for name in ("base", "base_discriminator"):  # A job stores its options as JSON.
             if isinstance(path := getattr(self, name), os.PathLike):

@@ -77,9 +77,7 @@ def prepare(
 
 
 def _new_engine(survey: Survey, store: WeightStore, options: TrainOptions) -> str:
-    if options.asks_for_full or options.engine != "auto":
-        return "full" if options.asks_for_full else options.engine
-    return assess(survey, store, options, IF_RISKY).plan.engine
+    return options._chosen_engine or assess(survey, store, options, IF_RISKY).plan.engine
 
 
 def _check_disk(project: Path, shape: Shape) -> None:

@@ -45,7 +45,7 @@ def assess(
     shape: Shape | None = None,
 ) -> Assessment:
     """`shape` is given once the voice's engine and rate are settled."""
-    engine = shape.engine if shape else FULL if options.asks_for_full else _stated(options.engine)
+    engine = shape.engine if shape else options._chosen_engine
     wishes = Wishes(
         engine=engine,
         device=_stated(options.device),

@@ -74,10 +74,9 @@ def new_recipe(
 def resumed_recipe(
     options: TrainOptions, project: Project, settings: dict[str, Any], store: WeightStore
 ) -> Recipe:
-    engine = "full" if options.asks_for_full else options.engine
     encoder = None if options.encoder == "auto" else named_encoder(options.encoder, store.models)
     for what, fixed, asked in (
-        ("engine", project.engine, None if engine == "auto" else engine),
+        ("engine", project.engine, options._chosen_engine),
         ("preset", settings.get("preset"), options.preset),
         ("use of pitch", settings["network"].get("pitched", True), options.use_pitch),
         ("sample rate", project.sample_rate, options.sample_rate),

@@ -1,6 +1,6 @@
 """The Full engine's convolutions over [batch, channels, time].
 
-They run as 2-D convolutions with the channels last in memory, which is about twice as fast.
+They run as 2-D convolutions with the channels last in memory, the layout that oneDNN favours.
 """
 
 import torch

@@ -3,7 +3,6 @@
 The hub's own downloader starts afresh in each new process, so only its HTTP client is used.
 """
 
-import hashlib
 import re
 import time
 from pathlib import Path
@@ -14,6 +13,7 @@ from filelock import FileLock, Timeout
 from huggingface_hub import constants
 
 from infer.progress import Monitor, Progress, Stopped
+from infer.storage import sha256_of
 
 _TIMEOUT_SECONDS = 20
 # Only attempts that bring no new bytes count, so a bad connection still gets there.
@@ -38,7 +38,7 @@ def download(url: str, target: Path, title: str, monitor: Monitor) -> str:
         try:
             with lock.acquire(timeout=1):
                 if target.exists():
-                    return _sha256(target)
+                    return sha256_of(target)
                 return _Download(url, target, title, monitor).run()
         except Timeout:
             monitor.report_or_stop(Progress(stage=f"Waiting for another download of {title}"))
@@ -51,11 +51,6 @@ def is_offered(url: str) -> bool:
         return huggingface_hub.get_session().head(url, timeout=5).status_code < 400
     except Exception:  # The hub's client raises its HTTP library's own errors.
         return False
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class _Download:
@@ -108,7 +103,7 @@ class _Download:
             if response.headers.get("Content-Type", "").startswith("text/html"):
                 raise Refused("a web page came instead, perhaps a network's sign-in page")
             self._receive(response, held if response.status_code == 206 else 0)
-        digest = _sha256(self.partial)
+        digest = sha256_of(self.partial)
         # For a large file, the hub states the hash of what it holds today.
         for hop in (*response.history, response):
             stated = re.fullmatch(r'"?([0-9a-f]{64})"?', hop.headers.get("X-Linked-ETag", ""))

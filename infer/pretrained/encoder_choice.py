@@ -1,6 +1,5 @@
 """Which content encoder a new voice uses."""
 
-import hashlib
 import shutil
 import tempfile
 from pathlib import Path
@@ -9,6 +8,7 @@ from infer.content import WEIGHT_FILES, read_encoder_config
 from infer.errors import VoicewrightError
 from infer.pretrained.catalogue import CONTENTVEC, encoders
 from infer.pretrained.store import DownloadFailed, WeightStore
+from infer.storage import sha256_of
 from infer.voice_header import EncoderSpec
 
 _FALLBACK = "wav2vec2"
@@ -43,8 +43,7 @@ def named_encoder(choice: str, models: Path) -> EncoderSpec:
             "an RVC or Applio install, run “voicewright weights --from FOLDER”."
         )
     last_layer = read_encoder_config(folder).num_hidden_layers
-    with weights.open("rb") as file:
-        name = f"custom-{hashlib.file_digest(file, 'sha256').hexdigest()[:12]}"
+    name = f"custom-{sha256_of(weights)[:12]}"
     if not (models / name).is_dir():
         models.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=models) as scratch:
