@@ -1,5 +1,6 @@
 """Open a voice of either engine for conversion."""
 
+import functools
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -27,7 +28,7 @@ def load_voice(path: Path) -> CompactVoice | FullVoice:
 def open_converter(
     voice_path: Path, options: ConvertOptions, store: WeightStore, plan: Plan
 ) -> Converter:
-    voice = load_voice(voice_path)
+    voice = _loaded(voice_path, plan)
     header = voice.header
     header.speaker_row(options.speaker)  # Refuses a wrong speaker before anything is downloaded.
     if options.predict_pitch and not header.config.get("predicts_pitch"):
@@ -47,6 +48,20 @@ def open_converter(
     if isinstance(voice, FullVoice):
         return FullConverter(voice, analyser, options, plan)
     return CompactConverter(voice, analyser, options, plan)
+
+
+def _loaded(path: Path, plan: Plan) -> CompactVoice | FullVoice:
+    """A Compact voice is small, so on a processor it stays loaded from clip to clip."""
+    if plan.device != "cpu" or VoiceHeader.read(path).engine == FULL:
+        return load_voice(path)
+    found = path.stat()
+    return _last_compact(path, (found.st_ino, found.st_mtime_ns, found.st_size))
+
+
+@functools.lru_cache(maxsize=1)
+def _last_compact(path: Path, edition: tuple[int, ...]) -> CompactVoice:
+    """Training or importing replaces the file, which makes it another `edition`."""
+    return CompactVoice.load(path)
 
 
 def _without_effect(header: VoiceHeader, options: ConvertOptions) -> Iterator[str]:

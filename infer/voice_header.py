@@ -14,7 +14,7 @@ from infer.rates import is_playable
 from infer.storage import Format
 
 COMPACT, FULL = "compact", "full"
-VOICE = Format("voice", 3, "Copy the file again, or train the voice again")
+VOICE = Format("voice", 4, "Copy the file again, or train the voice again")
 
 
 @dataclass(frozen=True, kw_only=True)

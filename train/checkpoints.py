@@ -19,7 +19,7 @@ from train.project import checkpoint_paths
 from train.run import Run
 from train.trainer import Trainer
 
-CHECKPOINT = Format("checkpoint", 3, "The one before it is used instead, if there is one")
+CHECKPOINT = Format("checkpoint", 4, "The one before it is used instead, if there is one")
 _KEPT = 2
 
 

@@ -15,10 +15,10 @@ from infer.compact.source import frame_phase
 from infer.compact.synthesis import embed_all
 from infer.compact.voice import CompactVoice
 from infer.loudness import ACTIVE_DB
-from infer.rates import FRAMES_PER_CONTENT
+from infer.rates import CONTENT_RATE, FRAMES_PER_CONTENT
 from infer.voice_header import VoiceHeader
 from train.compute import Compute, Updater
-from train.corpus import Corpus, Crops, at_most, spread
+from train.corpus import Corpus, Crops, at_most, spread_runs
 from train.losses import MelLoss
 from train.run import Run
 
@@ -26,6 +26,7 @@ _FINAL_RATE_SHARE = 0.02
 _MOST_HELDOUT_CROPS = 48
 _MOST_STATISTICS_FRAMES = 20_000
 # A quarter of an hour. Beyond it, search time and file size grow for little gain.
+# They are kept in runs of a second, because the search compares neighbouring frames too.
 _MOST_VECTORS = 45_000
 
 
@@ -47,7 +48,9 @@ class CompactTrainer:
         self.corpus, self.compute, self.device = corpus, compute, compute.device
         self.training = CompactTraining(**settings["training"])
         features = corpus.training.features
-        self.config = CompactConfig(content_width=features.content.shape[1], **settings["network"])
+        self.config = CompactConfig.parse(
+            settings["network"] | {"content_width": features.content.shape[1]}
+        )
         self.network = CompactNetwork(self.config, corpus.sample_rate)
         # A checkpoint overwrites these, so a voice keeps the statistics that it started with.
         active = (features.loudness_db[::FRAMES_PER_CONTENT] > ACTIVE_DB).nonzero()[:, 0]
@@ -106,7 +109,7 @@ class CompactTrainer:
     def voice(self, header: VoiceHeader) -> CompactVoice:
         examples = self.corpus.training
         features = examples.features
-        rows = spread(_MOST_VECTORS, len(features.content))
+        rows = spread_runs(_MOST_VECTORS, len(features.content), CONTENT_RATE)
         return CompactVoice(
             header=header,
             network=self.network,

@@ -117,6 +117,13 @@ def spread(count: int, length: int) -> Tensor:
     return torch.arange(count) * length // max(1, count)
 
 
+def spread_runs(count: int, length: int, run: int) -> Tensor:
+    """The same, but in runs of that many indices in a row."""
+    if length <= count:
+        return torch.arange(length)
+    return (spread(count // run, length // run)[:, None] * run + torch.arange(run)).flatten()
+
+
 def at_most(count: int, rows: Tensor) -> Tensor:
     return rows[spread(count, len(rows))]
 

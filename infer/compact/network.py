@@ -1,26 +1,28 @@
 """The Compact network: for each frame, one filter for a pulse train and one for noise."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from infer.compact import short_time
+from infer.compact.finish import Finish
 from infer.compact.source import pulse_train
 from infer.features import Features
 from infer.rates import FRAME_RATE, FRAMES_PER_CONTENT
 
 HARMONIC, NOISE = 0, 1
 WINDOW_HOPS = 4
+NEPERS_PER_DB = math.log(10) / 20
 
 _KERNEL = 7
 # Filter points lie evenly below this and logarithmically above it, much as hearing does.
 _WARP_HZ = 1500
 # Below this voicing the pulses fade out, so that no harmonics leak into breaths and pauses.
 _FULLY_VOICED = 0.3
-_NEPERS_PER_DB = math.log(10) / 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +34,11 @@ class CompactConfig:
     filter_points: int
     # For conversion. A voice that was saved without it sounds as it did.
     spread_matching: float = 0.0
+    finish: Finish = field(default_factory=Finish)
+
+    @classmethod
+    def parse(cls, fields: dict[str, Any]) -> Self:
+        return cls(**fields | {"finish": Finish(**fields.get("finish", {}))})
 
 
 class Block(nn.Module):
@@ -103,7 +110,7 @@ class CompactNetwork(nn.Module):
         slow_prosody = prosody.unflatten(1, (-1, FRAMES_PER_CONTENT)).mean(dim=2)
         hidden = _double_rate(self.content_blocks(embedded.content + slow_prosody)) + prosody
         filters = self.head(self.norm(self.frame_blocks(hidden))).float().unflatten(-1, (2, -1))
-        return filters + (embedded.loudness_db * _NEPERS_PER_DB / 2)[..., None, None]
+        return filters + (embedded.loudness_db * NEPERS_PER_DB / 2)[..., None, None]
 
     def render(
         self, filters: Tensor, f0_hz: Tensor, voicing: Tensor, phase: Tensor, noise: Tensor

@@ -10,7 +10,7 @@ from infer.compact.smoothing import moving_average
 from infer.features import Features
 from infer.products import product
 
-_NEIGHBOURS = 8
+_NEIGHBOURS, _CANDIDATES = 8, 48
 _QUERY_BLOCK = 1024
 # Averaging neighbours and changing speaker both blur content; this restores its contrast.
 _CONTRAST = 0.5
@@ -28,10 +28,21 @@ class Retrieval:
         self.whiten = axes * variances.clamp(min=1e-4 * float(variances[-1]) + 1e-12).rsqrt()
         self.keys = F.normalize(self.vectors @ self.whiten, dim=1)
 
-    def nearest(self, queries: Tensor) -> Tensor:
-        count = min(_NEIGHBOURS, len(self.keys))
-        blocks = (queries @ self.whiten).split(_QUERY_BLOCK)
-        return torch.cat([product(block, self.keys).topk(count).indices for block in blocks])
+    def nearest(self, queries: Tensor, context_weight: float = 0) -> Tensor:
+        """With a weight, a match counts for more if the frames before and after it match too."""
+        whitened = F.normalize(queries @ self.whiten, dim=1)
+        count = min(_CANDIDATES if context_weight else _NEIGHBOURS, len(self.keys))
+        found = [product(block, self.keys).topk(count) for block in whitened.split(_QUERY_BLOCK)]
+        scores, rows = map(torch.cat, zip(*found, strict=True))
+        if not context_weight:
+            return rows
+        scores[1:] += context_weight * self._cosines(whitened[:-1], rows[1:] - 1)
+        scores[:-1] += context_weight * self._cosines(whitened[1:], rows[:-1] + 1)
+        return rows.gather(1, scores.topk(min(_NEIGHBOURS, count)).indices)
+
+    def _cosines(self, whitened: Tensor, rows: Tensor) -> Tensor:
+        keys = F.embedding(rows.clamp(0, len(self.keys) - 1), self.keys)
+        return (keys @ whitened[:, :, None])[:, :, 0]
 
     def spread_matcher(self, scatter: Tensor, amount: float) -> Tensor:
         """The matrix that makes centred content with this scatter vary more as the voice's does.
@@ -47,11 +58,11 @@ class Retrieval:
         gains /= (gains.square() * variances).mean().sqrt()
         return (whiten @ (axes * gains) @ axes.T @ whiten.inverse()).float()
 
-    def blend(self, features: Features, amount: float) -> Features:
+    def blend(self, features: Features, amount: float, context_weight: float = 0) -> Features:
         """At 0 nothing changes; at 1 the content is wholly the voice's."""
         if amount == 0:
             return features
-        found = self.nearest(features.content)
+        found = self.nearest(features.content, context_weight)
         content = features.content.lerp(self.vectors[found].mean(dim=1), amount)
         # How loud an S is beside a vowel belongs to the voice, not to the source.
         loudness_db = moving_average(self.loudness_db[found].mean(dim=1).flatten(), 3)

@@ -9,9 +9,9 @@ from torch import Tensor
 from infer.chunks import plan_chunks
 from infer.compact import timbre
 from infer.compact.network import WINDOW_HOPS, CompactNetwork
-from infer.compact.retrieval import Retrieval
 from infer.compact.source import frame_phase
 from infer.compact.voice import CompactVoice
+from infer.compact.voicing import held_pitch, lifted
 from infer.features import Analysis
 from infer.loudness import ACTIVE_DB
 from infer.progress import UNWATCHED, Meter
@@ -24,6 +24,8 @@ _HALF_TRUST_FRAMES = FRAME_RATE // 2
 _NOISE_BLOCK = 1 << 16
 # Retrieval and the network look the same at any chunk length, and run best on long ones.
 _FILTER_SECONDS = 20
+# The content frames to each side that retrieval and the corrections to the filters look at.
+_FINISH_REACH = 6
 
 
 def embed_all(network: CompactNetwork, content: Rows) -> Rows:
@@ -39,12 +41,14 @@ class Synthesiser:
         self.voice, self.device, self.chunk_seconds = voice, device, chunk_seconds
         self.seed = seed % 2**63
         self.network = voice.network.to(device)
-        self.retrieval = Retrieval(voice.retrieval_vectors, voice.retrieval_loudness_db)
+        self.retrieval, self.finish = voice.retrieval, voice.network.config.finish
 
     @torch.no_grad()
     def synthesise(self, source: Analysis, retrieval: float, meter: Meter = UNWATCHED) -> Rows:
         """One hop of audio for each frame."""
         filtering, drafting, rendering = meter.split([3, 1, 1])
+        if self.finish.keeps_voicing:
+            source = replace(source, f0_hz=held_pitch(source.f0_hz, source.voicing))
         active = source.loudness_db > ACTIVE_DB
         trust = float(active.sum() / (active.sum() + _HALF_TRUST_FRAMES))
         embedded = replace(source, content=embed_all(self.network, source.content))
@@ -70,14 +74,17 @@ class Synthesiser:
         return mapped(content, lambda rows, _: ((torch.as_tensor(rows) - centre) @ matcher).numpy())
 
     def _filters(self, embedded: Analysis, retrieval: float, meter: Meter) -> Iterator[Samples]:
-        reach = self.network.context_frames // FRAMES_PER_CONTENT + 2
+        reach = self.network.context_frames // FRAMES_PER_CONTENT + _FINISH_REACH
         chunks = plan_chunks(len(embedded.content), _FILTER_SECONDS * CONTENT_RATE, reach)
         for chunk in meter.over(chunks):
             frames = chunk.times(FRAMES_PER_CONTENT)
             piece = embedded.cut(frames.context_start, frames.context_stop)
-            piece = self.retrieval.blend(piece, retrieval)
-            filters = self.network.filters(piece.apply(lambda t: t[None].to(self.device)))
-            yield timbre.sharpen(filters[0].cpu(), piece.voicing)[frames.kept].numpy()
+            blended = self.retrieval.blend(piece, retrieval, self.finish.context_weight)
+            filters = self.network.filters(blended.apply(lambda t: t[None].to(self.device)))
+            filters = timbre.sharpen(filters[0].cpu(), piece.voicing, self.finish)
+            if self.finish.keeps_voicing:
+                filters = lifted(filters, piece, self.network)
+            yield filters[frames.kept].numpy()
 
     def _render(
         self, filters: Rows, correction: Tensor, source: Analysis, meter: Meter

@@ -3,22 +3,23 @@
 import torch
 from torch import Tensor
 
+from infer.compact.finish import Finish
 from infer.compact.network import NOISE, CompactNetwork
 from infer.compact.smoothing import moving_average
 from infer.rows import Rows, blocks
 
-_FORMANT_EMPHASIS, _FORMANT_POINTS = 0.25, 21
-# The loss explains every harmonic that it misplaces as noise, so vowels come out too breathy.
-_VOICED_NOISE_CUT = 0.3
+_FORMANT_POINTS, _ONSET_FRAMES = 21, 7
 _BLOCK = 2000
 _BALANCE_POINTS = 9
 _MOST_BALANCE_NEPERS = 0.9
 
 
-def sharpen(filters: Tensor, voicing: Tensor) -> Tensor:
-    """Deepen the formants of [frames, 2, points] filters, and clear the voiced frames."""
-    sharper = filters + _FORMANT_EMPHASIS * (filters - moving_average(filters, _FORMANT_POINTS))
-    sharper[:, NOISE] += torch.log1p(-_VOICED_NOISE_CUT * voicing)[:, None]
+def sharpen(filters: Tensor, voicing: Tensor, finish: Finish) -> Tensor:
+    """Quicken the onsets of [frames, 2, points] filters, deepen their formants, clear vowels."""
+    blurred = moving_average(filters.movedim(0, -1), _ONSET_FRAMES).movedim(-1, 0)
+    sharper = filters.lerp(blurred, -finish.onset_emphasis)
+    sharper = sharper.lerp(moving_average(sharper, _FORMANT_POINTS), -finish.formant_emphasis)
+    sharper[:, NOISE] += torch.log1p(-finish.voiced_noise_cut * voicing)[:, None]
     return sharper
 
 

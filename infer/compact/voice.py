@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 
 from torch import Tensor
 
 from infer import tensor_file
 from infer.compact.network import CompactConfig, CompactNetwork
+from infer.compact.retrieval import Retrieval
 from infer.errors import VoicewrightError
 from infer.tensor_file import nest, unnest
 from infer.voice_header import COMPACT, VOICE, VoiceHeader
@@ -21,6 +23,10 @@ class CompactVoice:
     retrieval_vectors: Tensor  # [n, channels]
     retrieval_loudness_db: Tensor  # [n, 2]
     mean_spectrum: Tensor  # [filter points]
+
+    @cached_property
+    def retrieval(self) -> Retrieval:
+        return Retrieval(self.retrieval_vectors, self.retrieval_loudness_db)
 
     def save(self, path: Path) -> None:
         tensors = {
@@ -40,7 +46,7 @@ class CompactVoice:
             )
         _, tensors = tensor_file.read(path, VOICE)
         try:
-            network = CompactNetwork(CompactConfig(**header.config), header.sample_rate)
+            network = CompactNetwork(CompactConfig.parse(header.config), header.sample_rate)
             network.load_state_dict(unnest("network", tensors))
             voice = CompactVoice(
                 header=header,
@@ -49,7 +55,7 @@ class CompactVoice:
                 retrieval_loudness_db=tensors["retrieval.loudness_db"],
                 mean_spectrum=tensors["mean_spectrum"],
             )
-        except (KeyError, TypeError, RuntimeError) as error:
+        except (KeyError, TypeError, ValueError, RuntimeError) as error:
             raise VOICE.damaged(path) from error
         if not all(tensor.isfinite().all() for tensor in tensors.values()):
             raise VOICE.damaged(path)
