@@ -14,7 +14,7 @@ from torch.nn import functional as F
 
 from hardware.faults import WRONG_RESULTS, Fault
 from infer.chunks import plan_chunks
-from infer.encoder_front import Front
+from infer.encoder_front import Front, Positions
 from infer.errors import VoicewrightError
 from infer.exchange.torch_file import read_torch_file
 from infer.parallel import side_by_side
@@ -60,6 +60,8 @@ class ContentEncoder:
         self.model = _load_up_to(max(spec.layers), folder).to(device)
         if device.type == "cpu":
             tune_linear_layers(self.model)
+            positions = self.model.encoder.pos_conv_embed
+            positions.conv = Positions(positions.conv)
             if Front.fits(self.model.config):
                 self.model.feature_extractor = Front(self.model.feature_extractor)
         self.projection = [t.to(device) for t in _projection(folder)] if spec.projected else None

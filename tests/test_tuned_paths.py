@@ -104,7 +104,9 @@ def test_the_rearranged_encoder_agrees_with_the_published_one(tiny_encoder):
     spec = EncoderSpec(name="tiny", layers=(12,))
     tuned = ContentEncoder(tiny_encoder, spec, True, torch.device("cpu"))
     assert isinstance(tuned.model.feature_extractor, Front)
-    for samples in (torch.from_numpy(sung(1, 200).samples) + 0.1, torch.arange(400.0).sin()):
+    # Several tiles, one tile and a frame, and a single frame.
+    clips = (sung(6, 200).samples + 0.1, sung(2.525, 200).samples, torch.arange(400.0).sin())
+    for samples in map(torch.as_tensor, clips):
         assert_matches(tuned.features(samples), plain(samples[None])[0][0].detach())
 
 

@@ -11,7 +11,8 @@ from infer.features import Features
 from infer.products import product
 
 _NEIGHBOURS, _CANDIDATES = 8, 48
-_QUERY_BLOCK = 1024
+# Few enough that their scores fit in memory that the process already holds.
+_QUERY_BLOCK = 160
 # Averaging neighbours and changing speaker both blur content; this restores its contrast.
 _CONTRAST = 0.5
 # A little of the source's own loudness always stays, so that its phrasing survives.
