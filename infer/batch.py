@@ -29,7 +29,9 @@ def stage(arguments: dict[str, Any], monitor: Monitor) -> dict[str, Any]:
     files = [Path(file) for file in arguments["files"] if file not in arguments["done"]]
     taken = {_identity(Path(file)) for file in (*arguments["files"], *arguments["done"].values())}
     converter: Converter | None = None
-    meters = monitor.meter("Converting").split([max(1.0, stated_seconds(f)) for f in files])
+    # Looking into a file takes time, and a lone one has all of the meter anyway.
+    shares = [max(1.0, stated_seconds(file)) if len(files) > 1 else 1.0 for file in files]
+    meters = monitor.meter("Converting").split(shares)
     with spooling_in(out):
         backing = None
         if options.backing:

@@ -11,7 +11,16 @@ from infer.audio import Audio
 from infer.compact.retrieval import Retrieval
 from infer.compact.source import frame_phase, pulse_train
 from infer.compact.synthesis import Synthesiser
-from tests.support import converter_for, measured_pitch_hz, read_audio, rms, sung, write_audio
+from tests.support import (
+    TINY_STEPS,
+    converter_for,
+    measured_pitch_hz,
+    read_audio,
+    rms,
+    sung,
+    train_in_process,
+    write_audio,
+)
 from voicewright import ConvertOptions, VoicewrightError
 
 
@@ -78,6 +87,13 @@ def test_retrieval_finds_exact_matches_and_stays_finite(converter):
     assert blended.content.isfinite().all()
     assert (blended.loudness_db + 10).abs().max() < (source.loudness_db + 10).abs().max() / 4
     assert retrieval.blend(source, 0) is source
+
+
+def test_a_voice_stays_loaded_until_it_is_trained_further(trained):
+    first, second = (converter_for(trained).synthesiser.voice for _ in range(2))
+    assert first is second
+    train_in_process(trained, [], "Ada", steps=TINY_STEPS + 1)
+    assert converter_for(trained).header.steps == TINY_STEPS + 1
 
 
 def test_a_batch_skips_bad_files_and_overwrites_neither_inputs_nor_results(trained_once, tmp_path):

@@ -100,13 +100,16 @@ def test_a_version_3_data_folder_opens_whole(tmp_path):
     assert [each.step for each in history if each.sample and each.own_sample] == [2, 3]
 
 
-def test_a_version_4_voice_sounds_the_same_and_resumes(tmp_path):
-    workspace = Workspace(shutil.copytree(SAMPLES / "version-4", tmp_path / "version-4"))
-    stored = load_file(SAMPLES / "version-4-synthesis.safetensors")
+@pytest.mark.parametrize("sample", ["version-4", "version-5"])
+def test_a_later_compact_voice_sounds_the_same_and_resumes(tmp_path, sample):
+    workspace = Workspace(shutil.copytree(SAMPLES / sample, tmp_path / sample))
+    stored = load_file(SAMPLES / f"{sample}-synthesis.safetensors")
     expected, voice = stored.pop("audio"), CompactVoice.load(voice_path(workspace, "sample"))
     audio = Synthesiser(voice, torch.device("cpu")).synthesise(Analysis(**stored), 0.8)
     assert (torch.from_numpy(audio) - expected).norm() < 0.002 * expected.norm()
     assert train_in_process(workspace, [], "sample", steps=31).first_step == 30
+    resumed = CompactVoice.load(voice_path(workspace, "sample"))
+    assert resumed.network.config == voice.network.config
 
 
 def rewrite_header(path, change):
@@ -125,6 +128,7 @@ def rewrite_header(path, change):
         ({"format": "voicewright-checkpoint"}, "not a Voicewright voice"),
         ({"encoder": {"name": "../elsewhere", "layers": [1]}}, "is damaged"),
         ({"config": {}}, "is damaged"),
+        ({"config": {"finish": {"voiced_noise_cut": 1}}}, "is damaged"),
         ({"sample_rate": 0}, "is damaged"),
     ],
 )

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from infer.compact.retrieval import Retrieval
+from train.corpus import spread_runs
 
 
 def test_a_direction_that_only_the_source_varies_in_is_damped():
@@ -17,3 +18,21 @@ def test_a_direction_that_only_the_source_varies_in_is_damped():
     assert [float(s[1] / s[0]) for s in spreads] == pytest.approx([4, 2.1, 1], rel=0.06)
     assert float(spreads[2][2] / spreads[2][0]) == pytest.approx(3, rel=0.06)
     assert retrieval.spread_matcher(torch.zeros(4, 4), 0.5).equal(torch.eye(4))
+
+
+def test_context_picks_the_sound_from_the_right_word():
+    vectors = torch.randn(600, 32, generator=torch.Generator().manual_seed(0))
+    vectors[100:300:10] = vectors[400]
+    queries = vectors[399:402].clone()
+    vectors[400] += 0.2 * vectors[0]  # Alone, it is now a worse match than its twenty twins.
+    retrieval = Retrieval(vectors, torch.zeros(600, 2))
+    assert 400 not in retrieval.nearest(queries)[1]
+    assert retrieval.nearest(queries, 0.5)[1, 0] == 400
+
+
+@pytest.mark.parametrize("length", [70, 200, 201, 249, 1234])
+def test_the_vectors_of_long_recordings_keep_their_neighbours(length):
+    rows = spread_runs(200, length, 10)
+    assert len(rows.unique()) == len(rows) == min(200, length)
+    assert (rows.view(-1, 10).diff() == 1).all()
+    assert 0.9 * length <= rows.max() < length

@@ -14,11 +14,13 @@ from tests.support import (
     measured_pitch_hz,
     read_audio,
     stages_in_process,
+    stop_at,
     sung,
     train_in_process,
     write_audio,
 )
 from train.compact import CompactTrainer
+from train.history import History, Point
 from train.pipeline import train_voice
 from train.stages import finished_stages
 from voicewright import TrainOptions, VoicewrightError, training_history
@@ -69,6 +71,34 @@ def test_it_stops_when_it_no_longer_improves(trained, scoring):
     )
     assert run.finished and run.step == 48
     assert "no longer improved" in " ".join(notices) and "keeps step 42" in " ".join(notices)
+
+
+def test_a_long_budget_of_time_winds_down_by_itself(trained, scoring):
+    scoring(0.03, 0.02, *[0.021] * 500)
+    notices, reports = [], []
+    monitor = Monitor(notify=notices.append, report=reports.append)
+    run = train_in_process(trained, [], "Ada", monitor, minutes=600)
+    assert run.finished and 47 < run.step < 100
+    assert "no longer improved" in " ".join(notices)
+    assert next(each for each in reports if each.step == 47).seconds_left < 600
+
+
+@pytest.mark.parametrize("options", [{"steps": 500}, {"minutes": 600, "stop_early": False}])
+def test_steps_or_a_refusal_keep_it_training(trained, scoring, options):
+    scoring(0.03, 0.02, *[0.021] * 500)
+    run = train_in_process(trained, [], "Ada", stop_at(53), **options)
+    assert run.step == 53 and run.fraction < 0.1
+
+
+def test_a_few_flat_checkpoints_late_in_a_run_are_no_plateau():
+    def history(flat):
+        errors = [1 - 0.01 * step for step in range(30)] + [0.71] * flat
+        points = (
+            Point(step=n, training_error=None, heldout_error=e) for n, e in enumerate(errors, 1)
+        )
+        return History(points=tuple(points))
+
+    assert [history(flat).has_levelled_off(0) for flat in (6, 16)] == [False, True]
 
 
 def test_samples_and_tensorboard_logs(trained, tmp_path):

@@ -9,7 +9,7 @@ from infer.errors import Notify, VoicewrightError
 from infer.progress import Monitor, Progress
 from infer.stage import serve
 from infer.transposition import pitch_range
-from infer.voice_header import PitchRange, VoiceHeader
+from infer.voice_header import COMPACT, PitchRange, VoiceHeader
 from train.checkpoints import latest_checkpoint, restore, save_checkpoint, state_of
 from train.compact import CompactTrainer
 from train.compute import Compute
@@ -105,22 +105,28 @@ def lead(fit: Fit, compute: Compute, batch_size: int, monitor: Monitor) -> Run:
 
 
 def _train(fit: Fit, run: Run, reviewer: Reviewer, monitor: Monitor) -> Run:
-    levelled_off = False
+    is_timed, levelled_off = run.last_step is None, False
+    stop_early = fit.options.stop_early
+    if stop_early is None:  # Full's adversarial training still helps when that error is flat.
+        stop_early = is_timed and fit.recipe.engine == COMPACT
 
     def save(state: Run) -> None:
         save_checkpoint(fit.folder, state, fit.recipe.settings, reviewer.trainer)
         monitor.deliver({"saved_step": state.step})
 
-    def review(point: Point) -> None:
+    def review(point: Point) -> bool:
         nonlocal levelled_off
         reviewer.review(point)
-        levelled_off |= fit.options.stop_early and reviewer.history.has_levelled_off(run.first_step)
+        levelled_off |= stop_early and reviewer.history.has_levelled_off(run.first_step)
+        return levelled_off
 
-    watching = replace(monitor, should_stop=lambda: levelled_off or monitor.should_stop())
+    watching = replace(
+        monitor, should_stop=lambda: (levelled_off and not is_timed) or monitor.should_stop()
+    )
     ended = train_loop(reviewer.trainer, run, save, watching, review)
-    if levelled_off and not ended.finished:
+    if levelled_off and ended.finished == is_timed:
         monitor.notify(f"The voice no longer improved, so training ended at step {ended.step}.")
-        return replace(ended, last_step=ended.step)
+        return ended if is_timed else replace(ended, last_step=ended.step)
     return ended
 
 

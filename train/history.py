@@ -10,7 +10,9 @@ from infer.storage import Format
 HISTORY = Format("history", 1, "Delete it; only the curves and the samples are lost")
 HELDOUT, OWN = "heldout", "own"
 # A gain below this share, over this many checkpoints, is no improvement.
-_LEAST_GAIN, _PATIENCE = 0.002, 5
+_LEAST_GAIN, _PATIENCE = 0.005, 5
+# They must also span this share of the run, or a slow machine's few steps would pass for a plateau.
+_PATIENT_SHARE = 1 / 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,8 +63,10 @@ class History:
 
     def has_levelled_off(self, first_step: int) -> bool:
         """Within the run that began at that step: a new run's warm-up always starts worse."""
-        errors = [error for step, error in self.scores.items() if step > first_step]
-        earlier, recent = errors[:-_PATIENCE], errors[-_PATIENCE:]
+        scores = {step: error for step, error in self.scores.items() if step > first_step}
+        since = first_step + (1 - _PATIENT_SHARE) * (max(scores, default=0) - first_step)
+        count, errors = max(_PATIENCE, sum(step > since for step in scores)), [*scores.values()]
+        earlier, recent = errors[:-count], errors[-count:]
         return bool(earlier) and min(recent) > (1 - _LEAST_GAIN) * min(earlier)
 
 

@@ -25,13 +25,17 @@ def train_loop(
     run: Run,
     save: Callable[[Run], None],
     monitor: Monitor,
-    review: Callable[[Point], None] = lambda point: None,
+    review: Callable[[Point], bool] = lambda point: False,
 ) -> Run:
-    """Train until the budget is spent or the user stops. What is returned has been saved."""
+    """Train until the budget is spent or the user stops. What is returned has been saved.
+
+    Once `review` returns True, what is left of a budget of time is hurried through.
+    """
     team, guard = trainer.compute.team, _FiniteGuard(trainer, monitor)
     heldout_error = _heldout_error(trainer)
     last_tick = last_save = time.monotonic()
     errors: list[float] = []
+    haste = 1.0
     while not run.finished:
         # All randomness follows from the seed and the step, so resuming repeats and skips nothing.
         torch.manual_seed(_seed_for(run, team.rank))
@@ -41,20 +45,24 @@ def train_loop(
             errors.append(trainer.last_error)
         now = time.monotonic()
         seconds, stopping, due = team.leaders(
-            now - last_tick, monitor.should_stop(), now - last_save >= trainer.checkpoint_seconds
+            haste * (now - last_tick),
+            monitor.should_stop(),
+            now - last_save >= trainer.checkpoint_seconds,
         )
         run, last_tick = run.after_step(seconds), now
         if stopping or due or run.finished:
             team.check_alike(trainer.networks.values())
             save(run)
             heldout_error, mean = _heldout_error(trainer), fmean(errors) if errors else None
-            review(Point(step=run.step, training_error=mean, heldout_error=heldout_error))
+            is_done = review(Point(step=run.step, training_error=mean, heldout_error=heldout_error))
+            if is_done and haste == 1 and run.last_step is None:
+                haste = run.haste_to_wind_down
             errors, last_save = [], time.monotonic()
         monitor.report(
             Progress(
                 stage=ACTIVITIES[TRAINING],
                 fraction=run.fraction,
-                seconds_left=run.seconds_left,
+                seconds_left=run.seconds_left and run.seconds_left / haste,
                 step=run.step,
                 heldout_error=heldout_error,
             )

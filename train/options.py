@@ -39,7 +39,8 @@ class TrainOptions:
     seed: fixes the starting weights and the order of training of a new voice.
     batch_size: the pieces of audio in each step. None lets the plan choose.
     keep: the checkpoint that becomes the voice: "best", by held-out error, or "last".
-    stop_early: end the run once the held-out error no longer falls.
+    stop_early: end the run once the held-out error no longer falls. None does so only for
+        Compact, and not if `steps` is given.
     sample_clip: the path of a clip to convert at each checkpoint. None keeps the last one.
     tensorboard: also write the curves to the project's "tensorboard" folder.
 
@@ -79,7 +80,7 @@ class TrainOptions:
     high_pass_hz: float | None = None
     denoise_db: float | None = None
     keep: str = "best"
-    stop_early: bool = False
+    stop_early: bool | None = None
     sample_clip: str | None = None
     tensorboard: bool = False
 

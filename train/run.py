@@ -6,6 +6,9 @@ from dataclasses import dataclass, replace
 
 from train.options import DEFAULT_MINUTES
 
+# Of the time spent so far. A run that just stopped would miss the gain of its falling rate.
+_WINDING_DOWN_SHARE = 0.2
+
 
 @dataclass(frozen=True, kw_only=True)
 class Run:
@@ -47,6 +50,11 @@ class Run:
     def rate_share(self, warmup_steps: int, final_share: float) -> float:
         """The share of the full learning rate: a linear warm-up, then a linear decay."""
         return min((self.steps_taken + 1) / warmup_steps, 1 - (1 - final_share) * self.fraction)
+
+    @property
+    def haste_to_wind_down(self) -> float:
+        """How many times as fast a budget of time must be spent for the run to end soon."""
+        return max(1.0, (1 - self.fraction) / (_WINDING_DOWN_SHARE * self.fraction))
 
     def after_step(self, seconds: float) -> Run:
         return replace(self, step=self.step + 1, spent_seconds=self.spent_seconds + seconds)

@@ -58,14 +58,15 @@ class Training(Entrant):
 
 
 class Compact(Entrant):
-    """From file to file."""
+    """From file to file, with the voice and the encoder loaded."""
 
     def __init__(self, course: Course) -> None:
         super().__init__(course)
         assert course.voice
         self.workspace = voicewright.Workspace(course.scratch)
         voicewright.import_voice(self.workspace, course.voice, "compact")
-        self.watch(batch, "open_converter", "opening the voice")
+        self.work()
+        self.watch(batch, "decode", "decoding")
         self.watch(analysis, "track_pitch", "pitch")
         self.watch(ContentEncoder, "encode", "encoder")
         self.watch(Synthesiser, "synthesise", "synthesis")

@@ -90,8 +90,12 @@ def train(
         str, Option(help="The checkpoint that becomes the voice: best or last.")
     ] = "best",
     stop_early: Annotated[
-        bool, Option("--stop-early", help="End once it no longer improves.")
-    ] = False,
+        bool | None,
+        Option(
+            "--stop-early/--no-stop-early",
+            help="End once it no longer improves. By default Compact does, without --steps.",
+        ),
+    ] = None,
     sample_clip: Annotated[str | None, Option(help="A clip to convert at each checkpoint.")] = None,
     tensorboard: Annotated[
         bool, Option("--tensorboard", help="Also write TensorBoard logs.")

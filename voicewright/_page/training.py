@@ -18,7 +18,7 @@ from voicewright._host import Host
 from voicewright._jobs import Job
 from voicewright._page import markup
 from voicewright._page.checkpoints import CheckpointsView
-from voicewright._page.fields import QUIET, Fields, Values, chosen, menu, shown, typed_number
+from voicewright._page.fields import AUTO, QUIET, Fields, Values, chosen, menu, shown, typed_number
 from voicewright._page.recordings import RecordingsSection
 from voicewright._workspace import (
     new_results_folder,
@@ -83,8 +83,11 @@ class TrainingSection:
     def _expert_controls(self) -> Fields:
         fields: Fields = {}
         with gr.Row():
-            fields["stop_early"] = gr.Checkbox(
-                label="Stop when it no longer improves", info="Judged over five checkpoints."
+            fields["stop_early"] = gr.Dropdown(
+                [(AUTO, AUTO), ("yes", True), ("no", False)],
+                value=AUTO,
+                label="Stop when it no longer improves",
+                info="Auto is yes for Compact, unless you give steps.",
             )
             fields["tensorboard"] = gr.Checkbox(
                 label="TensorBoard logs", info="They go into the voice's project folder."
