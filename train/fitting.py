@@ -105,9 +105,10 @@ def lead(fit: Fit, compute: Compute, batch_size: int, monitor: Monitor) -> Run:
 
 
 def _train(fit: Fit, run: Run, reviewer: Reviewer, monitor: Monitor) -> Run:
+    """At a plateau, a timed run winds down, and one that counts steps ends at once."""
     is_timed, levelled_off = run.last_step is None, False
     stop_early = fit.options.stop_early
-    if stop_early is None:  # Full's adversarial training still helps when that error is flat.
+    if stop_early is None:  # The held-out error cannot see what Full's discriminators add.
         stop_early = is_timed and fit.recipe.engine == COMPACT
 
     def save(state: Run) -> None:
@@ -124,10 +125,10 @@ def _train(fit: Fit, run: Run, reviewer: Reviewer, monitor: Monitor) -> Run:
         monitor, should_stop=lambda: (levelled_off and not is_timed) or monitor.should_stop()
     )
     ended = train_loop(reviewer.trainer, run, save, watching, review)
-    if levelled_off and ended.finished == is_timed:
-        monitor.notify(f"The voice no longer improved, so training ended at step {ended.step}.")
-        return ended if is_timed else replace(ended, last_step=ended.step)
-    return ended
+    if not levelled_off or (is_timed and not ended.finished):
+        return ended
+    monitor.notify(f"The voice no longer improved, so training ended at step {ended.step}.")
+    return ended if is_timed else replace(ended, last_step=ended.step)
 
 
 def follow(compute: Compute, batch_size: int) -> Run:

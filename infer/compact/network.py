@@ -1,7 +1,7 @@
 """The Compact network: for each frame, one filter for a pulse train and one for noise."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import torch
@@ -38,7 +38,7 @@ class CompactConfig:
 
     @classmethod
     def parse(cls, fields: dict[str, Any]) -> Self:
-        return cls(**fields | {"finish": Finish(**fields.get("finish", {}))})
+        return replace(cls(**fields), finish=Finish(**fields.get("finish", {})))
 
 
 class Block(nn.Module):
