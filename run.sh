@@ -4,6 +4,7 @@
 #   ./run.sh ARGS   is "voicewright ARGS"
 #   ./run.sh test   runs the tests; further arguments go to pytest
 #   ./run.sh lint   runs the style, type and import checks
+#   ./run.sh install NAME  adds an optional package now, instead of on its first use
 set -euo pipefail
 
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)

@@ -5,6 +5,7 @@ import platform
 import shutil
 import subprocess
 import sys
+import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -52,6 +53,15 @@ class Environment:
         self._try_pyworld()
         if for_development:
             self._once(self._install_tools, self._digest("requirements-dev.txt"))
+
+    def add_extras(self, names: list[str]) -> bool:
+        """Install optional dependencies, by their names in pyproject.toml."""
+        project = tomllib.loads((self.root / "pyproject.toml").read_text("utf-8"))["project"]
+        extras = project["optional-dependencies"]
+        if not names or set(names) - set(extras):
+            sys.exit(f"Give one or more of these to install: {', '.join(extras)}.")
+        wanted = [requirement for name in names for requirement in extras[name]]
+        return self._installer.install(*wanted, "--constraint", self.root / "constraints.txt")
 
     def _create(self) -> None:
         say("Setting up Voicewright. This downloads up to a few GB, once.")

@@ -28,6 +28,8 @@ def copy_app(target: Path, *more: str) -> None:
 def copy_weights(names: Iterable[str], target: Path) -> None:
     """By their names in `voicewright weights`. What is not on this computer is downloaded."""
     for name in names:
+        if name in catalogue() and (terms := catalogue()[name].terms):
+            sys.exit(f"{terms} So {name} is never bundled.")
         try:
             listed = pretrained_weights(Workspace(), download=name)
         except VoicewrightError as error:

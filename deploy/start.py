@@ -16,6 +16,7 @@ _LINTERS = (
 def main(arguments: list[str]) -> None:
     from deploy.environment import Environment
     from deploy.installing import ROOT, hand_over
+    from runtime.extras import LAUNCHER_VARIABLE
 
     command, environment = next(iter(arguments), None), Environment(ROOT)
     environment.set_up(for_development=command in ("test", "lint"))
@@ -29,9 +30,12 @@ def main(arguments: list[str]) -> None:
         hand_over(pytest, {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", "1")})
     elif command == "lint":
         sys.exit(any(subprocess.run([python, *each], cwd=ROOT).returncode for each in _LINTERS))
+    elif command == "install":
+        sys.exit(not environment.add_extras(arguments[1:]))
     else:
+        launcher = {LAUNCHER_VARIABLE: str(ROOT / "deploy" / "start.py")}
         # -P keeps a "train" folder or script in the working directory from hiding ours.
-        hand_over([python, "-P", "-m", "voicewright", *arguments], {})
+        hand_over([python, "-P", "-m", "voicewright", *arguments], launcher)
 
 
 if __name__ == "__main__":

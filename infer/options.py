@@ -1,6 +1,7 @@
 """Declare and check what a user can choose about a conversion or an import."""
 
 import math
+import os
 import re
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ from runtime.hardware.plan import BACKENDS, DEVICE_KINDS
 from runtime.validation import check_choice, check_options, comma_hint, document_options, option
 
 PITCH_METHODS = ("swiftf0", "harvest", "dio", "rmvpe")
+SEPARATORS = ("spleeter", "htdemucs")
 MAX_SEMITONES = 48
 NO_PROTECTION = 0.5
 PREVIEW_SECONDS = 10
@@ -24,6 +26,23 @@ def device_option() -> str:
 
 def backend_option() -> str:
     return option("auto", "native turns cuDNN off.", choices=("auto", *BACKENDS))
+
+
+def separator_option() -> str:
+    help = "spleeter is quick. htdemucs is cleaner, slower, and only for scientific purposes."
+    return option(SEPARATORS[0], f"{help} It can also be a folder with Spleeter's two files.")
+
+
+def separator_choice(typed: str) -> str:
+    """Return a separator's name, or else the full path of its folder."""
+    if (name := typed.strip().lower()) in SEPARATORS:
+        return name
+    if not (typed.strip() and os.path.isdir(folder := pasted_path(typed))):
+        raise VoicewrightError(
+            f"“{typed}” is not a separator. Choose {', '.join(SEPARATORS)}, or a folder with "
+            "Spleeter's two files."
+        )
+    return str(folder.absolute())
 
 
 def check_device(device: str) -> str:

@@ -39,6 +39,11 @@ def option(default: T, help: str, **limits: Any) -> T:
     return field(default=default, metadata={"option": Option(help, **limits)})
 
 
+def option_like(kind: Any, name: str) -> Any:
+    """Declare a field with the default, the help and the limits that it has in another class."""
+    return field(default=getattr(kind, name), metadata={"option": options_of(kind)[name]})
+
+
 def options_of(kind: Any) -> dict[str, Option]:
     return {each.name: each.metadata["option"] for each in fields(kind)}
 

@@ -28,7 +28,7 @@ from runtime.hardware.machine import Device
 from runtime.processes.probe import HARDWARE
 from runtime.validation import parse
 from tests.helpers.support import train_in_process
-from train.dataset.intake import read_slices
+from train.dataset.slices import read_slices
 from train.planning.trial import Trial
 from train.project.history import History
 from train.project.record import Project

@@ -7,7 +7,14 @@ from dataclasses import astuple, dataclass, fields, replace
 
 from infer.audio.rates import RUMBLE_HZ, VOICE_RATES
 from infer.engines import COMPACT, FULL
-from infer.options import PITCH_METHODS, backend_option, check_device, device_option
+from infer.options import (
+    PITCH_METHODS,
+    backend_option,
+    check_device,
+    device_option,
+    separator_choice,
+    separator_option,
+)
 from runtime.errors import VoicewrightError
 from runtime.files.inputs import pasted_path
 from runtime.hardware.plan import PRECISIONS
@@ -105,6 +112,10 @@ class TrainOptions:
         within=(0, 30),
         label="noise reduction in dB",
     )
+    separate: bool | None = option(
+        None, "Take the music out of the recordings that have some. Once done, it stays out."
+    )
+    separator: str = separator_option()
     keep: str = option(
         "best",
         "The checkpoint that becomes the voice; by default the best on held-out audio.",
@@ -136,6 +147,7 @@ class TrainOptions:
         for name, words in (("encoder", ["auto"]), ("base", ["auto", "none"])):
             if (word := getattr(self, name).lower()) in words:
                 object.__setattr__(self, name, word)
+        object.__setattr__(self, "separator", separator_choice(self.separator))
         self._check_budget()
         self._check_full_options()
         if self.sample_clip is not None:

@@ -33,7 +33,7 @@ def run(task: PrepareTask, monitor: Monitor) -> Prepared:
     store = WeightStore(task.paths.models, monitor)
     earlier, settings = Project.load(folder), latest_settings(folder)
     with spooling_in(folder):
-        project = gather_recordings(task.files, options, earlier, folder, monitor)
+        project = gather_recordings(task.files, options, earlier, folder, store, task.plan)
     if (seconds := sum(item.seconds for item in project.recordings)) < _ADVISED_SECONDS:
         monitor.notify(
             f"The recordings hold only {seconds:.0f} seconds of sound. "

@@ -7,12 +7,14 @@ from voicewright import _shadowing  # noqa: F401 (Its check must run before the 
 
 # isort: split
 from infer.options import ConvertOptions, ImportOptions
+from infer.song_options import CoverOptions
 from runtime.errors import VoicewrightError
 from runtime.hardware.plan import Plan
 from runtime.progress import Progress
 from train.dataset.report import DatasetReport, FileReport
 from train.options import TrainOptions
-from voicewright._api.conversion import Converter, PitchReport, check_pitch, convert
+from voicewright._api.conversion.clips import Converter, PitchReport, check_pitch, convert
+from voicewright._api.conversion.songs import SongFiles, cover, separate
 from voicewright._api.hardware import (
     HardwareReport,
     WeightsInfo,
@@ -34,6 +36,7 @@ from voicewright._api.recordings import (
     check,
     list_recordings,
     remove_recording,
+    separate_recordings,
 )
 from voicewright._api.selftest import SelfTestCheck, SelfTestReport, self_test
 from voicewright._api.storage import StorageItem, storage
@@ -55,6 +58,7 @@ __all__ = [
     "CheckpointInfo",
     "ConvertOptions",
     "Converter",
+    "CoverOptions",
     "DatasetReport",
     "FileReport",
     "HardwareReport",
@@ -66,6 +70,7 @@ __all__ = [
     "RecordingInfo",
     "SelfTestCheck",
     "SelfTestReport",
+    "SongFiles",
     "StorageItem",
     "TrainOptions",
     "UnfinishedInfo",
@@ -80,6 +85,7 @@ __all__ = [
     "check_hardware",
     "check_pitch",
     "convert",
+    "cover",
     "delete_preset",
     "delete_voice",
     "demo",
@@ -98,6 +104,8 @@ __all__ = [
     "restore_voice",
     "save_preset",
     "self_test",
+    "separate",
+    "separate_recordings",
     "start_training",
     "stop_job",
     "storage",

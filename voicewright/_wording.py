@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from infer.audio.notes import note_name
 from runtime.progress import Progress, duration
 from train.dataset.report import DatasetReport
-from voicewright._api.conversion import PitchReport
+from voicewright._api.conversion.clips import PitchReport
 from voicewright._api.history import CheckpointInfo, VersionInfo
 from voicewright._api.recordings import RecordingInfo
 from voicewright._api.studio.wait import Wait

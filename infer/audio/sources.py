@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from infer.audio.tags import is_tagged
+from infer.audio.tags import NOT_SOURCES, is_tagged
 from runtime.errors import Notify, UnusableAudio
 from runtime.files.archives import BadArchive, is_packed_by_us, is_zip, unpack
 from runtime.files.inputs import find_files
@@ -14,7 +14,11 @@ MAX_UNPACKED_BYTES = 40 * 10**9
 
 
 def find_sources(
-    paths: Sequence[Path], notify: Notify, out: Path | None = None, sidecars: bool = False
+    paths: Sequence[Path],
+    notify: Notify,
+    out: Path | None = None,
+    sidecars: bool = False,
+    tags: tuple[str, ...] = NOT_SOURCES,
 ) -> list[Path]:
     """Return the files that the paths hold, without the results of earlier conversions.
 
@@ -26,7 +30,7 @@ def find_sources(
 
     files, named = find_files(paths, sidecars), set(paths)
     suspects = [file for file in files if file not in named or lies_in_out(file)]
-    results = {file for file in suspects if is_tagged(file) or is_packed_by_us(file)}
+    results = {file for file in suspects if is_tagged(file, tags) or is_packed_by_us(file)}
     if len(results) == len(files):
         results = {file for file in results if file not in named and lies_in_out(file)}
     if results:

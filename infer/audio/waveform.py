@@ -44,6 +44,15 @@ class Audio:
         factor = np.float32(gain)
         return Audio(mapped(self.samples, lambda block, _: block * factor), self.sample_rate)
 
+    def with_channels(self, count: int) -> Audio:
+        """Return [time, count]: the same channels, or else their mean on each."""
+
+        def spread(block: Samples, start: int) -> Samples:
+            own = block.reshape(len(block), self.channels)
+            return own if self.channels == count else own.mean(1, keepdims=True).repeat(count, 1)
+
+        return Audio(mapped(self.samples, spread), self.sample_rate)
+
     def without_rumble(self, below_hz: float = RUMBLE_HZ) -> Audio:
         """Remove any constant offset, and what lies below the lowest voice."""
         sections = signal.butter(4, below_hz, "highpass", fs=self.sample_rate, output="sos")

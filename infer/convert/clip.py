@@ -55,17 +55,13 @@ def convert_clip(
     mono, unmixed = source.audio.part(start, stop), source.unmixed.part(start, stop)
     start_seconds = start / mono.sample_rate
 
-    voice = converter.convert(_denoised(mono, options.denoise_db), meter, warn)
-    if not math.isfinite(peak_of(voice.samples)):
-        raise Fault(WRONG_RESULTS, "the audio is not finite")
     kind = OUTPUT_FORMATS[options.format]
-    own_rate = max(voice.sample_rate, backing.sample_rate if backing else 0)
+    own_rate = max(converter.header.sample_rate, backing.sample_rate if backing else 0)
     own_rate = mono.sample_rate if keeps_form(options) else own_rate
     rate = options.sample_rate or kind.rate_for(own_rate)
+    voice = sung_by(converter, mono, rate, meter, warn)
     if not len(voice.samples):
-        return Audio(pad_or_trim(voice.samples, mono.length_at(rate)), rate)
-    voice = shift_formants(voice, options.formant_shift).resampled(rate)
-    voice = Audio(pad_or_trim(voice.samples, mono.length_at(rate)), rate)
+        return voice
 
     apart = keeps_form(options) and unmixed.channels > 1
     if apart and unmixed.channels > kind.max_channels:
@@ -84,6 +80,16 @@ def convert_clip(
         whole = (source.unmixed if apart else source.audio).resampled(rate)
         voice = splice(whole, voice, round(start_seconds * rate))
     return mix_backing(voice, backing) if backing else voice
+
+
+def sung_by(engine: Engine, mono: Audio, rate: int, meter: Meter, warn: Warn) -> Audio:
+    """Return mono audio in the engine's voice, at that rate and exactly as long."""
+    voice = engine.convert(_denoised(mono, engine.options.denoise_db), meter, warn)
+    if not math.isfinite(peak_of(voice.samples)):
+        raise Fault(WRONG_RESULTS, "the audio is not finite")
+    if len(voice.samples):
+        voice = shift_formants(voice, engine.options.formant_shift).resampled(rate)
+    return Audio(pad_or_trim(voice.samples, mono.length_at(rate)), rate)
 
 
 def has_span(options: ConvertOptions) -> bool:

@@ -2,7 +2,8 @@
 
 import errno
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from infer.audio.headers import stated_seconds
@@ -11,7 +12,7 @@ from infer.audio.sources import each_recording
 from infer.convert.clip import convert_clip, read_clip
 from infer.convert.opening import open_converter
 from infer.convert.saving import Saving
-from infer.convert.task import Converted, ConvertTask
+from infer.convert.task import Converted, ConvertTask, FilesTask
 from infer.effects.mix import read_backing
 from infer.engines.warnings import Warn
 from infer.options import ConvertOptions
@@ -35,6 +36,22 @@ _ONE_FILE: tuple[int, ...] = (errno.EFBIG, errno.ENAMETOOLONG, errno.EILSEQ, err
 _ONE_FILE += (errno.EEXIST, errno.ENOTDIR)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    """This is one file of a batch. A zip's member is shown as a path inside it."""
+
+    shown: Path
+    file: Path
+    wanted: Path
+    meter: Meter
+    warn: Warn
+    # The identities of the files that the batch must not replace.
+    taken: set[str]
+
+    def claim(self, written: Path) -> None:
+        self.taken.add(identity(written))
+
+
 def run(task: ConvertTask, monitor: Monitor) -> None:
     """Convert the task's files, and deliver each result as soon as it is written."""
     options, store = task.options, WeightStore(task.models, monitor)
@@ -43,39 +60,58 @@ def run(task: ConvertTask, monitor: Monitor) -> None:
     if not task.files:
         converter()
         return
+    backing = None
+    if options.backing:
+        with writing(task.out), spooling_in(task.out):
+            backing = read_backing(Path(options.backing), options.backing_db, monitor.notify)
+
+    def convert(source: Source) -> Converted:
+        meter, warn = source.meter, source.warn
+        clip = read_clip(source.file, options, meter.part(0, _READ))
+        report_flaws(clip, options, warn)
+        result = convert_clip(
+            clip, converter(), options, backing, meter.part(_READ, _CONVERTED), warn
+        )
+        saving = Saving(source.file, clip.origin, options, source.taken, monitor.notify)
+        target = saving.save(result, source.wanted, meter.part(_CONVERTED, 1))
+        return Converted(source=source.shown, result=target, sample_rate=result.sample_rate)
+
+    each_source(task, monitor, "Converting", convert)
+
+
+def each_source(
+    task: FilesTask, monitor: Monitor, stage: str, work: Callable[[Source], Converted]
+) -> None:
+    """Do the work for each of the task's files that is left, and deliver what it returns."""
+    options = task.options
     given = [*task.files, *map(Path, filter(None, [options.backing]))]
-    taken = set(map(identity, [*given, *(each.result for each in task.done)]))
+    taken = set(map(identity, [*given, *(path for each in task.done for path in each.paths)]))
     with writing(task.out):
         task.out.mkdir(parents=True, exist_ok=True)
     remove_partials(task.out)
     with spooling_in(task.out):
-        backing = None
-        if options.backing:
-            backing = read_backing(Path(options.backing), options.backing_db, monitor.notify)
-        for shown, file, meter in _sources(task, monitor):
+        for shown, file, meter in _sources(task, monitor, stage):
             stem = f"{file.stem} (preview)" if options.preview else file.stem
             suffix = "npy" if task.as_arrays else options.format
             wanted = _folder_for(shown, task) / f"{stem}.{suffix}"
             warn = functools.partial(_warn, file.name, monitor.notify)
+            source = Source(
+                shown=shown, file=file, wanted=wanted, meter=meter, warn=warn, taken=taken
+            )
             try:
-                source = read_clip(file, options, meter.part(0, _READ))
-                _report(source, options, warn)
-                converting = meter.part(_READ, _CONVERTED)
-                result = convert_clip(source, converter(), options, backing, converting, warn)
-                saving = Saving(file, source.origin, options, taken, monitor.notify)
-                target = saving.save(result, wanted, meter.part(_CONVERTED, 1))
+                done = work(source)
             except (UnusableAudio, OSError) as error:
                 _skip(error, wanted, task, monitor.notify)
                 continue
-            taken.add(identity(target))
-            monitor.deliver(Converted(source=shown, result=target, sample_rate=result.sample_rate))
+            source.claim(done.result)
+            monitor.deliver(done)
 
 
 def _warn(name: str, notify: Notify, problem: str, cure: str) -> None:
     notify(str(Flaw(name, "", problem, cure)))
 
 
-def _report(source: Decoded, options: ConvertOptions, warn: Warn) -> None:
+def report_flaws(source: Decoded, options: ConvertOptions, warn: Warn) -> None:
     for flaw in source.flaws:
         warn(flaw.problem, flaw.cure)
     if (origin := source.origin).tracks > 1 and options.track is None:
@@ -86,8 +122,8 @@ def _report(source: Decoded, options: ConvertOptions, warn: Warn) -> None:
         warn(problem, "If it is a voice, export that channel by itself")
 
 
-def _folder_for(shown: Path, task: ConvertTask) -> Path:
-    """Return the folder for a source's result. A zip's member is shown as a path inside it."""
+def _folder_for(shown: Path, task: FilesTask) -> Path:
+    """Return the folder for a source's result."""
     if not task.options.keep_folders:
         return task.out
     archive = next((each for each in shown.parents if each in task.files), None)
@@ -100,13 +136,13 @@ def _folder_for(shown: Path, task: ConvertTask) -> Path:
     return folder
 
 
-def _sources(task: ConvertTask, monitor: Monitor) -> Iterator[tuple[Path, Path, Meter]]:
+def _sources(task: FilesTask, monitor: Monitor, stage: str) -> Iterator[tuple[Path, Path, Meter]]:
     """Yield the path to show, the file to read and the meter of each source that is left to do."""
     finished = {each.source for each in task.done}
     files = [file for file in task.files if file not in finished]
     # Reading a file's length takes time, and a lone file gets the whole progress bar anyway.
     shares = [max(1.0, stated_seconds(file)) if len(files) > 1 else 1.0 for file in files]
-    for given, meter in zip(files, monitor.meter("Converting").split(shares), strict=True):
+    for given, meter in zip(files, monitor.meter(stage).split(shares), strict=True):
         for start, stop, shown, file in each_recording([given], task.out, monitor.notify):
             if isinstance(file, UnusableAudio):
                 monitor.notify(f"Skipped: {file}")
@@ -114,7 +150,7 @@ def _sources(task: ConvertTask, monitor: Monitor) -> Iterator[tuple[Path, Path, 
                 yield shown, file, meter.part(start, stop)
 
 
-def _skip(error: Exception, wanted: Path, task: ConvertTask, notify: Notify) -> None:
+def _skip(error: Exception, wanted: Path, task: FilesTask, notify: Notify) -> None:
     """Report what concerns one file of a batch, and raise what would stop the others too."""
     if isinstance(error, OSError):
         if error.errno not in (*_ONE_FILE, errno.ENOSPC, errno.EDQUOT):
@@ -129,7 +165,11 @@ def _skip(error: Exception, wanted: Path, task: ConvertTask, notify: Notify) -> 
 
 def fetch_weights(task: ConvertTask, monitor: Monitor) -> None:
     """Download what the task needs, without loading it."""
-    header, store = VoiceHeader.read(task.voice), WeightStore(task.models, monitor)
+    fetch_for(task.voice, task.options, WeightStore(task.models, monitor))
+
+
+def fetch_for(voice: Path, options: ConvertOptions, store: WeightStore) -> None:
+    header = VoiceHeader.read(voice)
     store.encoder_folder(header.encoder.name)
-    if (task.options.pitch_method or header.pitch_method) == RMVPE:
+    if (options.pitch_method or header.pitch_method) == RMVPE:
         store.rmvpe()

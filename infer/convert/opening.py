@@ -12,6 +12,7 @@ from infer.options import PITCH_METHODS, ConvertOptions
 from infer.pretrained.store import WeightStore
 from infer.voice import VoiceHeader
 from runtime.errors import VoicewrightError
+from runtime.files.storage import version_of
 from runtime.hardware.devices import analysis_device
 from runtime.hardware.plan import Plan
 
@@ -20,9 +21,7 @@ def open_converter(
     voice_path: Path, options: ConvertOptions, store: WeightStore, plan: Plan
 ) -> Engine:
     """Return the voice's engine. The networks stay loaded, so the next call is quick."""
-    stat = voice_path.stat()
-    version = (stat.st_ino, stat.st_mtime_ns, stat.st_size)
-    voice = _load_cached(voice_path, version, plan.device, plan.indices)
+    voice = _load_cached(voice_path, version_of(voice_path), plan.device, plan.indices)
     header, engine = voice.header, ENGINES[voice.header.engine]
     header.speaker_row(options.speaker)  # Refuses a wrong speaker before anything is downloaded.
     if options.predict_pitch and not header.config.get("predicts_pitch"):

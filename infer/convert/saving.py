@@ -45,7 +45,12 @@ class Saving:
                     f"“{self.source.name}” is a kind of video that cannot be copied, so only its "
                     "sound is saved. Export it as MP4, MOV or MKV to get a video back."
                 )
-        return self._put(wanted, lambda path: write_audio(path, result, CONVERTED_TAG, meter, like))
+        return self.save_as(result, wanted, CONVERTED_TAG, like, meter)
+
+    def save_as(
+        self, audio: Audio, wanted: Path, tag: str, like: Origin | None, meter: Meter
+    ) -> Path:
+        return self._put(wanted, lambda path: write_audio(path, audio, tag, meter, like))
 
     def _put(self, wanted: Path, write: Callable[[Path], None]) -> Path:
         target = free_path(wanted, is_untouched_result, lambda path: identity(path) in self.taken)

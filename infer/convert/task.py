@@ -2,10 +2,14 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import ClassVar
 
 from infer.options import ConvertOptions
+from infer.song_options import CoverOptions
 from runtime.hardware.plan import Plan
 from runtime.processes.task import Task
+
+VOCALS, BACKING, CONVERTED_VOCALS = "vocals", "backing", "converted vocals"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,15 +17,25 @@ class Converted:
     source: Path
     result: Path
     sample_rate: int
+    # Of a song: its parts by name. If it was only separated, the result is one of them.
+    stems: dict[str, Path] = field(default_factory=dict)
+    suggested_key_shift: int | None = None
+
+    @property
+    def paths(self) -> list[Path]:
+        return list(dict.fromkeys([self.result, *self.stems.values()]))
 
 
 @dataclass(frozen=True, kw_only=True)
-class ConvertTask(Task[None, Converted]):
-    """This task converts files into the folder `out`. Without files, it only loads the voice."""
+class FilesTask(Task[None, Converted]):
+    """This task works on files, and writes into the folder `out`.
 
-    module = "infer.convert.files"
+    Its module also has `fetch_weights(task, monitor)`, which only downloads what it needs.
+    """
+
+    # What there is none of, if no file can be used.
+    lacking: ClassVar[str] = "audio to convert"
     files: tuple[Path, ...]
-    voice: Path
     out: Path
     models: Path
     options: ConvertOptions
@@ -32,3 +46,22 @@ class ConvertTask(Task[None, Converted]):
     done: tuple[Converted, ...] = ()
     # Whether to write NumPy's .npy files, which round nothing, instead of audio files.
     as_arrays: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConvertTask(FilesTask):
+    """This task converts clips. Without files, it only loads the voice."""
+
+    module = "infer.convert.files"
+    voice: Path
+
+
+@dataclass(frozen=True, kw_only=True)
+class SongTask(FilesTask):
+    """This task covers songs. Without a voice, it only separates them."""
+
+    module = "infer.convert.songs"
+    lacking = "song that can be used"
+    voice: Path | None
+    song: CoverOptions
+    cache: Path

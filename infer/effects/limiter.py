@@ -21,17 +21,18 @@ _SMEAR_FROM, _SMEAR_SECONDS, _SMEAR_HZ = 1.4, 0.006, 2000.0
 _ROUNDS, _MAKE_UP_FRAMES, _MAX_MAKE_UP, _CLOSE_ENOUGH = 6, 8.0, 4.0, 0.97
 
 
-def match_loudness(audio: Audio, model: Audio) -> Audio:
+def match_loudness(audio: Audio, model: Audio, is_voice: bool = True) -> Audio:
     """Return the audio as loud as the model, by a meter's reading of all the channels of each."""
     gain_db = lufs(model.samples, model.sample_rate) - lufs(audio.samples, audio.sample_rate)
-    return limit(audio.scaled(10 ** (min(gain_db, _MAX_GAIN_DB) / 20)))
+    return limit(audio.scaled(10 ** (min(gain_db, _MAX_GAIN_DB) / 20)), is_voice)
 
 
-def limit(audio: Audio) -> Audio:
+def limit(audio: Audio, is_voice: bool = True) -> Audio:
     if (peak := peak_of(audio.samples)) <= CEILING:
         return audio
     rate = audio.sample_rate
-    if peak > _SMEAR_FROM * CEILING and peak_of(smeared := collect(_smear(audio))) < peak:
+    is_spiky = is_voice and peak > _SMEAR_FROM * CEILING  # A band's drums must stay sharp.
+    if is_spiky and peak_of(smeared := collect(_smear(audio))) < peak:
         audio = Audio(smeared, rate)
     hop = rate // FRAME_RATE
 

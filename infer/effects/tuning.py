@@ -32,7 +32,12 @@ def pitch_range(features: ClipFeatures) -> PitchRange | None:
 def transpose(source: ClipFeatures, options: ConvertOptions, voice: PitchRange | None) -> Tensor:
     """Return the source's f0, moved and then tuned as the options say."""
     semitones = semitones_for(pitch_setting(options), pitch_range(source), voice)
-    f0_hz = (source.f0_hz * 2 ** (semitones / 12)).clamp(*_F0_LIMITS_HZ)
+    return moved(source.f0_hz, semitones, options)
+
+
+def moved(f0_hz: Tensor, semitones: float, options: ConvertOptions) -> Tensor:
+    """Return the f0 shifted by that much, and then tuned as the options say."""
+    f0_hz = (f0_hz * 2 ** (semitones / 12)).clamp(*_F0_LIMITS_HZ)
     if options.autotune:
         return autotune_notes(f0_hz, options.autotune, options.autotune_strength)
     return f0_hz

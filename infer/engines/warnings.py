@@ -9,6 +9,7 @@ from infer.voice import VoiceHeader
 
 # It takes a problem and a cure. The caller knows the name of the file.
 Warn = Callable[[str, str], None]
+HOLDS_MUSIC = "seems to hold music, which will be lost or sung as babble"
 
 # A fifth beyond the voice's usual range, for a good part of the clip or for a long note.
 _FAR, _FAR_SHARE, _FAR_FRAMES = 1.5, 0.2, 10 * FRAME_RATE
@@ -29,10 +30,7 @@ def usual_hz(header: VoiceHeader) -> tuple[float, float] | None:
 
 def warn_of(performance: Performance, moved: ClipFeatures, header: VoiceHeader, warn: Warn) -> None:
     if performance.has_music:
-        warn(
-            "seems to hold music, which will be lost or sung as babble",
-            "Convert the vocals alone, and give the music as the backing track",
-        )
+        warn(HOLDS_MUSIC, "If it is a song, make a cover of it instead")
     if not (usual := usual_hz(header)) or not header.config.get("pitched", True):
         return
     low_hz, high_hz = usual

@@ -16,6 +16,7 @@ from torch.nn import functional as F
 
 from infer.audio.chunks import plan_chunks
 from infer.audio.rates import ANALYSIS_RATE, CONTENT_RATE, Samples
+from infer.features.quantised import QuantisedEncoder
 from infer.kernels.encoder import Front, Positions
 from infer.kernels.matmul import tune_linear_layers
 from infer.kernels.threads import parallel_map
@@ -51,16 +52,17 @@ class ContentEncoder:
             os.environ.setdefault(variable, "64")
         self.layers, self.device = spec.layers, device
         self.padding = _CENTRING if centred else _AS_IN_RVC
-        self.model = _load_up_to(max(spec.layers), folder).to(device)
-        if device.type == "cpu":
-            tune_linear_layers(self.model)
-            positions = self.model.encoder.pos_conv_embed
-            positions.conv = Positions(positions.conv)
-            if Front.fits(self.model.config):
-                self.model.feature_extractor = Front(self.model.feature_extractor)
-        self.projection = [t.to(device) for t in _projection(folder)] if spec.projected else None
-        stacked = self.model.get_parameter("encoder.layer_norm.bias").numel() * len(self.layers)
+        model = load_up_to(max(spec.layers), folder)
+        self.projection = (
+            [t.to(device) for t in read_projection(folder)] if spec.projected else None
+        )
+        stacked = model.config.hidden_size * len(self.layers)
         self.width = len(self.projection[0]) if self.projection else stacked
+        # Full's voices are shared with RVC, so their features must be exactly RVC's.
+        if centred and device.type == "cpu" and QuantisedEncoder.fits(model.config):
+            self._layers = QuantisedEncoder(model, self.layers, torch.get_num_threads()).features
+        else:
+            self._layers = functools.partial(_exact_layers, _tuned(model, device), self.layers)
 
     def encode(self, samples: Rows, meter: Meter = UNWATCHED) -> Rows:
         """Encode levelled audio on the analysis grid as float16 [content frames, width]."""
@@ -79,9 +81,23 @@ class ContentEncoder:
 
     @torch.no_grad()
     def features(self, samples: Tensor) -> Tensor:
-        states = self.model(samples[None].to(self.device), output_hidden_states=True).hidden_states
-        features = torch.cat([states[layer][0] for layer in self.layers], dim=1)
+        features = self._layers(samples.to(self.device))
         return F.linear(features, *self.projection) if self.projection else features
+
+
+def _tuned(model: Any, device: torch.device) -> Any:
+    if device.type == "cpu":
+        tune_linear_layers(model)
+        positions = model.encoder.pos_conv_embed
+        positions.conv = Positions(positions.conv)
+        if Front.fits(model.config):
+            model.feature_extractor = Front(model.feature_extractor)
+    return model.to(device)
+
+
+def _exact_layers(model: Any, layers: tuple[int, ...], samples: Tensor) -> Tensor:
+    states = model(samples[None], output_hidden_states=True).hidden_states
+    return torch.cat([states[layer][0] for layer in layers], dim=1)
 
 
 # The page converts clip after clip with one encoder, and loading it takes seconds.
@@ -90,7 +106,7 @@ load_encoder = functools.lru_cache(maxsize=1)(ContentEncoder)
 
 def feature_width(folder: Path, spec: EncoderSpec) -> int:
     if spec.projected:
-        return len(_projection(folder)[0])
+        return len(read_projection(folder)[0])
     return read_encoder_config(folder).hidden_size * len(spec.layers)
 
 
@@ -157,7 +173,7 @@ def read_encoder_config(folder: Path) -> Any:
     return config
 
 
-def _projection(folder: Path) -> list[Tensor]:
+def read_projection(folder: Path) -> list[Tensor]:
     """Read the weight and bias of `final_proj`, which transformers drops when it loads a HuBERT."""
     safe, pickled = (folder / name for name in WEIGHT_FILES)
     stored = load_file(safe) if safe.exists() else read_torch_file(pickled)
@@ -169,7 +185,7 @@ def _projection(folder: Path) -> list[Tensor]:
     return [stored[f"final_proj.{part}"].float().clone() for part in ("weight", "bias")]
 
 
-def _load_up_to(last_layer: int, folder: Path) -> Any:
+def load_up_to(last_layer: int, folder: Path) -> Any:
     """Load the model without the layers after `last_layer`, which would only cost time."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()

@@ -67,10 +67,11 @@ def excerpt_of(samples: Rows, loudness_db: Samples, pieces: int) -> tuple[Sample
     return np.concatenate(heard), loudness_db[(starts[:, None] + np.arange(_PIECE_FRAMES)).ravel()]
 
 
-def classic_tracker(method: str) -> Tracker:
+def classic_tracker(method: str, detector: SwiftF0 | None = None) -> Tracker:
     def track(samples: Samples, audible: NDArray[np.bool_]) -> tuple[Track, Track]:
-        f0_hz, voicing = _swiftf0(samples) if method == "swiftf0" else _world(samples, method)
-        return _refine(samples, f0_hz, voicing, audible)
+        if method == "swiftf0":
+            return _refine(samples, *_swiftf0(samples, detector or swift_detector()), audible)
+        return _refine(samples, *_world(samples, method), audible)
 
     return track
 
@@ -108,8 +109,8 @@ def swift_detector() -> SwiftF0:
     return SwiftF0(spin=False)  # Spinning threads would take the cores from torch.
 
 
-def _swiftf0(samples: Samples) -> tuple[Track, Track]:
-    found = swift_detector().detect(samples, ANALYSIS_RATE, fmin=LOWEST_HZ, fmax=HIGHEST_HZ)
+def _swiftf0(samples: Samples, detector: SwiftF0) -> tuple[Track, Track]:
+    found = detector.detect(samples, ANALYSIS_RATE, fmin=LOWEST_HZ, fmax=HIGHEST_HZ)
     times = np.arange(len(samples) // ANALYSIS_HOP) / FRAME_RATE
     f0_hz = _fill(times, found.timestamps, found.pitch_hz * (found.confidence >= VOICED))
     return f0_hz, np.interp(times, found.timestamps, found.confidence)

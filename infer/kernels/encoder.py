@@ -1,6 +1,7 @@
 """Rearrange a content encoder's convolutions for a processor. The result is the same."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -20,10 +21,15 @@ class Front(nn.Module):
         first, *others = plain.conv_layers
         self.first, self.norm = first.conv, first.layer_norm
         self.later = [_Strided(layer.conv) for layer in others]
-        # In outputs of the first layer: how far apart frames are, and how many each one reads.
-        self.hop, self.span = 1, 1
-        for layer in self.later:
-            self.hop, self.span = self.hop * layer.stride, self.span + (layer.taps - 1) * self.hop
+        self.hop, self.span = self.reach([layer.conv for layer in others])
+
+    @staticmethod
+    def reach(later: Sequence[nn.Conv1d]) -> tuple[int, int]:
+        """Return the frames' spacing and length, in outputs of the first layer."""
+        hop, span = 1, 1
+        for layer in later:
+            hop, span = hop * layer.stride[0], span + (layer.kernel_size[0] - 1) * hop
+        return hop, span
 
     @staticmethod
     def fits(config: Any) -> bool:
@@ -33,7 +39,9 @@ class Front(nn.Module):
     def forward(self, samples: Tensor) -> Tensor:
         """Map [1, samples] to [1, channels, frames]."""
         windows = samples[0].unfold(0, self.first.kernel_size[0], self.first.stride[0])
-        weight, bias = self._normalised(windows.double())
+        precise = windows.double()
+        statistics = precise.mean(dim=0), precise.T.cov(correction=0)
+        weight, bias = fold_norm(self.first, self.norm, *statistics)
         step, reach = _TILE_FRAMES * self.hop, (_TILE_FRAMES - 1) * self.hop + self.span
         starts = range(0, len(windows) - self.span + 1, step)
         tiles = (product(windows[n : n + reach].contiguous(), weight, bias) for n in starts)
@@ -46,12 +54,15 @@ class Front(nn.Module):
             hidden = torch.ops.aten.gelu_(layer(hidden))
         return hidden
 
-    def _normalised(self, windows: Tensor) -> tuple[Tensor, Tensor]:
-        """Fold the norm into the first layer. It is linear, so the windows give its statistics."""
-        weight = self.first.weight[:, 0].double()
-        variance = (weight @ windows.T.cov(correction=0) * weight).sum(dim=1)
-        weight = weight * (self.norm.weight / (variance + self.norm.eps).sqrt())[:, None]
-        return weight.float(), (self.norm.bias - weight @ windows.mean(dim=0)).float()
+
+def fold_norm(
+    first: nn.Conv1d, norm: nn.GroupNorm, mean: Tensor, covariance: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Fold the norm into the first layer. It is linear, so its windows give the statistics."""
+    weight = first.weight[:, 0].double()
+    variance = (weight @ covariance * weight).sum(dim=1)
+    weight = weight * (norm.weight / (variance + norm.eps).sqrt())[:, None]
+    return weight.float(), (norm.bias - weight @ mean).float()
 
 
 class _Strided:
@@ -78,6 +89,12 @@ class Positions(nn.Module):
         super().__init__()
         self.kernel = plain.weight[:, :, None].contiguous(memory_format=torch.channels_last)
         self.bias, self.padding, self.groups = plain.bias, int(plain.padding[0]), plain.groups
+
+    @functools.cached_property
+    def by_tap(self) -> Tensor:
+        """Return the kernel as matrices, [groups, taps x inputs, outputs]."""
+        grouped = self.kernel[:, :, 0].unflatten(0, (self.groups, -1))
+        return grouped.permute(0, 3, 2, 1).flatten(1, 2).contiguous()
 
     def forward(self, hidden: Tensor) -> Tensor:
         image, padding = hidden[:, :, None], (0, self.padding)

@@ -23,11 +23,12 @@ def waveform(spectrum: Tensor, window: Tensor, hop: int) -> Tensor:
     """Invert spectra to one hop of audio per frame, starting at the centre of the first."""
     frames = spectrum.shape[1]
     kept = slice(len(window) // 2, len(window) // 2 + frames * hop)
-    weight = _overlap_added(window.square().expand(1, frames, -1), hop)
+    weight = overlap_added(window.square().expand(1, frames, -1), hop)
     return _OverlapAdd.apply(torch.fft.irfft(spectrum) * window, hop)[:, kept] / weight[:, kept]
 
 
-def _overlap_added(windows: Tensor, hop: int) -> Tensor:
+def overlap_added(windows: Tensor, hop: int) -> Tensor:
+    """Add up [batch, frames, samples] windows that lie one hop apart."""
     parts = windows.unflatten(-1, (-1, hop))
     batch, frames, hops, _ = parts.shape
     total = windows.new_zeros(batch, frames + hops - 1, hop)
@@ -40,7 +41,7 @@ class _OverlapAdd(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, windows: Tensor, hop: int) -> Tensor:
         context.size, context.hop = windows.shape[-1], hop
-        return _overlap_added(windows, hop)
+        return overlap_added(windows, hop)
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:
@@ -63,5 +64,5 @@ class _Powers(torch.autograd.Function):
         # The inverse transform counts every bin twice, but for the first and the last.
         weighted[..., 0] *= 2
         weighted[..., -1] *= 2
-        total = _overlap_added(torch.fft.irfft(weighted, norm="forward") * window, context.hop)
+        total = overlap_added(torch.fft.irfft(weighted, norm="forward") * window, context.hop)
         return torch.nn.functional.pad(total, (0, context.length - total.shape[-1])), None, None

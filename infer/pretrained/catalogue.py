@@ -8,6 +8,7 @@ from runtime.validation import parse
 
 CONTENTVEC, RMVPE = "contentvec", "rmvpe"
 WAV2VEC2 = "wav2vec2"
+SPLEETER, HTDEMUCS = "spleeter", "htdemucs"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +46,8 @@ class Entry:
     megabytes: int = 380
     # Of a content encoder, the layers to use.
     layers: tuple[int, ...] = ()
+    # Terms that restrict its use. They are shown before a download, and it is never bundled.
+    terms: str = ""
 
 
 def base_name(version: str, sample_rate: int, pitched: bool) -> str:
@@ -59,7 +62,7 @@ def base_rates(version: str) -> list[int]:
 @functools.cache
 def catalogue() -> dict[str, Entry]:
     with reading_config("pretrained") as listed:
-        tables = {**listed["encoders"], RMVPE: listed[RMVPE]}
+        tables = {**listed["encoders"], RMVPE: listed[RMVPE], **listed["separators"]}
         for version, table in listed["bases"].items():
             for rate in map(int, table["rates"]):
                 for prefix, words in (("f0", ""), ("", " without pitch")):

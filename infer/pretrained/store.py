@@ -61,6 +61,8 @@ class WeightStore:
         entry, causes = catalogue()[name], list[DownloadError]()
         if name == CONTENTVEC and (converted := self._convert_fairseq(self._roots())):
             return converted
+        if entry.terms:
+            self.monitor.notify(entry.terms)
         for source, revision in _places_on_hub(entry):
             try:
                 return self._download(entry, source, revision)

@@ -115,6 +115,11 @@ def peak_of(rows: Rows) -> float:
     return float(np.max([0, *(np.abs(block).max() for block in blocks(rows))]))
 
 
+def rms_of(rows: Rows) -> float:
+    total = sum(float(np.square(block).sum(dtype=np.float64)) for block in blocks(rows))
+    return math.sqrt(total / max(1, math.prod(rows.shape)))
+
+
 def mapped(rows: Rows, change: Callable[[NDArray[Any], int], NDArray[Any]]) -> Rows:
     """Apply `change(block, first_row)` to the rows as they are read. It must keep the length."""
     if isinstance(rows, np.ndarray):

@@ -74,6 +74,12 @@ def sha256_of(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def version_of(path: Path) -> tuple[int, ...]:
+    """Return numbers that change whenever the file does, without reading it."""
+    stat = path.stat()
+    return stat.st_ino, stat.st_mtime_ns, stat.st_size
+
+
 def retry_if_locked(action: Callable[[], T], seconds: float = 2) -> T:
     """Retry an action, because Windows refuses to read and replace a file at the same time."""
     for _ in range(round(seconds / _RETRY_SECONDS)):

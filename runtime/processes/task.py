@@ -43,7 +43,7 @@ class Task(Generic[Result, Part]):
 
     @classmethod
     def _types(cls) -> tuple[Any, ...]:
-        return get_args(vars(cls)["__orig_bases__"][0])
+        return get_args(cls.__orig_bases__[0])  # type: ignore[attr-defined]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,6 +16,7 @@ from infer.features.content import ContentEncoder
 from infer.pretrained.catalogue import catalogue
 from infer.pretrained.foreign import foreign_name
 from infer.pretrained.store import WeightStore
+from infer.separation.opening import find_separator, load_separator
 from infer.voice import EncoderSpec
 from runtime.files.tensor_file import unnest
 from tests.helpers import formula
@@ -96,6 +97,8 @@ def test_every_file_of_every_source_opens(hub, tmp_path, entry, source):
     if entry.layers:
         spec = EncoderSpec(name=entry.name, layers=entry.layers)
         assert ContentEncoder(folder, spec, False, CPU).width == 768
+    elif entry.name in ("spleeter", "htdemucs"):
+        assert load_separator(find_separator(entry.name, WeightStore(tmp_path)), CPU)
     elif entry.name == "rmvpe":
         assert (
             rmvpe.load_rmvpe.__wrapped__(folder / "rmvpe.pt", CPU).out.bias.dtype == torch.float32

@@ -9,8 +9,8 @@ import sys
 from runtime.bundled import ROOT
 from tests.helpers import formula, published
 
-# Three speed-ups for the processor alone, and the wrapper for several cards.
-NOT_RUN_ON_A_CARD = {"Front", "Positions", "_LinearLayer", "_Networks"}
+# Three speed-ups and the live adapter, for the processor alone, and the wrapper for several cards.
+NOT_RUN_ON_A_CARD = {"Adapter", "Front", "Positions", "_LinearLayer", "_Networks"}
 
 
 def test_every_network_gives_the_processors_result_on_the_card(wide_encoder, tmp_path):

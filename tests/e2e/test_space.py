@@ -42,6 +42,7 @@ from tests.helpers.browsing import (
     unfold,
 )
 from tests.helpers.framing import framed
+from tests.helpers.songs import song, stock_separator
 from tests.helpers.support import (
     read_audio,
     rms,
@@ -51,7 +52,7 @@ from tests.helpers.support import (
     wait_until,
     write_audio,
 )
-from voicewright._api import zero_gpu
+from voicewright._api.conversion import zero_gpu
 from voicewright._api.workspace import voice_path
 from voicewright._server.space.host import SpaceHost
 from voicewright._server.space.middleware import COOKIE
@@ -75,6 +76,7 @@ def staged_space(tmp_path_factory, tiny_encoder, surveyed, **more):
     for usual, low in LIMITS.items():
         limits.write_text(limits.read_text().replace(usual, low))
     stock_encoders(home / "models", tiny_encoder)
+    stock_separator(home / "models")
     shutil.copy(surveyed, home)
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = str(probe.getsockname()[1])
@@ -217,6 +219,16 @@ def test_in_a_cross_site_frame_results_and_voices_download(space, browser, train
         press(frame, "Export the voice, to keep or share")
         exported = download(page, frame.locator("#voice-message a[download]"))
         assert exported.read_bytes() == voice.read_bytes()
+
+        frame.get_by_label("A song with music").check()
+        press(frame, "Cover in “Ada”")
+        expect(frame.locator("#conversion-message")).to_contain_text("at most 10 clips and 0.2")
+        drop(frame, "#clip-drop", write_audio(tmp_path / "hit.wav", song(2)))
+        expect(frame.locator("#clips")).to_contain_text("hit.wav")
+        press(frame, "Cover in “Ada”")
+        press(frame, "Backing: hit → Ada")
+        expect(frame.locator("#player b")).to_contain_text("Backing")
+        assert playing(frame) == 2
 
 
 def test_a_visitor_at_the_limit_makes_room_and_goes_on(space, browser, tmp_path):

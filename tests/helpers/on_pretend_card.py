@@ -17,6 +17,7 @@ from scipy import signal
 
 from infer.convert.opening import open_converter
 from infer.features.content import ContentEncoder
+from infer.features.quantised import QuantisedEncoder
 from infer.features.rmvpe import load_rmvpe
 from infer.options import ConvertOptions
 from infer.pretrained.store import WeightStore
@@ -36,6 +37,12 @@ CPU, CLIP = torch.device("cpu"), sung(1.5, 200)
 SPEC = EncoderSpec(name="contentvec", layers=(12,))
 # The kinds of module that have been on the card.
 PLACED = set()
+# A card does not round the encoder's products to 8 bits.
+EXACT = mock.patch.object(QuantisedEncoder, "fits", return_value=False)
+
+
+def model_of(encoder):
+    return encoder._layers.args[0]
 
 
 def assert_same(found, expected):
@@ -83,10 +90,11 @@ def conversion(file, folder, **options):
         chosen, plan = ConvertOptions(pitch_method="swiftf0", **options), Plan(device=kind)
         return open_converter(folder / file, chosen, WeightStore(folder), plan)
 
-    expected = converter("cpu").convert(CLIP)
+    with EXACT:
+        expected = converter("cpu").convert(CLIP)
     with Pretending(), mock.patch.object(devices, "torch_device", return_value=CARD):
         on_card = converter("pretend")
-        assert_on_card(on_card.extractor.encoder.model, on_card.synthesiser.network)
+        assert_on_card(model_of(on_card.extractor.encoder), on_card.synthesiser.network)
         found = on_card.convert(CLIP)
     # Rounding in a predicted pitch adds up in the phase, so there only the spectra can agree.
     measure = spectra if options.get("predict_pitch") else np.asarray
@@ -107,10 +115,11 @@ def rvc_v1_files(folder):
 
 
 def encoder(folder):
-    expected = ContentEncoder(folder / "contentvec", SPEC, True, CPU).encode(CLIP.samples)
+    with EXACT:
+        expected = ContentEncoder(folder / "contentvec", SPEC, True, CPU).encode(CLIP.samples)
     with Pretending():
         on_card = ContentEncoder(folder / "contentvec", SPEC, True, CARD)
-        assert_on_card(on_card.model)
+        assert_on_card(model_of(on_card))
         assert_same(on_card.encode(CLIP.samples), expected)
 
 

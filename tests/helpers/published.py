@@ -15,7 +15,7 @@ from unittest import mock
 import torch
 
 from infer.pretrained.catalogue import catalogue
-from tests.helpers import formula
+from tests.helpers import formula, songs
 
 SIZES = {
     "rmvpe.pt": 181_184_272,
@@ -168,7 +168,14 @@ def publish(hub, name, source=None, fill=formula.filled):
     entry = catalogue()[name]
     source = source or entry.sources[0]
     for path in map(source.path_of, entry.files):
-        stored = contents(path, hollow if path.endswith(".json") else fill)
-        is_text = path.endswith(".json")
-        body = json.dumps(stored, indent=2).replace("\n", "\r\n").encode() if is_text else None
-        hub.files[f"/{source.repo}/resolve/{source.revisions[0]}/{path}"] = body or packed(stored)
+        hub.files[f"/{source.repo}/resolve/{source.revisions[0]}/{path}"] = _body(path, fill)
+
+
+def _body(path, fill):
+    if path.endswith(".onnx"):
+        return songs.band_splitter(path)
+    if path.endswith(".safetensors"):
+        return songs.tiny_htdemucs()
+    if path.endswith(".json"):
+        return json.dumps(contents(path, hollow), indent=2).replace("\n", "\r\n").encode()
+    return packed(contents(path, fill))

@@ -21,7 +21,7 @@ from runtime.files.rows import collect
 from runtime.files.storage import DamagedFile
 from runtime.progress import Meter, Progress
 from train.dataset.examples import EXAMPLES, Example, write_examples
-from train.dataset.intake import content_digest, read_slices
+from train.dataset.slices import content_digest, read_slices
 from train.dataset.slicing import level_recording
 from train.options import Cleaning
 from train.project.history import OWN, forget_samples, history_folder

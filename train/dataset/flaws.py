@@ -10,6 +10,7 @@ from infer.audio.waveform import Audio
 from infer.features.background import has_notes, is_crowded, never_rests, quietest_frames
 from runtime.errors import Flaw
 from runtime.files.rows import blocks, peak_of, spans
+from train.dataset.report import HAS_MUSIC
 from train.dataset.slicing import LevelledRecording
 
 _MAX_CLIPPED_SHARE = 0.005
@@ -50,8 +51,7 @@ def background_flaw(recording: LevelledRecording, voicing: Samples, name: str) -
     if has_notes(recording.analysed, quiet := quietest_frames(recording.loudness_db)):
         if never_rests(voicing, quiet):
             return None
-        problem = "seems to have music behind the voice, which would be learnt too"
-        return Flaw(name, "music", problem, "Leave it out, or separate the vocals first")
+        return Flaw(name, "music", HAS_MUSIC, "Leave it out, or have the music taken out")
     problem = f"has noise only {-recording.room_db:.0f} dB below the voice"
     cure = "Leave it out, use noise reduction, or record in a quieter room"
     return Flaw(name, "noise", problem, cure)

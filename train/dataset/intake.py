@@ -1,40 +1,43 @@
-"""Gather a voice's recordings, also from zips, and cache each one as cleaned slices."""
+"""Gather a voice's recordings, also from zips, and leave out those that it should not have."""
 
+import functools
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 from infer.audio.headers import (
     HOUR_SECONDS,
-    check_stated_size,
     in_words,
     max_file_seconds,
     stated_seconds,
 )
-from infer.audio.read import read_recording, unreadable
 from infer.audio.sources import each_recording
-from infer.audio.waveform import Audio
+from infer.pretrained.store import WeightStore
+from infer.separation.opening import find_separator, load_separator
 from runtime.errors import Notify, UnusableAudio, VoicewrightError
-from runtime.files import tensor_file
-from runtime.files.storage import DamagedFile, Format, sha256_of
+from runtime.hardware.devices import analysis_device
+from runtime.hardware.plan import Plan
 from runtime.limits import current_limits
-from runtime.progress import Meter, Monitor, Progress
-from train.dataset.flaws import bandwidth_hz, signal_flaws
-from train.dataset.slicing import level_recording
-from train.options import Cleaning, TrainOptions
+from runtime.progress import Progress
+from train.dataset.slices import Slicer
+from train.options import TrainOptions
 from train.project import status
 from train.project.naming import is_meant
-from train.project.record import CONTENT_DIGITS, Project, Recording, slices_path
+from train.project.record import Project, Recording
 
-SLICES = Format("slices", 1, "Train again with the original recordings to rebuild it")
 MAX_PROJECT_SECONDS = 50 * HOUR_SECONDS
 
 
 def gather_recordings(
-    files: Sequence[Path], options: TrainOptions, earlier: Project, folder: Path, monitor: Monitor
+    files: Sequence[Path],
+    options: TrainOptions,
+    earlier: Project,
+    folder: Path,
+    store: WeightStore,
+    plan: Plan,
 ) -> Project:
     """Return the project with the recordings and the cleaning that the options ask for."""
+    monitor = store.monitor
     kept = earlier.recordings if options.add or not files else ()
     leaving = _LeaveOut(options.leave_out, monitor.notify)
     kept = tuple(each for each in kept if not leaving.takes(each.source or each.name, each.id))
@@ -46,7 +49,19 @@ def gather_recordings(
             "Slicing and cleaning start from the original recordings, which the voice does not "
             "keep. Give them again with these settings."
         )
-    given = _slice_recordings(files, kept, folder, leaving, cleaning, monitor)
+    separator = functools.cache(
+        lambda: load_separator(find_separator(options.separator, store), analysis_device(plan))
+    )
+    staying = {
+        each.content
+        for each in earlier.recordings
+        if each.is_separated and options.separate is None
+    }
+    slicer = Slicer(folder, cleaning, monitor, separator, bool(options.separate), staying)
+    given = _slice_recordings(files, kept, leaving, slicer)
+    if options.separate:
+        again = {each.content for each in given}
+        kept = slicer.separate_stored([each for each in kept if each.content not in again])
     for typed in leaving.unmatched:
         monitor.notify(f"No recording matches “{typed}”, so it leaves nothing out. Check the name.")
     if files and not given and not (kept and leaving.said):
@@ -80,20 +95,16 @@ class _LeaveOut:
 
 
 def _slice_recordings(
-    files: Sequence[Path],
-    kept: Sequence[Recording],
-    project_folder: Path,
-    leaving: _LeaveOut,
-    cleaning: Cleaning,
-    monitor: Monitor,
+    files: Sequence[Path], kept: Sequence[Recording], leaving: _LeaveOut, slicer: Slicer
 ) -> list[Recording]:
     """Slice the files that are new to the project. Unusable ones are named and skipped."""
+    monitor = slicer.monitor
     names = {file.name for file in files}
     stated = [stated_seconds(file) for file in files if not leaving.matches(str(file))]
     others = [item.seconds for item in kept if item.name not in names]
     _check_total([*others, *(seconds for seconds in stated if seconds <= max_file_seconds())])
     recordings: dict[str, Recording] = {}
-    for fraction, _, shown, file in each_recording(files, project_folder, monitor.notify):
+    for fraction, _, shown, file in each_recording(files, slicer.folder, monitor.notify):
         progress = Progress(stage=status.ACTIVITIES[status.SLICES], fraction=fraction)
         monitor.report_or_stop(progress)
         if leaving.takes(source := str(shown.absolute())):
@@ -101,7 +112,7 @@ def _slice_recordings(
         try:
             if isinstance(file, UnusableAudio):
                 raise file
-            recording = _slice_recording(file, project_folder, cleaning, monitor, progress)
+            recording = slicer.slice(file, progress)
         except UnusableAudio as error:
             monitor.notify(f"Skipped: {error}")
             continue
@@ -117,52 +128,9 @@ def _slice_recordings(
     return list(recordings.values())
 
 
-def read_slices(project_folder: Path, recording: Recording) -> list[Audio]:
-    path = slices_path(project_folder, recording.digest)
-    if not path.exists():
-        raise SLICES.damaged(path)
-    header, slices = tensor_file.open_rows(path, SLICES)
-    return [Audio(slices[str(index)], header["sample_rate"]) for index in range(len(slices))]
-
-
-def content_digest(file: Path) -> str:
-    try:
-        return sha256_of(file)[:CONTENT_DIGITS]
-    except OSError as error:
-        raise unreadable(file, error) from error
-
-
 def _check_total(seconds: Iterable[float]) -> None:
     if (total := sum(seconds)) > (most := min(MAX_PROJECT_SECONDS, current_limits().audio_seconds)):
         raise VoicewrightError(
             f"The recordings come to {in_words(total)} or more, and a voice takes at most "
             f"{in_words(most)}. Choose the best; ten minutes are enough."
         )
-
-
-def _slice_recording(
-    file: Path, project_folder: Path, cleaning: Cleaning, monitor: Monitor, progress: Progress
-) -> Recording:
-    check_stated_size(file)  # Before all of it is read for its digest.
-    digest = content_digest(file) + cleaning.tag
-    path = slices_path(project_folder, digest)
-    with suppress(FileNotFoundError, DamagedFile):
-        stored = tensor_file.read_header(path, SLICES).get("recording")
-        return replace(SLICES.build(Recording, stored, path), name=file.name)
-    decoded = read_recording(file, Meter(lambda _: monitor.report_or_stop(progress)))
-    audio = decoded.audio
-    slices = level_recording(audio, file.name, cleaning).slices()
-    reach_hz = bandwidth_hz(audio)
-    recording = Recording(
-        name=file.name,
-        digest=digest,
-        seconds=sum(piece.seconds for piece in slices),
-        bandwidth_hz=reach_hz,
-        flaws=tuple(map(str, [*decoded.flaws, *signal_flaws(audio, reach_hz, file.name)])),
-    )
-    for flaw in recording.flaws:
-        monitor.notify(flaw)
-    header = {"recording": asdict(recording), "sample_rate": slices[0].sample_rate}
-    numbered = {str(index): piece.samples for index, piece in enumerate(slices)}
-    tensor_file.write_rows(path, SLICES, header, numbered)
-    return recording

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ADVISED_SECONDS = 300
+HAS_MUSIC = "seems to have music behind the voice, which would be learnt too"
 _ADVICE = {
     "other-speaker": "{} to hold another speaker. Listen, and leave out any that do.",
-    "music": "{} to have music behind the voice. Use the voice alone.",
+    "music": "{} to have music behind the voice. Use the voice alone, or train with --separate.",
     "clipping": "{} clipped. Leave those out if you have enough others.",
     "noise": "{} noisy. Leave those out if you have enough others.",
     "low-sample-rate": "{} muffled by a low sample rate. Leave those out if you can.",

@@ -7,12 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from infer.audio.waveform import Audio
 from runtime.errors import UnusableAudio
-from runtime.files.rows import joined, spooling_in
+from runtime.files.rows import spooling_in
 from runtime.files.storage import DamagedFile
 from train.dataset.check import Timbre, find_outliers, listen, other_speaker
-from train.dataset.intake import read_slices
+from train.dataset.slices import read_joined
 from train.dataset.slicing import level_recording
 from train.options import Cleaning
 from train.project.record import Project, Recording, slices_path
@@ -50,14 +49,14 @@ def _findings(folder: Path, recording: Recording) -> _Findings:
     with suppress(DamagedFile, FileNotFoundError):
         return REVIEW.load(_Findings, path)
     try:
-        slices = read_slices(folder, recording)
-        audio = Audio(joined([each.samples for each in slices]), slices[0].sample_rate)
+        audio = read_joined(folder, recording)
         heard = listen(level_recording(audio, recording.name, Cleaning()), recording.name)
     except (DamagedFile, UnusableAudio) as error:
         return _Findings(flaws=(str(error),))
     own = heard.timbre
     findings = _Findings(
-        flaws=(str(heard.background),) if heard.background else (),
+        # Without its rests, a separated song never falls quiet, which would pass for noise.
+        flaws=(str(heard.background),) if heard.background and not recording.is_separated else (),
         timbre=(own.mean.tolist(), own.covariance.tolist(), own.frames) if own else None,
     )
     REVIEW.write_json(path, asdict(findings))

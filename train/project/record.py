@@ -21,6 +21,8 @@ from train.options import Cleaning
 PROJECT = Format("project", 4, "Restore it from a backup, or train under another name")
 CHECKPOINT = Format("checkpoint", 5, "The one before it is used instead, if there is one")
 CONTENT_DIGITS, _ID_DIGITS = 24, 10
+# This ends the digest of a recording whose music has been taken out.
+SEPARATED = "-vocals"
 BEING_TRAINED = "This voice is already being trained. Wait for that run to end, or stop it."
 # A run whose window was closed needs a moment to save before it lets go.
 _LOCK_WAIT_SECONDS = 10
@@ -81,6 +83,10 @@ class Recording:
     def content(self) -> str:
         """Return the part of the digest that is the same for a file however it was cleaned."""
         return self.digest[:CONTENT_DIGITS]
+
+    @property
+    def is_separated(self) -> bool:
+        return self.digest.endswith(SEPARATED)
 
 
 @dataclass(frozen=True, kw_only=True)

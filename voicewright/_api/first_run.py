@@ -26,7 +26,7 @@ from train.pipeline import train_voice
 from train.planning.plan import NEVER, assess
 from train.project.history import History
 from train.project.record import ProjectPaths
-from voicewright._api.conversion import run_conversion
+from voicewright._api.conversion.running import run_conversion
 from voicewright._api.jobs import CARD_WORKER
 from voicewright._api.training import DEMO_CLIP, DEMO_RECORDINGS
 from voicewright._api.workspace import Workspace, models_folder

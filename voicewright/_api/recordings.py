@@ -6,6 +6,7 @@ from pathlib import Path, PurePath
 
 from infer.audio.sources import find_sources
 from runtime.errors import Notify, VoicewrightError
+from runtime.hardware.plan import Plan
 from runtime.progress import Monitor
 from runtime.validation import check_value
 from train.dataset.report import DatasetReport
@@ -18,11 +19,13 @@ from train.project.versions import held_recordings
 from voicewright._api.locks import changing
 from voicewright._api.workspace import (
     OnProgress,
+    PathLike,
     Paths,
     Workspace,
     as_paths,
     existing_project,
     log,
+    models_folder,
     project_folders,
     results_folder,
     tidy_name,
@@ -70,7 +73,8 @@ def add_recordings(
 ) -> list[RecordingInfo]:
     """Add recordings to a voice, or to a new name, for its next training. Return the new ones.
 
-    Of the options, only those for slicing and cleaning count. Nothing is downloaded.
+    Of the options, only those for slicing, cleaning and separating count. Nothing but a
+    separator is downloaded.
     """
     if not (files := find_sources(as_paths(recordings), notify)):
         raise VoicewrightError("There are no files to add. Choose a folder of recordings.")
@@ -87,22 +91,50 @@ def add_recordings(
             raise VoicewrightError(
                 f"“{name}” was not trained here, so it cannot take recordings. Choose a new name."
             )
-        from runtime.files.rows import spooling_in  # Late: the audio packages are slow to import.
-        from train.dataset.intake import gather_recordings
-
-        earlier, adding = Project.load(folder), replace(options or TrainOptions(), add=True)
         monitor = Monitor(report=on_progress, notify=notify)
-        with spooling_in(folder):
-            project = gather_recordings(files, adding, earlier, folder, monitor)
-        named = (replace(r, source=_own_part(workspace, r.source)) for r in project.recordings)
-        (project := replace(project, recordings=tuple(named))).save(folder)
-        tidy_project(folder)
+        earlier, project = _gather(workspace, folder, files, options or TrainOptions(), monitor)
     if is_new:
         notify(f"“{name}” is a new voice. Train it once it has its recordings.")
     known = {each.digest for each in earlier.recordings}
     if not (new := [each for each in project.recordings if each.digest not in known]):
         notify(f"Nothing is added, because “{name}” has those recordings already.")
     return _infos(new, project, folder)
+
+
+def separate_recordings(
+    workspace: Workspace,
+    name: str,
+    *,
+    separator: PathLike = TrainOptions.separator,
+    notify: Notify = log.warning,
+    on_progress: OnProgress = lambda progress: None,
+) -> list[RecordingInfo]:
+    """Take the music out of those of a voice's recordings that have some, and return those."""
+    options = TrainOptions(separate=True, separator=str(separator))
+    existing_project(workspace, name)
+    with changing(workspace, name) as folder:
+        monitor = Monitor(report=on_progress, notify=notify)
+        earlier, project = _gather(workspace, folder, [], options, monitor)
+    return _infos([r for r in project.recordings if r not in earlier.recordings], project, folder)
+
+
+def _gather(
+    workspace: Workspace, folder: Path, files: list[Path], options: TrainOptions, monitor: Monitor
+) -> tuple[Project, Project]:
+    """Bring files into a locked project, and return it as it was before and as it is now."""
+    from infer.pretrained.store import WeightStore  # Late: these take seconds to import.
+    from runtime.files.rows import spooling_in
+    from train.dataset.intake import gather_recordings
+
+    earlier, store = Project.load(folder), WeightStore(models_folder(workspace), monitor)
+    with spooling_in(folder):
+        project = gather_recordings(
+            files, replace(options, add=True), earlier, folder, store, Plan()
+        )
+    named = (replace(r, source=_own_part(workspace, r.source)) for r in project.recordings)
+    (project := replace(project, recordings=tuple(named))).save(folder)
+    tidy_project(folder)
+    return earlier, project
 
 
 def remove_recording(

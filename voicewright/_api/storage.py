@@ -21,6 +21,7 @@ from voicewright._api.workspace import (
     models_folder,
     project_folders,
     results_folder,
+    stems_folder,
     uploads_folder,
     voice_paths,
 )
@@ -28,6 +29,7 @@ from voicewright._api.workspace import (
 KEPT_DAYS, MAX_JOBS, MAX_RESULT_BYTES = 7, 100, 5 * 10**9
 _DAY_SECONDS, _HOUR_SECONDS = 24 * 3600, 3600
 _RESULT, _UPLOAD = re.compile(r"[0-9a-f]{16}|demo"), re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_STEM = re.compile(r"[0-9a-f]{24}\.safetensors")
 # Python's and safetensors' temporary names.
 _SCRATCH = re.compile(r"\.tmp\w{6,8}")
 _PARTS = {
@@ -60,6 +62,7 @@ def storage(workspace: Workspace) -> list[StorageItem]:
         places += [(name, kind, folder / part) for part, kind in _PARTS.items()]
     shared = {
         "results of the page": results_folder(workspace),
+        "stems of songs": stems_folder(workspace),
         "uploads": uploads_folder(workspace),
         "jobs": jobs_folder(workspace),
         "your own weights": models_folder(workspace),
@@ -76,15 +79,19 @@ def storage(workspace: Workspace) -> list[StorageItem]:
 
 
 def tidy(workspace: Workspace) -> None:
-    """Delete old jobs, results and uploads, what killed processes left, and unused caches."""
+    """Delete old jobs, results, stems and uploads, what killed work left, and unused caches."""
     _tidied_at[workspace] = time.monotonic()
     root = workspace.root
-    for path in [*_old_jobs(workspace), *_old_results(workspace)]:
+    for path in [
+        *_old_jobs(workspace),
+        *_old(results_folder(workspace), _RESULT),
+        *_old(stems_folder(workspace), _STEM),
+    ]:
         remove(path)
     for path in _named(uploads_folder(workspace), _UPLOAD):
         if _idle_seconds(path) > _DAY_SECONDS:
             remove(path)
-    folders = [root / name for name in ("", "voices", "presets", "converted", "models")]
+    folders = [root / name for name in ("", "voices", "presets", "converted", "stems", "models")]
     for folder in [*folders, *_named(results_folder(workspace), _RESULT)]:
         remove_partials(folder)
         for path in filter(is_abandoned, _named(folder, _SCRATCH)):
@@ -118,8 +125,8 @@ def _old_jobs(workspace: Workspace) -> Iterator[Path]:
                 yield folder
 
 
-def _old_results(workspace: Workspace) -> Iterator[Path]:
-    ages = {folder: _idle_seconds(folder) for folder in _named(results_folder(workspace), _RESULT)}
+def _old(place: Path, pattern: re.Pattern[str]) -> Iterator[Path]:
+    ages = {folder: _idle_seconds(folder) for folder in _named(place, pattern)}
     total = 0
     for folder in sorted(ages, key=ages.__getitem__):
         total += size_of(folder)

@@ -12,7 +12,7 @@ from infer.options import ConvertOptions
 from runtime.errors import explain
 from runtime.progress import Monitor, Progress, Stopped
 from train.project.status import TRAINING
-from voicewright._api.conversion import convert
+from voicewright._api.conversion.clips import convert
 from voicewright._api.jobs import Job, JobStatus
 from voicewright._api.storage import tidy
 from voicewright._api.workspace import Workspace, project_paths

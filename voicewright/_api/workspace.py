@@ -60,6 +60,10 @@ def results_folder(workspace: Workspace) -> Path:
     return workspace.root / "converted"
 
 
+def stems_folder(workspace: Workspace) -> Path:
+    return workspace.root / "stems"
+
+
 def new_results_folder(workspace: Workspace) -> Path:
     folder = results_folder(workspace) / secrets.token_hex(8)
     folder.mkdir(parents=True)

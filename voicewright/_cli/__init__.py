@@ -25,7 +25,13 @@ cli = typer.Typer(
 )
 for command in (
     *(training.demo, training.train, training.check, training.hardware, training.selftest),
-    *(conversion.convert, conversion.pitch, conversion.presets),
+    *(
+        conversion.convert,
+        conversion.cover,
+        conversion.separate,
+        conversion.pitch,
+        conversion.presets,
+    ),
     *(voices.voices, voices.history, voices.rename, voices.delete, voices.blend),
     *(voices.versions, voices.restore, voices.export, voices.weights),
     *(data.recordings, data.storage),

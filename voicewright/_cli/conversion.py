@@ -1,4 +1,4 @@
-"""These commands convert audio, report its pitch and list the presets."""
+"""These commands convert clips and songs, report a clip's pitch and list the presets."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -7,7 +7,8 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from infer.options import ConvertOptions
-from voicewright._api import conversion
+from infer.song_options import CoverOptions
+from voicewright._api.conversion import clips, songs
 from voicewright._api.presets import delete_preset, list_presets, load_preset
 from voicewright._api.presets import save_preset as store_preset
 from voicewright._api.workspace import Workspace, preset_path
@@ -15,13 +16,16 @@ from voicewright._cli.flags import AsJson, Voice, with_flags
 from voicewright._cli.terminal import TerminalProgress, print_result
 from voicewright._wording import describe_pitch
 
+Songs = Annotated[list[Path], Argument(help="Files, folders or zips of songs.")]
+Out = Annotated[Path, Option(help="The folder for the results.")]
+
 
 @with_flags(ConvertOptions)
 def convert(
     given: dict[str, Any],
     paths: Annotated[list[Path], Argument(help="Files or folders of speech or singing.")],
     voice: Voice,
-    out: Annotated[Path, Option(help="The folder for the results.")],
+    out: Out,
     preset: Annotated[str | None, Option(help="Start from these saved settings.")] = None,
     save_preset: Annotated[str | None, Option(help="Save these settings under this name.")] = None,
     zip_to: Annotated[
@@ -34,19 +38,23 @@ def convert(
     if save_preset is not None:
         preset_path(Workspace(), save_preset)  # Refuses a bad name before the work is done.
     with TerminalProgress() as terminal:
-        conversion.convert(
-            Workspace(),
-            paths,
-            voice,
-            out,
-            options,
-            notify=terminal.notify,
-            on_file=print,
-            on_progress=terminal.report,
-            zip_to=zip_to,
-        )
+        clips.convert(Workspace(), paths, voice, out, options, zip_to=zip_to, **terminal.callbacks)
     if save_preset is not None:
         store_preset(Workspace(), save_preset, options)
+
+
+@with_flags(CoverOptions, "separator", "device", "track", "keep_folders")
+def separate(given: dict[str, Any], paths: Songs, out: Out) -> None:
+    """Split songs into “OUT/<input stem> (vocals).wav” and “(backing).wav”."""
+    with TerminalProgress() as terminal:
+        songs.separate(Workspace(), paths, out, **given, **terminal.callbacks)
+
+
+@with_flags(CoverOptions)
+def cover(given: dict[str, Any], paths: Songs, voice: Voice, out: Out) -> None:
+    """Sing finished songs in a voice, with their own band, as OUT/<input stem>.wav."""
+    with TerminalProgress() as terminal:
+        songs.cover(Workspace(), paths, voice, out, CoverOptions(**given), **terminal.callbacks)
 
 
 @with_flags(ConvertOptions, "pitch", "autotune", "backing", "track", "start", "end")
@@ -57,7 +65,7 @@ def pitch(
     as_json: AsJson = False,
 ) -> None:
     """Show how a conversion would move a clip's pitch, and how it then fits the voice."""
-    report = conversion.check_pitch(Workspace(), path, voice, ConvertOptions(**given))
+    report = clips.check_pitch(Workspace(), path, voice, ConvertOptions(**given))
     print_result(report, [describe_pitch(report)], as_json)
 
 

@@ -61,6 +61,11 @@ class TerminalProgress:
         if self._console.is_terminal:
             self._bar.stop()
 
+    @property
+    def callbacks(self) -> dict[str, Any]:
+        """Return the keywords with which an API call shows its notices, files and progress."""
+        return {"notify": self.notify, "on_file": print, "on_progress": self.report}
+
     def show(self, status: JobStatus) -> None:
         for notice in status.notices[self._notices_shown :]:
             self.notify(notice)

@@ -106,8 +106,12 @@ class Studio:
     def show(self, component: Any, draw: Callable[[View], Any], *watched: Any) -> Any:
         """Keep a component at what `draw` returns. It may read the controls that are `watched`."""
         self._parts[component] = draw
-        self._watched.update(watched)
+        self.watch(*watched)
         return component
+
+    def watch(self, *controls: Any) -> None:
+        """Refresh when these controls change, and let every part read them."""
+        self._watched.update(controls)
 
     def html(
         self, draw: Callable[[View], str], elem_id: str, slot: str = "", **actions: Handler

@@ -12,14 +12,14 @@ from infer.options import ConvertOptions
 from runtime.errors import VoicewrightError
 from runtime.files.archives import is_zip
 from train.options import TrainOptions
-from voicewright._api.conversion import convert
+from voicewright._api.conversion.clips import convert
 from voicewright._api.training import job_status, start_training, stop_job
 from voicewright._api.workspace import new_results_folder
 from voicewright._page.host import Host
 from voicewright._page.widgets import markup
 
 # A visitor must not name files on the server.
-_PATH_OPTIONS = {"encoder", "base", "base_discriminator", "sample_clip", "backing"}
+_PATH_OPTIONS = {"encoder", "base", "base_discriminator", "sample_clip", "backing", "separator"}
 
 
 def add_endpoints(host: Host) -> None:

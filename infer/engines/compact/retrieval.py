@@ -67,17 +67,12 @@ class Retrieval:
         gains /= (gains.square() * variances).mean().sqrt()
         return (whiten @ (axes * gains) @ axes.T @ whiten.inverse()).float()
 
-    def linear_map(self, sample: Tensor, amount: float, settings: Enhancement) -> Tensor:
-        """Return the matrix that moves a speaker's centred frames towards their nearest ones.
-
-        One matrix for a whole clip can change who is speaking, but hardly what is said.
-        """
-        identity, scatter = torch.eye(sample.shape[1]), sample.T @ sample
+    def moments(self, sample: Tensor, settings: Enhancement) -> Tensor:
+        """Return the two sums over a speaker's centred frames that `fit_map` needs."""
         found = self.nearest(sample)
         wanted = _SHRINKAGE * self.vectors[found].mean(dim=1) - sample
         wanted *= self._trust(sample, found, settings)[:, None]
-        ridge = (scatter.diagonal().mean() + 1e-6) * identity
-        return identity + amount * torch.linalg.solve(scatter + ridge, sample.T @ wanted)
+        return torch.stack([sample.T @ sample, sample.T @ wanted])
 
     def blend(
         self, features: BatchFeatures, amount: float, settings: Enhancement = _PLAIN
@@ -103,3 +98,13 @@ class Retrieval:
             return torch.ones(len(queries))
         cosines = self._cosines(F.normalize(queries @ self.whiten, dim=1), found).mean(dim=1)
         return (moving_average(cosines, _MATCH_FRAMES) / settings.good_match).clamp(0, 1)
+
+
+def fit_map(moments: Tensor, amount: float) -> Tensor:
+    """Return the matrix that moves a speaker's centred frames towards their nearest ones.
+
+    One matrix for a whole clip can change who is speaking, but hardly what is said.
+    """
+    (scatter, wanted), identity = moments, torch.eye(moments.shape[1])
+    ridge = (scatter.diagonal().mean() + 1e-6) * identity
+    return identity + amount * torch.linalg.solve(scatter + ridge, wanted)

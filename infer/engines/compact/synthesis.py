@@ -11,8 +11,9 @@ from infer.audio.loudness import ACTIVE_DB
 from infer.audio.rates import CONTENT_RATE, FRAME_RATE, FRAMES_PER_CONTENT, Samples
 from infer.engines.compact import enhance
 from infer.engines.compact.network import WINDOW_HOPS, CompactNetwork, frame_phase
+from infer.engines.compact.retrieval import fit_map
 from infer.engines.compact.voice import CompactVoice
-from infer.features.frames import ClipFeatures
+from infer.features.frames import BatchFeatures, ClipFeatures
 from runtime.files.rows import Rows, blocks, collect, mapped
 from runtime.progress import UNWATCHED, Meter
 
@@ -71,24 +72,27 @@ class Synthesiser:
             sample = torch.cat(list(_select_rows(content, sampled)))
             if len(sample):
                 centred = (sample - centre) @ matrix
-                matrix = matrix @ self.retrieval.linear_map(centred, amount, self.enhancement)
+                matrix = matrix @ fit_map(self.retrieval.moments(centred, self.enhancement), amount)
         return mapped(content, lambda rows, _: ((torch.as_tensor(rows) - centre) @ matrix).numpy())
 
     def _filters(self, embedded: ClipFeatures, retrieval: float, meter: Meter) -> Iterator[Samples]:
         reach = self.network.context_frames // FRAMES_PER_CONTENT + _ENHANCEMENT_REACH
         chunks = plan_chunks(len(embedded.content), _FILTER_SECONDS * CONTENT_RATE, reach)
-        usual = self.voice.header.pitch_range
         for chunk in meter.over(chunks):
             frames = chunk.times(FRAMES_PER_CONTENT)
             piece = embedded.cut(frames.context_start, frames.context_stop)
             blended = self.retrieval.blend(piece, retrieval, self.enhancement)
-            blended = replace(blended, f0_hz=enhance.known_pitch(piece.f0_hz, usual))
-            filters = self.network.filters(blended.apply(lambda t: t[None].to(self.device)))
-            filters = enhance.sharpen(filters[0].cpu(), piece.voicing, self.enhancement)
-            if self.enhancement.keeps_voicing:
-                filters = enhance.lift_voiced(filters, piece, self.network)
-            filters = enhance.tune_formant(filters, piece.f0_hz, usual, self.network)
-            yield filters[frames.kept].numpy()
+            yield self.filters_for(blended, piece)[frames.kept].numpy()
+
+    def filters_for(self, blended: BatchFeatures, source: BatchFeatures) -> Tensor:
+        """Predict the filters for features after retrieval, and correct them by those before it."""
+        usual = self.voice.header.pitch_range
+        blended = replace(blended, f0_hz=enhance.known_pitch(source.f0_hz, usual))
+        filters = self.network.filters(blended.apply(lambda t: t[None].to(self.device)))
+        filters = enhance.sharpen(filters[0].cpu(), source.voicing, self.enhancement)
+        if self.enhancement.keeps_voicing:
+            filters = enhance.lift_voiced(filters, source, self.network)
+        return enhance.tune_formant(filters, source.f0_hz, usual, self.network)
 
     def _render(
         self, filters: Rows, correction: Tensor, source: ClipFeatures, meter: Meter

@@ -10,6 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.helpers.browsing import PATIENCE_MS, WIDE
+from tests.helpers.songs import stock_separator
 from tests.helpers.support import serving_page, stock_encoders, sung, wait_until, write_audio
 from voicewright import Workspace
 from voicewright._api.jobs import Job
@@ -21,6 +22,7 @@ MARKUP = "<img src=x onerror=alert(1)>${a}{{b}}"
 def app(tmp_path_factory, tiny_encoder, surveyed):
     workspace = Workspace(tmp_path_factory.mktemp("page"))
     stock_encoders(workspace.root / "models", tiny_encoder)
+    stock_separator(workspace.root / "models")
     shutil.copy(surveyed, workspace.root)
     with serving_page(workspace, HF_HUB_OFFLINE="1") as url:
         yield SimpleNamespace(url=url, workspace=workspace)

@@ -10,14 +10,17 @@ from infer.audio.waveform import Audio
 from tests.e2e.page.conftest import MARKUP
 from tests.helpers.browsing import (
     button,
+    choose,
     download,
     download_result,
     drop,
+    photograph,
     playing,
     press,
     rows,
     unfold,
 )
+from tests.helpers.songs import song
 from tests.helpers.support import measured_pitch_hz, sung, write_audio
 
 
@@ -100,3 +103,21 @@ def test_a_span_of_a_video_s_other_track_comes_back_as_a_video(visit, ada, tmp_p
     assert [measured_pitch_hz(Audio(x, RATE)) for x in halves] == pytest.approx([160, 220], 0.03)
     press(page, "After: take → Ada")
     assert playing(page) == 2
+
+
+def test_a_song_is_covered_and_each_stem_plays(visit, ada, tmp_path):
+    page = visit()
+    drop(page, "#clip-drop", write_audio(tmp_path / "hit.wav", song(2)))
+    page.get_by_label("A song with music").check()
+    choose(page, "Separator", "HTDemucs: cleaner, but slow")
+    expect(page.locator("#separator-terms")).to_contain_text("only for scientific purposes")
+    choose(page, "Separator", "Spleeter: quick")
+    press(page, "Cover in “Ada”")
+    assert download_result(page).samples.shape == song(2).samples.shape
+    for stem in ("Vocals", "Backing", "Converted vocals"):
+        press(page, f"{stem}: hit → Ada")
+        expect(page.locator("#player b")).to_contain_text(stem)
+        assert playing(page) == 2
+    press(page, "Only separate")
+    expect(page.locator("#results .stem")).to_have_count(5)
+    photograph(page, "cover")

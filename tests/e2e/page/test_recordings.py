@@ -9,6 +9,7 @@ import voicewright as vw
 from infer.audio.waveform import Audio
 from tests.e2e.page.conftest import MARKUP
 from tests.helpers.browsing import drop, playing, press, rows
+from tests.helpers.songs import song
 from tests.helpers.support import sung, write_audio
 
 LIST = "#recordings-list"
@@ -77,3 +78,11 @@ def test_a_taken_name_costs_no_recordings(visit, ada, clip):
     expect(rows(page, LIST)).to_have_count(1)
     expect(page.locator("#name-message")).to_contain_text("already a voice named “ada”")
     assert len(vw.list_recordings(ada, "Ada")) == 4
+
+
+def test_one_click_takes_the_music_out(visit, tmp_path):
+    page = visit()
+    drop(page, "#recordings", write_audio(tmp_path / "hit.wav", song(6)))
+    press(page, "Take the music out")
+    expect(page.locator("#recordings")).to_contain_text("The music is out of 1 recording.")
+    expect(page.locator("#recordings")).not_to_contain_text("There is music")

@@ -10,6 +10,7 @@ import voicewright
 from infer.audio.read import read_recording
 from infer.audio.waveform import Audio
 from runtime.progress import Monitor
+from tests.helpers.songs import song, stock_separator
 from tests.helpers.support import (
     SHARED,
     TINY_STEPS,
@@ -17,6 +18,7 @@ from tests.helpers.support import (
     train_in_process,
     write_audio,
 )
+from train.dataset.slices import read_slices
 from train.project.record import Project
 from voicewright._api.workspace import project_folder, voice_path
 
@@ -104,3 +106,21 @@ def test_another_real_speaker_is_found_without_a_false_alarm(workspace):
     report = voicewright.check(workspace, [*own[::5], *guests[:5]])
     flagged = {file.path for file in report.files if {"other-speaker", "music"} & {*file.causes}}
     assert flagged <= set(guests) and len(flagged) >= 4
+
+
+def test_only_recordings_with_music_are_separated(workspace, tmp_path):
+    separator = stock_separator(tmp_path)
+    write_audio(tmp_path / "in" / "song.wav", song(6))
+    write_audio(tmp_path / "in" / "solo.wav", sung(3, 200))
+    voicewright.add_recordings(workspace, "Ada", tmp_path / "in")
+    [done] = voicewright.separate_recordings(workspace, "Ada", separator=separator)
+    assert done.name == "song.wav" and len(voicewright.list_recordings(workspace, "Ada")) == 2
+    assert voicewright.separate_recordings(workspace, "Ada", separator=separator) == []
+
+    options = {"steps": 2, "separate": True, "separator": str(separator)}
+    train_in_process(workspace, tmp_path / "in", "Bea", **options)
+    folder = project_folder(workspace, "Bea")
+    for recording in Project.load(folder).recordings:
+        heard = read_slices(folder, recording)[0]
+        power = np.abs(np.fft.rfft(heard.samples[:])) ** 2
+        assert power[: round(100 * heard.seconds)].sum() < 1e-3 * power.sum()

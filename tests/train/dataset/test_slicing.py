@@ -6,7 +6,7 @@ import pytest
 from infer.audio.waveform import Audio
 from runtime.progress import Monitor
 from tests.helpers.support import rms, sung, train_in_process
-from train.dataset.intake import read_slices
+from train.dataset.slices import read_slices
 from train.dataset.slicing import level_recording
 from train.options import Cleaning
 from train.project.record import Project

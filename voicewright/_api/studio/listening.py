@@ -7,7 +7,7 @@ from pathlib import Path
 
 from runtime.errors import VoicewrightError
 from runtime.files.leftovers import remove
-from runtime.files.rows import joined, part_of, spooling_in
+from runtime.files.rows import spooling_in
 from train.project.record import Project
 from voicewright._api.workspace import Workspace, project_folder, results_folder
 
@@ -17,17 +17,15 @@ _BROWSERS_PLAY = (".wav", ".flac", ".mp3", ".ogg", ".opus", ".m4a")
 
 def recording_to_hear(workspace: Workspace, name: str, recording_id: str) -> Path:
     """Return the start of a recording as training hears it: cleaned, and with short pauses."""
-    from infer.audio.waveform import Audio  # Late: the page starts without the audio packages.
-    from infer.audio.write import write_audio
-    from train.dataset.intake import read_slices
+    from infer.audio.write import write_audio  # Late: the page starts without the audio packages.
+    from train.dataset.slices import read_joined
 
     folder = project_folder(workspace, name)
     found = [each for each in Project.load(folder).recordings if each.id == recording_id]
     if not found:
         raise VoicewrightError("That recording is no longer part of this voice.")
-    slices = read_slices(folder, found[0])
-    rate, whole = slices[0].sample_rate, joined([each.samples for each in slices])
-    start = Audio(part_of(whole, 0, PLAYED_SECONDS * rate), rate)
+    whole = read_joined(folder, found[0])
+    start = whole.part(0, PLAYED_SECONDS * whole.sample_rate)
     return _in_place_of_the_last(workspace, lambda path: write_audio(path, start))
 
 

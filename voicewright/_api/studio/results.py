@@ -14,7 +14,7 @@ from runtime.files.storage import DamagedFile, Format
 from voicewright._api.workspace import Workspace, new_results_folder, results_folder
 
 CLIPS = Format("clips", 1, "Delete it, and add the clips again")
-CONVERSION = Format("conversion", 1, "Delete its folder")
+CONVERSION = Format("conversion", 2, "Delete its folder")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,11 +30,14 @@ class Clips:
 class Result:
     before: str | None
     after: str
+    # Of a song: its parts by name.
+    stems: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Conversion:
     folder: str
+    # It is "" for songs that were only separated.
     voice: str
     # The settings that tell it from other conversions of the clip, in words.
     settings: str = ""
@@ -107,7 +110,8 @@ def begin_conversion(
 def add_result(workspace: Workspace, conversion: Conversion, done: Converted) -> Conversion:
     # A zip's member is not kept.
     before = _short(workspace, done.source) if done.source.is_file() else None
-    result = Result(before=before, after=_short(workspace, done.result))
+    stems = {name: _short(workspace, path) for name, path in done.stems.items()}
+    result = Result(before=before, after=_short(workspace, done.result), stems=stems)
     return save_conversion(workspace, replace(conversion, results=(*conversion.results, result)))
 
 
@@ -136,7 +140,9 @@ def follow_rename(workspace: Workspace, old: str, new: str) -> None:
 def delete_result(workspace: Workspace, after: str) -> None:
     for conversion in list_conversions(workspace):
         if gone := [each for each in conversion.results if each.after == after]:
-            for path in filter(None, (after, gone[0].before, conversion.archive)):
+            for path in filter(
+                None, (after, gone[0].before, *gone[0].stems.values(), conversion.archive)
+            ):
                 remove(full_path(workspace, path))
             save_conversion(workspace, replace(conversion, archive=None))
             if conversion.results == tuple(gone):

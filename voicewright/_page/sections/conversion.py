@@ -1,7 +1,7 @@
-"""Build Convert: the clips, their controls, and the list of results."""
+"""Build Convert: the clips and songs, their controls, and the work on them."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -12,18 +12,22 @@ import gradio as gr
 
 from infer.convert.task import Converted
 from infer.options import ConvertOptions
+from infer.song_options import CoverOptions
 from runtime.errors import VoicewrightError
 from runtime.files.archives import pack
 from runtime.files.leftovers import remove
-from voicewright._api.conversion import check_pitch, convert_batch
+from runtime.progress import Monitor
+from voicewright._api.conversion.clips import check_pitch, convert_batch
+from voicewright._api.conversion.songs import song_batch
 from voicewright._api.history import training_history
 from voicewright._api.studio import results
-from voicewright._api.studio.listening import clip_to_hear
 from voicewright._api.studio.results import Conversion
 from voicewright._api.training import DEMO_CLIP
+from voicewright._api.workspace import Workspace, existing_voice
 from voicewright._page.desk import Work
-from voicewright._page.sections import player
-from voicewright._page.sections.sound_controls import SoundControls
+from voicewright._page.sections.result_list import CONVERSION, add_results, hear
+from voicewright._page.sections.song_controls import SongControls
+from voicewright._page.sections.sound_controls import SONG, SoundControls
 from voicewright._page.studio import Action, Studio, View
 from voicewright._page.widgets import markup, plots
 from voicewright._page.widgets.fields import (
@@ -37,31 +41,33 @@ from voicewright._page.widgets.fields import (
 )
 from voicewright._wording import counted, describe_pitch, describe_progress
 
-_SLOT, _MAX_ROWS = "conversion", 100
+_SLOT = CONVERSION
 _PITCHES = {"auto": "speech", "octave": "singing"}
+# It works on files for a voice, writes into a folder, and delivers each result to the monitor.
+Batch = Callable[[Workspace, list[Path], str, Path, Monitor], None]
 
 
 class ConversionSection:
     def __init__(self, studio: Studio, plan: Fields) -> None:
         self.studio = studio
-        aside = "One person speaking or singing, without music."
+        aside = "One person speaking or singing, or a whole song."
         html("convert-heading", markup.heading("Convert", 3, aside))
         with gr.Row():
             with gr.Column(min_width=300):
                 self._sources()
                 self.controls = SoundControls(studio)
+                self.songs = SongControls(studio, self.controls)
                 speaker = gr.Dropdown([], label="Speaker", visible=False, interactive=True)
                 self.fields = plan | {"speaker": speaker}
                 studio.show(speaker, _speakers)
                 self._buttons()
             with gr.Column(min_width=300):
                 plot = html("pitch-plot")
-                studio.html(_results, "results", "results", hear=_hear, delete=_delete)
-                studio.messages("results", lambda view: ())
+                add_results(studio)
         self.controls.add_fold()
-        inputs = [*self.controls.inputs, *self.fields.values()]
+        inputs = [*self.controls.inputs, *self.fields.values(), *self.songs.fields.values()]
         studio.on(self.start.click, partial(self._convert, False), _SLOT, inputs)
-        studio.on(self.preview.click, partial(self._convert, True), _SLOT, inputs)
+        studio.on(self.second.click, partial(self._convert, True), _SLOT, inputs)
         changes = [studio.signal(_plotted), *self.controls.pitch_changes]
         gr.on(changes, self._plot, {studio.tab, *self.controls.inputs}, plot, **LATEST)
 
@@ -84,7 +90,7 @@ class ConversionSection:
         for box, event in ((files, files.upload), (take, take.stop_recording)):
             studio.on(event, partial(add, box), _SLOT, [box], resets=[box])
         studio.on(take.start_recording, lambda a: setattr(a.tab, "is_recording", True), _SLOT)
-        studio.html(_clips, "clips", _SLOT, hear=_hear, remove=_remove_clip, demo=_add_demo_clip)
+        studio.html(_clips, "clips", _SLOT, hear=hear, remove=_remove_clip, demo=_add_demo_clip)
 
     def _buttons(self) -> None:
         studio = self.studio
@@ -92,15 +98,23 @@ class ConversionSection:
             self.start = gr.Button(
                 "Convert", variant="primary", scale=3, min_width=230, elem_id="convert-button"
             )
-            self.preview = gr.Button("Preview 10 s", min_width=130)
-        studio.show(self.start, _main_button)
-        studio.show(self.preview, lambda view: gr.update(interactive=_obstacle(view) is None))
+            self.second = gr.Button("Preview 10 s", min_width=130)
+        studio.show(self.start, lambda view: _main_button(view, self.songs.are_on(view)))
+        studio.show(self.second, lambda view: _second_button(view, self.songs.are_on(view)))
         studio.html(_progress, "conversion-progress", _SLOT, cancel=_cancel)
         studio.messages(_SLOT, _plotted, shows_work=False)
 
-    def _convert(self, preview: bool, action: Action) -> None:
+    def _convert(self, is_second: bool, action: Action) -> None:
+        """Start the work of a button. The second one previews a clip, or only separates a song."""
         workspace, given = action.workspace, read_fields(self.fields, action.values)
+        is_song = action.values[self.controls.pitch] == SONG
+        preview, voice = is_second and not is_song, "" if is_second and is_song else action.voice
         options = self.controls.options(action.values, preview=preview, **given)
+        batch, settings = partial(_convert_clips, options), _settings(options)
+        if is_song:
+            song = self.songs.options(action.values, options)
+            batch = partial(_work_on_songs, song, self.songs.unused(options))
+            settings = _cover_settings(song) if voice else ["separated"]
         with action.desk.lock:
             if action.desk.working(_SLOT):
                 return
@@ -108,18 +122,19 @@ class ConversionSection:
             if not paths:
                 raise VoicewrightError("There is nothing to convert. Drop a clip above.")
             clips = [results.full_path(workspace, path) for path in paths]
-            conversion, held = results.begin_conversion(workspace, action.voice, clips)
-            conversion = replace(conversion, settings=_settings(action, options))
+            conversion, held = results.begin_conversion(workspace, voice, clips)
+            conversion = replace(
+                conversion, settings=" · ".join(settings + _step(workspace, voice))
+            )
             if not preview:
                 results.mark_clips_used(workspace)
-            action.later(
-                "Converting", partial(_run, action, conversion, held, options), queue=_SLOT
-            )
+            job = partial(_run, action, conversion, held, batch, preview)
+            action.later("Converting", job, queue=_SLOT)
 
     def _plot(self, values: Values) -> str:
         view = self.studio.view(values)
         clips = results.load_clips(view.workspace).paths
-        if not (clips and view.voice.info):
+        if not (clips and view.voice.info) or self.songs.are_on(view):
             return ""
         clip = results.full_path(view.workspace, clips[0])
         try:
@@ -131,39 +146,80 @@ class ConversionSection:
         return plots.pitch(report) + markup.hint(f"“{clip.name}”: {describe_pitch(report)}")
 
 
+def _convert_clips(
+    options: ConvertOptions,
+    workspace: Workspace,
+    clips: list[Path],
+    voice: str,
+    out: Path,
+    monitor: Monitor,
+) -> None:
+    convert_batch(workspace, clips, voice, out, options, monitor)
+
+
+def _work_on_songs(
+    options: CoverOptions,
+    notices: list[str],
+    workspace: Workspace,
+    songs: list[Path],
+    voice: str,
+    out: Path,
+    monitor: Monitor,
+) -> None:
+    for notice in notices:
+        monitor.notify(notice)
+    song_batch(
+        workspace, songs, existing_voice(workspace, voice) if voice else None, out, options, monitor
+    )
+
+
 def _run(
-    action: Action, conversion: Conversion, clips: list[Path], options: ConvertOptions, work: Work
+    action: Action,
+    conversion: Conversion,
+    clips: list[Path],
+    batch: Batch,
+    preview: bool,
+    work: Work,
 ) -> str | None:
     workspace, out = action.workspace, results.full_path(action.workspace, conversion.folder)
+    written: list[Path] = []
 
     def keep(done: Converted) -> None:
         nonlocal conversion
-        conversion = results.add_result(workspace, replace(conversion, voice=work.voice), done)
+        renamed = replace(conversion, voice=conversion.voice and work.voice)
+        conversion = results.add_result(workspace, renamed, done)
+        written.append(done.result)
 
     try:
-        with action.host.converting(clips, options.preview):
+        with action.host.converting(clips, preview):
             monitor = replace(work.monitor(), deliver=keep)
-            written = convert_batch(workspace, clips, work.voice, out, options, monitor)
+            batch(workspace, clips, conversion.voice and work.voice, out, monitor)
     finally:
         if not conversion.results:
             remove(out)
-    if written[1:]:
+    if written[1:] and conversion.voice:
         pack(written, out / "converted.zip", out)
         archive = f"{conversion.folder}/converted.zip"
         results.save_conversion(workspace, replace(conversion, archive=archive))
-    words = f"{counted(len(written), 'clip')} converted."
+    words = f"{counted(len(written), 'clip')} {'converted' if conversion.voice else 'separated'}."
     return markup.note(words, "warn" if work.notices else "done", work.notices)
 
 
-def _settings(action: Action, options: ConvertOptions) -> str:
-    words = [
-        options.format.upper(),
-        _PITCHES.get(str(options.pitch)) or f"{options.pitch:+g} semitones",
-    ]
+def _settings(options: ConvertOptions) -> list[str]:
+    pitch = _PITCHES.get(str(options.pitch)) or f"{options.pitch:+g} semitones"
+    return [options.format.upper(), pitch]
+
+
+def _cover_settings(options: CoverOptions) -> list[str]:
+    words = [options.format.upper(), "cover", f"reverb {options.reverb:g}"]
+    words += [f"{options.key_shift:+d} semitones"] * bool(options.key_shift)
+    return words + [f"{options.vocal_db:+g} dB"] * bool(options.vocal_db)
+
+
+def _step(workspace: Workspace, voice: str) -> list[str]:
     with suppress(VoicewrightError):
-        history = training_history(action.workspace, action.voice)
-        words += [f"step {each.step}" for each in history if each.kept]
-    return " · ".join(words)
+        return [f"step {each.step}" for each in training_history(workspace, voice) if each.kept]
+    return []
 
 
 def _plotted(view: View) -> object:
@@ -171,20 +227,27 @@ def _plotted(view: View) -> object:
     return results.load_clips(view.workspace).paths, info and (info.name, info.median_pitch_hz)
 
 
-def _obstacle(view: View) -> str | None:
+def _obstacle(view: View, needs_voice: bool = True) -> str | None:
     if view.desk.working(_SLOT):
         return "Converting…"
     if view.tab.is_recording:
         return "Stop recording to convert"
-    if not view.voice.info:
+    if needs_voice and not view.voice.info:
         return "Train the voice to convert"
     return None if results.load_clips(view.workspace).paths else "Add a clip to convert"
 
 
-def _main_button(view: View) -> dict[str, Any]:
+def _main_button(view: View, is_song: bool) -> dict[str, Any]:
     obstacle, count = _obstacle(view), len(results.load_clips(view.workspace).paths)
     words = f"Convert {f'{count} clips ' * (count > 1)}into “{view.voice.name[:24]}”"
+    if is_song:
+        words = f"Cover {f'{count} songs ' * (count > 1)}in “{view.voice.name[:24]}”"
     return gr.update(value=obstacle or words, interactive=obstacle is None)
+
+
+def _second_button(view: View, is_song: bool) -> dict[str, Any]:
+    words = "Only separate" if is_song else "Preview 10 s"
+    return gr.update(value=words, interactive=_obstacle(view, needs_voice=not is_song) is None)
 
 
 def _speakers(view: View) -> dict[str, Any]:
@@ -234,51 +297,3 @@ def _add_demo_clip(action: Action) -> None:
 def _remove_clip(action: Action) -> None:
     with action.desk.lock:
         results.remove_clip(action.workspace, action.target)
-
-
-def _results(view: View) -> str:
-    rows = [row for each in results.list_conversions(view.workspace) for row in _rows(view, each)]
-    empty = "Results appear here, to compare with the original and to download."
-    kept = "" if view.host.is_public or not rows else markup.hint("Results are kept for a week.")
-    return markup.rows(rows[:_MAX_ROWS], empty) + kept
-
-
-def _rows(view: View, conversion: Conversion) -> Iterator[str]:
-    def link(words: str, path: str, file_name: str) -> str:
-        url = view.host.url_of(results.full_path(view.workspace, path))
-        return markup.download(words, url, file_name)
-
-    when = time.strftime("%b %d, %H:%M", time.localtime(conversion.time))
-    if conversion.archive:
-        title = f"{len(conversion.results)} clips → {conversion.voice}"
-        yield markup.row(title, when, "", link("Download all", conversion.archive, "converted.zip"))
-    for result in conversion.results:
-        path = PurePath(result.after)
-        title, buttons = f"{path.stem} → {conversion.voice}", ""
-        if result.before:
-            buttons = markup.play("Before", "hear", result.before, f"Before: {title}")
-        buttons += markup.play("After", "hear", result.after, f"After: {title}")
-        buttons += link("Download", result.after, f"{path.stem} ({conversion.voice}){path.suffix}")
-        buttons += markup.cross("delete", result.after, f"Delete {title}")
-        detail = " · ".join(filter(None, [conversion.settings, when]))
-        yield markup.row(title, detail, "", f'<div class="vw-actions">{buttons}</div>', "result")
-
-
-def _hear(action: Action) -> None:
-    """Play a clip or a result. The browser names it, so it must be one that the lists hold."""
-    titles = {
-        path: (PurePath(path).name, "") for path in results.load_clips(action.workspace).paths
-    }
-    for conversion in results.list_conversions(action.workspace):
-        for result in conversion.results:
-            stem, group = PurePath(result.after).stem, result.after
-            titles[result.after] = f"After: {stem} → {conversion.voice}", group
-            titles[result.before or ""] = f"Before: {stem}", group
-    if action.target and action.target in titles:
-        path = clip_to_hear(action.workspace, results.full_path(action.workspace, action.target))
-        player.play(action, path, *titles[action.target])
-
-
-def _delete(action: Action) -> None:
-    results.delete_result(action.workspace, action.target)
-    action.desk.say(_SLOT, action.voice, None)

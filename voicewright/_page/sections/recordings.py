@@ -9,7 +9,7 @@ import gradio as gr
 
 from runtime.bundled import ASSETS
 from runtime.progress import Progress, duration
-from train.dataset.report import ADVISED_SECONDS
+from train.dataset.report import ADVISED_SECONDS, HAS_MUSIC
 from train.options import TrainOptions
 from voicewright._api.jobs import Job
 from voicewright._api.recordings import (
@@ -18,6 +18,7 @@ from voicewright._api.recordings import (
     list_recordings,
     remove_recording,
     review_recordings,
+    separate_recordings,
 )
 from voicewright._api.studio import results
 from voicewright._api.studio.listening import forget_heard, recording_to_hear
@@ -54,6 +55,7 @@ class RecordingsSection:
             play=_play,
             remove=_ask_or_remove,
             erase=_ask_to_erase,
+            separate=_separate,
         )
         self.cleaning = self._cleaning()
         inputs = [title.name, *self.cleaning.values()]
@@ -145,7 +147,30 @@ def _recordings(view: View) -> str:
         rows.append(markup.row(each.name, "Removed, and kept for Undo", "", erase, "removed"))
     takes = [each for each in voice.recordings if each.name.startswith(_TAKE)]
     script = _script(len(takes)) if len(takes) == len(voice.recordings) else ""
-    return script + markup.rows(rows)
+    return script + _music(view) + markup.rows(rows)
+
+
+def _music(view: View) -> str:
+    count = sum(any(HAS_MUSIC in flaw for flaw in each.flaws) for each in view.voice.recordings)
+    if not count or view.voice.is_training or view.desk.is_busy(view.voice.name):
+        return ""
+    words = f"There is music in {counted(count, 'recording')}, which the voice would learn too."
+    return markup.note(words, "warn", extra=markup.button("Take the music out", "separate"))
+
+
+def _separate(action: Action) -> None:
+    def separate(work: Work) -> str:
+        monitor = work.monitor()
+        with action.host.analyser:
+            done = separate_recordings(
+                action.workspace, work.voice, notify=monitor.notify, on_progress=monitor.report
+            )
+        forget_heard(action.workspace)
+        words = f"The music is out of {counted(len(done), 'recording')}. Press play to check."
+        return markup.note(words, "done" if done else "warn", work.notices)
+
+    action.host.check_quota()
+    action.later("Looking for music", separate)
 
 
 def _row(view: View, recording: RecordingInfo, has_namesake: bool) -> str:

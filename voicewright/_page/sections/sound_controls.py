@@ -30,10 +30,11 @@ from voicewright._page.widgets.fields import (
 )
 
 _SLOT, _OPTIONS = "preset", "Sound options and presets"
-_MANUAL, _OFF = "semitones", "off"
+_MANUAL, _OFF, SONG = "semitones", "off", "song"
 _PITCH_CHOICES = [
     ("Speech: match the voice", "auto"),
     ("Singing: keep the key", "octave"),
+    ("A song with music: make a cover", SONG),
     ("By semitones", _MANUAL),
 ]
 _RATES = (16_000, 22_050, 24_000, 32_000, 44_100, 48_000, 96_000)
@@ -80,8 +81,9 @@ class SoundControls:
 
     def options(self, values: Values, **others: Any) -> ConvertOptions:
         pitch, key = values[self.pitch], values[self.key]
+        meanings: dict[str, str | float] = {_MANUAL: values[self.semitones], SONG: "octave"}
         return ConvertOptions(
-            pitch=values[self.semitones] if pitch == _MANUAL else pitch,
+            pitch=meanings.get(pitch, pitch),
             autotune=None if key == _OFF else f"{key} {values[self.scale]}",
             **read_fields(self.fields, values) | others,
         )

@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image
 
 from infer.audio.notes import note_name
-from voicewright._api.conversion import PitchReport
+from voicewright._api.conversion.clips import PitchReport
 from voicewright._api.history import CheckpointInfo
 
 Points = Sequence[tuple[float, float]]

@@ -17,9 +17,9 @@ from runtime.files.archives import is_zip
 from runtime.files.leftovers import remove, size_of
 from runtime.limits import current_limits, set_limits
 from train.options import DEFAULT_MINUTES, TrainOptions
+from voicewright._api.conversion.zero_gpu import gpu_function
 from voicewright._api.jobs import Job
-from voicewright._api.workspace import Workspace, results_folder
-from voicewright._api.zero_gpu import gpu_function
+from voicewright._api.workspace import Workspace, results_folder, stems_folder
 from voicewright._page.host import Host
 from voicewright._server.space.middleware import ALIAS, COOKIE, VisitorMiddleware
 from voicewright._server.space.settings import space_limit, space_limits
@@ -82,6 +82,7 @@ class SpaceHost(Host):
             raise VoicewrightError("Your files are in use. Make room once that work has ended.")
         self.release(list(self.visitor.uploads))
         remove(results_folder(self.workspace))
+        remove(stems_folder(self.workspace))
 
     def is_training(self) -> bool:
         return self._trainings() > 0

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from infer.engines.compact.config import Enhancement
-from infer.engines.compact.retrieval import Retrieval
+from infer.engines.compact.retrieval import Retrieval, fit_map
 from infer.features.frames import BatchFeatures
 from train.dataset.examples import spread_runs
 
@@ -60,6 +60,6 @@ def test_the_linear_map_takes_out_what_only_the_source_s_speaker_has():
         torch.randn(3000, 4) * torch.tensor([1, 1, 1, 0]), torch.zeros(3000, 2), 0.3
     )
     source = torch.randn(500, 4)
-    kept = retrieval.linear_map(source, 1, Enhancement()).diagonal()
+    kept = fit_map(retrieval.moments(source, Enhancement()), 1).diagonal()
     assert kept[3] < 0.6 < 0.8 < kept[:3].min()
-    assert retrieval.linear_map(0 * source, 1, Enhancement()).isfinite().all()
+    assert fit_map(retrieval.moments(0 * source, Enhancement()), 1).isfinite().all()

@@ -5,11 +5,13 @@ the processor.
 """
 
 import functools
+import importlib
 import math
 from collections.abc import Callable
 from dataclasses import replace
 
-from infer.convert.task import Converted, ConvertTask
+from infer.convert.task import Converted, FilesTask
+from runtime.bundled import qualify
 from runtime.hardware.plan import CUDNN, Plan
 from runtime.hardware.recovery import Fault
 from runtime.processes import task as tasks
@@ -26,14 +28,14 @@ Report = tuple[Outcome, list[str], list[Converted]]
 
 
 @functools.cache
-def gpu_function() -> Callable[[ConvertTask], Report]:
+def gpu_function() -> Callable[[FilesTask], Report]:
     """Return the function that gets a card. A Space starts only if this is called before launch."""
     import spaces
 
     return spaces.GPU(duration=seconds_needed)(_on_card)
 
 
-def seconds_needed(task: ConvertTask) -> int:
+def seconds_needed(task: FilesTask) -> int:
     """Estimate the time on the card. Of a visitor's daily 2 minutes, 1.5 times it must be left."""
     from infer.audio.headers import stated_seconds  # Late: the page starts without the decoder.
 
@@ -41,12 +43,10 @@ def seconds_needed(task: ConvertTask) -> int:
     return min(_MAX_BORROWED_SECONDS, math.ceil(_LOADING_SECONDS + _SHARE_OF_AUDIO * sum(lengths)))
 
 
-def convert_on_borrowed_card(task: ConvertTask, monitor: Monitor) -> bool:
+def convert_on_borrowed_card(task: FilesTask, monitor: Monitor) -> bool:
     """Convert on the card, and return whether it finished. Finished files are always delivered."""
     # Neither a download nor an import may use up the visitor's time on the card.
-    from infer.convert.files import fetch_weights
-
-    fetch_weights(task, monitor)
+    importlib.import_module(qualify(task.module)).fetch_weights(task, monitor)
     try:
         outcome, notices, results = gpu_function()(replace(task, plan=_PLAN))
     except Exception as error:  # Such as a visitor's quota that is used up.
@@ -64,7 +64,7 @@ def convert_on_borrowed_card(task: ConvertTask, monitor: Monitor) -> bool:
     return True
 
 
-def _on_card(task: ConvertTask) -> Report:
+def _on_card(task: FilesTask) -> Report:
     """Run the task. This happens in a forked process, so only plain data goes in and out."""
     notices, results = list[str](), list[Converted]()
     monitor = Monitor(notify=notices.append, deliver=results.append)

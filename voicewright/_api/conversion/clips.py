@@ -1,7 +1,4 @@
-"""Convert audio into a voice, and report beforehand how its pitch will move.
-
-The processor converts in this process, and a graphics card in a warm worker process.
-"""
+"""Convert clips into a voice, and report beforehand how their pitch will move."""
 
 import functools
 import tempfile
@@ -12,21 +9,16 @@ from typing import TYPE_CHECKING, Self
 
 from infer.audio.rates import FRAME_RATE, VOICED
 from infer.audio.sources import find_sources
-from infer.convert.task import Converted, ConvertTask
+from infer.convert.task import ConvertTask
 from infer.options import ConvertOptions, pitch_setting
 from infer.voice import VoiceHeader
 from runtime.errors import Notify, VoicewrightError
 from runtime.files.archives import is_packed_by_us, pack
 from runtime.files.inputs import common_folder, find_files, pasted_path
 from runtime.files.outputs import announce, free_path, identity
-from runtime.hardware.plan import Overrides, Plan
-from runtime.hardware.planner import plan_inference
-from runtime.hardware.recovery import Fallbacks, fault_of, run_with_fallbacks
-from runtime.limits import current_limits
-from runtime.processes import task as tasks
-from runtime.processes.probe import HardwareCache
-from runtime.progress import Monitor, Stopped
-from voicewright._api.jobs import CARD_WORKER, Job
+from runtime.progress import Monitor
+from voicewright._api.conversion.running import no_audio, run_conversion
+from voicewright._api.jobs import CARD_WORKER
 from voicewright._api.storage import tidy_now_and_then
 from voicewright._api.workspace import (
     OnProgress,
@@ -39,7 +31,6 @@ from voicewright._api.workspace import (
     models_folder,
     results_folder,
 )
-from voicewright._api.zero_gpu import convert_on_borrowed_card
 
 if TYPE_CHECKING:
     from numpy import float32
@@ -48,8 +39,6 @@ if TYPE_CHECKING:
     from infer.features.contour import Contour
 
 _MAX_PITCH_POINTS = 1000
-# The plan that worked after any fallbacks, by the worker's process id and the plan first tried.
-_working_plans: dict[tuple[int | None, str], Plan] = {}
 
 
 class Converter:
@@ -169,7 +158,7 @@ def convert_batch(
     if archive and archive.suffix.lower() != ".zip":
         raise VoicewrightError(f"“{archive}” is no name for a zip. Give one that ends in .zip.")
     if not task.files:
-        raise _no_audio()
+        raise no_audio()
     written = [each.result for each in run_conversion(workspace, task, monitor)]
     if archive and written:
         given = set(map(identity, files))
@@ -178,44 +167,6 @@ def convert_batch(
         pack(written, free, task.out)
     tidy_now_and_then(workspace)
     return written
-
-
-def run_conversion(workspace: Workspace, task: ConvertTask, monitor: Monitor) -> list[Converted]:
-    """Carry out the task on the planned device. After a fault, no finished file is redone."""
-    done, deliver = list[Converted](), monitor.deliver
-
-    def on_result(converted: Converted) -> None:
-        done.append(converted)
-        deliver(converted)
-
-    def attempt(plan: Plan) -> None:
-        given = replace(task, plan=plan, done=tuple(done))
-        if plan.device != "cpu":
-            CARD_WORKER.run(given, monitor, lambda: Job.running(workspace) is not None)
-            if pid := CARD_WORKER.pid:
-                _working_plans.clear()
-                _working_plans[pid, repr(planned)] = plan
-            return
-        try:  # No driver can crash this process, so it needs no child.
-            tasks.execute(given, monitor)
-        except (RuntimeError, MemoryError) as error:
-            raise fault_of(error) or error from error
-
-    monitor = replace(monitor.without_repeats(), deliver=on_result)
-    may_borrow = current_limits().borrows_card and task.options.device != "cpu"
-    try:
-        planned = replace(_plan(workspace, task.options, monitor), reasons={})
-        plan = _working_plans.get((CARD_WORKER.pid, repr(planned)), planned)
-        if not (may_borrow and convert_on_borrowed_card(task, monitor)):
-            cpu_seconds = min(plan.chunk_seconds, Plan.chunk_seconds)
-            fallbacks = Fallbacks(plan, "chunk_seconds", cpu_seconds)
-            run_with_fallbacks(fallbacks, attempt, monitor.notify)
-    except Stopped:
-        monitor.notify(f"Cancelled after {len(done)} of {len(task.files)} files.")
-        return done
-    if task.files and not done:
-        raise _no_audio()
-    return done
 
 
 def _task(
@@ -228,24 +179,6 @@ def _task(
         models=models_folder(workspace),
         options=options,
     )
-
-
-def _no_audio() -> VoicewrightError:
-    return VoicewrightError(
-        "There is no audio to convert. Give a recording such as a WAV, FLAC, MP3 or M4A file."
-    )
-
-
-def _plan(workspace: Workspace, options: ConvertOptions, monitor: Monitor) -> Plan:
-    from runtime.hardware import devices  # Late: torch takes seconds to import.
-
-    on_processor = options.device == "cpu" or current_limits().borrows_card
-    if on_processor or (options.device, devices.available_devices()) == ("auto", ["cpu"]):
-        return Plan(chunk_seconds=options.chunk_seconds or Plan.chunk_seconds)
-    overrides = Overrides(
-        device=options.device, backend=options.backend, chunk_seconds=options.chunk_seconds
-    )
-    return plan_inference(HardwareCache(workspace.root, monitor).machine(), overrides)
 
 
 @dataclass(frozen=True, kw_only=True)

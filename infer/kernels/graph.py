@@ -1,0 +1,71 @@
+"""Build small ONNX graphs from weights in memory, and open them in ONNX Runtime."""
+
+from collections.abc import Mapping, Sequence
+from itertools import count
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+from numpy.typing import NDArray
+from onnx import helper, numpy_helper
+
+# A value is the name of a node's output, or a constant.
+Value = str | NDArray[Any]
+RUNTIME = "com.microsoft"
+_OPSETS, _IR_VERSION = {"": 20, RUNTIME: 1}, 9
+
+
+class Graph:
+    def __init__(self) -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[onnx.TensorProto] = []
+        self._names = (f"v{number}" for number in count())
+
+    def add(self, operator: str, *inputs: Value, **attributes: Any) -> str:
+        """Add a node, and return the name of its output."""
+        return self.add_several(1, operator, *inputs, **attributes)[0]
+
+    def add_several(
+        self, outputs: int, operator: str, *inputs: Value, **attributes: Any
+    ) -> list[str]:
+        given = [each if isinstance(each, str) else self._constant(each) for each in inputs]
+        names = [next(self._names) for _ in range(outputs)]
+        self.nodes.append(helper.make_node(operator, given, names, **attributes))
+        return names
+
+    def rename(self, value: str, name: str) -> str:
+        self.nodes.append(helper.make_node("Identity", [value], [name]))
+        return name
+
+    def serialise(
+        self, inputs: Mapping[str, Sequence[int | str | None]], outputs: Sequence[str]
+    ) -> bytes:
+        """Return the model's bytes. `inputs` gives the shapes. Everything is float32."""
+        typed = [
+            [
+                helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
+                for name, shape in each
+            ]
+            for each in (inputs.items(), dict.fromkeys(outputs).items())
+        ]
+        graph = helper.make_graph(self.nodes, "graph", typed[0], typed[1], self.constants)
+        opsets = [helper.make_opsetid(*each) for each in _OPSETS.items()]
+        model = helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
+        return bytes(model.SerializeToString())
+
+    def _constant(self, array: NDArray[Any]) -> str:
+        self.constants.append(numpy_helper.from_array(np.asarray(array), next(self._names)))
+        return str(self.constants[-1].name)
+
+
+def open_session(model: bytes | str, threads: int) -> onnxruntime.InferenceSession:
+    """Open a model's bytes or file on the processor."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = threads, 4
+    # Spinning threads would take the cores from torch.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # A plan of its memory is kept for each length of input, and clips come in every length.
+    options.enable_mem_pattern = False
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return session

@@ -1,0 +1,1 @@
+"""Split a song into its vocals and its backing."""

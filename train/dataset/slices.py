@@ -1,0 +1,123 @@
+"""Cache a recording as cleaned slices, with its music taken out if that is asked for."""
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from infer.audio.headers import (
+    check_stated_size,
+)
+from infer.audio.read import read_recording, unreadable
+from infer.audio.waveform import Audio
+from infer.separation.stems import song_of
+from runtime.errors import UnusableAudio
+from runtime.files import tensor_file
+from runtime.files.rows import joined
+from runtime.files.storage import DamagedFile, Format, sha256_of
+from runtime.progress import Meter, Monitor, Progress
+from train.dataset.flaws import bandwidth_hz, signal_flaws
+from train.dataset.slicing import level_recording
+from train.dataset.vocals import OpenSeparator, has_music, singing_in
+from train.options import Cleaning
+from train.project.record import CONTENT_DIGITS, SEPARATED, Recording, slices_path
+
+SLICES = Format("slices", 1, "Train again with the original recordings to rebuild it")
+
+
+@dataclass(frozen=True)
+class Slicer:
+    folder: Path
+    cleaning: Cleaning
+    monitor: Monitor
+    separator: OpenSeparator
+    separates: bool
+    # The contents of recordings that were separated before, and are to stay so.
+    separated: Collection[str]
+
+    def slice(self, file: Path, progress: Progress) -> Recording:
+        check_stated_size(file)  # Before all of it is read for its digest.
+        content, name = content_digest(file), file.name
+        digest, meter = content + self.cleaning.tag, self._meter(progress)
+        may_separate = self.separates or content in self.separated
+        if cached := self._cached(digest + SEPARATED * may_separate, name):
+            return cached
+        decoded = read_recording(file, meter)
+        flaws = list(map(str, decoded.flaws))
+        if may_separate and has_music(decoded.audio, name):
+            return self._separate(song_of(decoded), name, digest, flaws, progress)
+        return self._cached(digest, name) or self._store(decoded.audio, name, digest, flaws)
+
+    def separate_stored(self, recordings: Sequence[Recording]) -> tuple[Recording, ...]:
+        """Separate those that have music. Their originals are not kept, so their slices serve."""
+        result = []
+        for index, each in enumerate(recordings):
+            progress = Progress(stage="Looking for music", fraction=index / len(recordings))
+            self.monitor.report_or_stop(progress)
+            try:
+                if not each.is_separated and has_music(
+                    audio := read_joined(self.folder, each), each.name
+                ):
+                    made = self._separate(
+                        audio.with_channels(1), each.name, each.digest, [], progress
+                    )
+                    each = replace(made, source=each.source)
+            except UnusableAudio as error:
+                self.monitor.notify(str(error))
+            result.append(each)
+        return tuple(result)
+
+    def _separate(
+        self, song: Audio, name: str, digest: str, flaws: list[str], progress: Progress
+    ) -> Recording:
+        meter = self._meter(replace(progress, stage="Taking the music out"))
+        vocals = singing_in(song, name, self.separator, meter)
+        self.monitor.notify(f"The music is taken out of “{name}”.")
+        return self._store(vocals, name, digest + SEPARATED, flaws)
+
+    def _meter(self, progress: Progress) -> Meter:
+        return Meter(lambda _: self.monitor.report_or_stop(progress))
+
+    def _cached(self, digest: str, name: str) -> Recording | None:
+        path = slices_path(self.folder, digest)
+        with suppress(FileNotFoundError, DamagedFile):
+            stored = tensor_file.read_header(path, SLICES).get("recording")
+            return replace(SLICES.build(Recording, stored, path), name=name)
+        return None
+
+    def _store(self, audio: Audio, name: str, digest: str, flaws: list[str]) -> Recording:
+        slices, reach_hz = level_recording(audio, name, self.cleaning).slices(), bandwidth_hz(audio)
+        recording = Recording(
+            name=name,
+            digest=digest,
+            seconds=sum(piece.seconds for piece in slices),
+            bandwidth_hz=reach_hz,
+            flaws=(*flaws, *map(str, signal_flaws(audio, reach_hz, name))),
+        )
+        for flaw in recording.flaws:
+            self.monitor.notify(flaw)
+        header = {"recording": asdict(recording), "sample_rate": slices[0].sample_rate}
+        numbered = {str(index): piece.samples for index, piece in enumerate(slices)}
+        tensor_file.write_rows(slices_path(self.folder, digest), SLICES, header, numbered)
+        return recording
+
+
+def read_joined(project_folder: Path, recording: Recording) -> Audio:
+    """Return all of a recording's slices as one sound."""
+    slices = read_slices(project_folder, recording)
+    return Audio(joined([each.samples for each in slices]), slices[0].sample_rate)
+
+
+def read_slices(project_folder: Path, recording: Recording) -> list[Audio]:
+    path = slices_path(project_folder, recording.digest)
+    if not path.exists():
+        raise SLICES.damaged(path)
+    header, slices = tensor_file.open_rows(path, SLICES)
+    return [Audio(slices[str(index)], header["sample_rate"]) for index in range(len(slices))]
+
+
+def content_digest(file: Path) -> str:
+    try:
+        return sha256_of(file)[:CONTENT_DIGITS]
+    except OSError as error:
+        raise unreadable(file, error) from error

@@ -1,0 +1,1 @@
+"""Convert clips, songs, typed text and live sound into a voice."""

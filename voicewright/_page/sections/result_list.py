@@ -1,0 +1,84 @@
+"""Build the list of results, each with its original and its stems, to play and to download."""
+
+import time
+from collections.abc import Iterator
+from pathlib import PurePath
+
+from voicewright._api.studio import results
+from voicewright._api.studio.listening import clip_to_hear
+from voicewright._api.studio.results import Conversion, Result
+from voicewright._page.sections import player
+from voicewright._page.studio import Action, Studio, View
+from voicewright._page.widgets import markup
+
+# The slot of the work that makes results.
+CONVERSION = "conversion"
+_MAX_ROWS = 100
+
+
+def add_results(studio: Studio) -> None:
+    studio.html(_results, "results", "results", hear=hear, delete=_delete)
+    studio.messages("results", lambda view: ())
+
+
+def _results(view: View) -> str:
+    rows = [row for each in results.list_conversions(view.workspace) for row in _rows(view, each)]
+    empty = "Results appear here, to compare with the original and to download."
+    kept = "" if view.host.is_public or not rows else markup.hint("Results are kept for a week.")
+    return markup.rows(rows[:_MAX_ROWS], empty) + kept
+
+
+def _rows(view: View, conversion: Conversion) -> Iterator[str]:
+    def link(words: str, path: str, file_name: str) -> str:
+        url = view.host.url_of(results.full_path(view.workspace, path))
+        return markup.download(words, url, file_name)
+
+    when = time.strftime("%b %d, %H:%M", time.localtime(conversion.time))
+    if conversion.archive:
+        title = f"{len(conversion.results)} clips → {conversion.voice}"
+        yield markup.row(title, when, "", link("Download all", conversion.archive, "converted.zip"))
+    for result in conversion.results:
+        path, title, buttons = PurePath(result.after), _title(conversion, result), ""
+        if result.before:
+            buttons = markup.play("Before", "hear", result.before, f"Before: {title}")
+        if conversion.voice:
+            buttons += markup.play("After", "hear", result.after, f"After: {title}")
+            buttons += link(
+                "Download", result.after, f"{path.stem} ({conversion.voice}){path.suffix}"
+            )
+        buttons += markup.cross("delete", result.after, f"Delete {title}")
+        detail = " · ".join(filter(None, [conversion.settings, when]))
+        yield markup.row(title, detail, "", f'<div class="vw-actions">{buttons}</div>', "result")
+        for name, stem in result.stems.items():
+            play = markup.play("", "hear", stem, f"{name.capitalize()}: {title}")
+            yield markup.row(
+                name.capitalize(), "", play, link("Download", stem, PurePath(stem).name), "stem"
+            )
+
+
+def _title(conversion: Conversion, result: Result) -> str:
+    if conversion.voice:
+        return f"{PurePath(result.after).stem} → {conversion.voice}"
+    return PurePath(result.before or result.after).stem
+
+
+def hear(action: Action) -> None:
+    """Play a clip or a result. The browser names it, so it must be one that the lists hold."""
+    titles = {
+        path: (PurePath(path).name, "") for path in results.load_clips(action.workspace).paths
+    }
+    for conversion in results.list_conversions(action.workspace):
+        for result in conversion.results:
+            title, group = _title(conversion, result), result.after
+            titles[result.after] = f"After: {title}", group
+            titles[result.before or ""] = f"Before: {PurePath(result.before or '').stem}", group
+            for name, stem in result.stems.items():
+                titles[stem] = f"{name.capitalize()}: {title}", group
+    if action.target and action.target in titles:
+        path = clip_to_hear(action.workspace, results.full_path(action.workspace, action.target))
+        player.play(action, path, *titles[action.target])
+
+
+def _delete(action: Action) -> None:
+    results.delete_result(action.workspace, action.target)
+    action.desk.say(CONVERSION, action.voice, None)
