@@ -17,6 +17,16 @@ SEPARATORS = ("spleeter", "htdemucs")
 MAX_SEMITONES = 48
 NO_PROTECTION = 0.5
 PREVIEW_SECONDS = 10
+# The options of a conversion that a live stream has too.
+LIVE_OPTIONS: tuple[str, ...] = (
+    "pitch",
+    "retrieval",
+    "autotune",
+    "autotune_strength",
+    "speaker",
+    "protect",
+)
+LIVE_OPTIONS += ("fill_pitch_gaps", "seed", "device", "backend")
 
 
 def device_option() -> str:

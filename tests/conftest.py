@@ -173,12 +173,17 @@ def wide_encoder(tmp_path_factory):
 
 
 @pytest.fixture
-def browser():
+def browser(tmp_path_factory):
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if not chromium:
         lacking("Chromium is not on the PATH")
     with sync_playwright() as playwright:
-        arguments = ["--disable-quic", *FAKE_MICROPHONE]
+        take = write_audio(tmp_path_factory.mktemp("microphone") / "take.wav", sung(4, 130))
+        arguments = [
+            "--disable-quic",
+            *FAKE_MICROPHONE,
+            f"--use-file-for-fake-audio-capture={take}",
+        ]
         browser = playwright.chromium.launch(executable_path=chromium, args=arguments)
         yield browser
         browser.close()

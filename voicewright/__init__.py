@@ -14,6 +14,7 @@ from runtime.progress import Progress
 from train.dataset.report import DatasetReport, FileReport
 from train.options import TrainOptions
 from voicewright._api.conversion.clips import Converter, PitchReport, check_pitch, convert
+from voicewright._api.conversion.live import Stream
 from voicewright._api.conversion.songs import SongFiles, cover, separate
 from voicewright._api.hardware import (
     HardwareReport,
@@ -72,6 +73,7 @@ __all__ = [
     "SelfTestReport",
     "SongFiles",
     "StorageItem",
+    "Stream",
     "TrainOptions",
     "UnfinishedInfo",
     "VersionInfo",

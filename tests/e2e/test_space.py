@@ -24,6 +24,7 @@ import yaml
 from gradio_client import Client, handle_file
 from gradio_client.exceptions import AppError
 from playwright.sync_api import expect
+from websockets.sync.client import connect
 
 import voicewright
 from deploy.space import publishing_commands, stage
@@ -39,6 +40,7 @@ from tests.helpers.browsing import (
     playing,
     press,
     rows,
+    ticket_of,
     unfold,
 )
 from tests.helpers.framing import framed
@@ -60,6 +62,7 @@ from voicewright._server.space.visitors import Visitors
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="a Space runs on Linux")
 LIMITS = {"uploads_mb = 300": "uploads_mb = 6", "clips_minutes = 6": "clips_minutes = 0.2"}
+LIMITS["live_minutes = 3"] = "live_minutes = 0.05"
 
 
 @pytest.fixture(scope="module")
@@ -229,6 +232,16 @@ def test_in_a_cross_site_frame_results_and_voices_download(space, browser, train
         press(frame, "Backing: hit → Ada")
         expect(frame.locator("#player b")).to_contain_text("Backing")
         assert playing(frame) == 2
+
+        with connect(address := socket_of(space, frame), proxy=None) as first:
+            assert "stream" in first.recv(120)
+            with connect(address, proxy=None) as second:
+                assert "Another visitor is live" in second.recv(120)
+            assert any("Your turn is over" in news for news in first)
+
+
+def socket_of(space, frame):
+    return f"{space.url.replace('http', 'ws')}/live?rate=16000&ticket={ticket_of(frame)}"
 
 
 def test_a_visitor_at_the_limit_makes_room_and_goes_on(space, browser, tmp_path):

@@ -1,6 +1,7 @@
 """Driving the page in Chromium. VOICEWRIGHT_SCREENSHOTS names a folder for pictures of it."""
 
 import base64
+import json
 import os
 from pathlib import Path
 
@@ -78,3 +79,8 @@ def playing(page):
     audio = page.locator("#player audio")
     expect(audio).not_to_have_js_property("currentTime", 0)
     return audio.evaluate("audio => audio.duration")
+
+
+def ticket_of(page):
+    expect(page.locator("#live-button")).to_be_enabled()
+    return json.loads(page.locator("[data-live]").get_attribute("data-live"))["ticket"]

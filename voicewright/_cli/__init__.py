@@ -13,7 +13,7 @@ from runtime.processes.command import TORCH_VARIABLES
 from runtime.proxies import fix_socks_proxy
 from voicewright._api.storage import tidy_now_and_then
 from voicewright._api.workspace import Workspace
-from voicewright._cli import conversion, data, training, voices
+from voicewright._cli import conversion, data, live, training, voices
 from voicewright._cli.flags import Command
 from voicewright._cli.terminal import stderr_console
 
@@ -25,13 +25,8 @@ cli = typer.Typer(
 )
 for command in (
     *(training.demo, training.train, training.check, training.hardware, training.selftest),
-    *(
-        conversion.convert,
-        conversion.cover,
-        conversion.separate,
-        conversion.pitch,
-        conversion.presets,
-    ),
+    *(conversion.convert, conversion.cover, conversion.separate, live.live),
+    *(conversion.pitch, conversion.presets),
     *(voices.voices, voices.history, voices.rename, voices.delete, voices.blend),
     *(voices.versions, voices.restore, voices.export, voices.weights),
     *(data.recordings, data.storage),

@@ -78,8 +78,8 @@ class TerminalProgress:
     def notify(self, sentence: str) -> None:
         self._console.print(sentence)
 
-    def report(self, progress: Progress) -> None:
-        line = describe_progress(progress)
+    def report(self, progress: Progress, line: str = "") -> None:
+        line = line or describe_progress(progress)
         if self._console.is_terminal:
             self._bar.start()
             self._bar.update(self._task, completed=progress.fraction, description=line)

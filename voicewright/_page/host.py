@@ -1,5 +1,6 @@
 """Define what the page needs from the place where it is served."""
 
+import math
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -22,12 +23,15 @@ class Host:
     # Whether the visitors are strangers, who get no say over the machine.
     is_public = False
     notice = ""
+    live_seconds = math.inf
+    live_is_taken = "Live is running in another tab. Stop it there, and start again."
 
     def __init__(self, workspace: Workspace) -> None:
         self.shared = workspace
         self._converter = threading.Lock()
         # Reading and checking recordings take turns too.
         self.analyser = threading.Lock()
+        self._live = threading.Lock()
 
     @property
     def workspace(self) -> Workspace:
@@ -80,6 +84,16 @@ class Host:
     def converting(self, clips: Sequence[Path], preview: bool = False) -> Iterator[None]:
         with self._converter:
             yield
+
+    @contextmanager
+    def streaming(self) -> Iterator[float]:
+        """Hold the one live stream, and give the seconds for which it may run."""
+        if not self._live.acquire(blocking=False):
+            raise VoicewrightError(self.live_is_taken)
+        try:
+            yield self.live_seconds
+        finally:
+            self._live.release()
 
     def _public_path(self, result: Path) -> str:
         return result.as_posix()

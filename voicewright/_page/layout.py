@@ -9,6 +9,7 @@ from voicewright._page.host import Host
 from voicewright._page.sections.conversion import ConversionSection
 from voicewright._page.sections.hardware import HardwareSection
 from voicewright._page.sections.library import LibrarySection
+from voicewright._page.sections.live import LiveSection
 from voicewright._page.sections.player import add_player
 from voicewright._page.sections.recordings import RecordingsSection
 from voicewright._page.sections.title import TitleSection
@@ -38,7 +39,11 @@ def build_page(host: Host) -> gr.Blocks:
                     with gr.Column(min_width=340, elem_id="training", elem_classes="vw-card"):
                         training = TrainingSection(studio, title, hardware)
                 with gr.Column(elem_id="convert", elem_classes="vw-card"):
-                    ConversionSection(studio, hardware.for_conversion)
+                    conversion = ConversionSection(studio, hardware.for_conversion)
+                with gr.Column(elem_id="live", elem_classes="vw-card"):
+                    LiveSection(
+                        studio, conversion.fields.get("device"), conversion.fields["speaker"]
+                    )
         add_player(studio)
         hardware.follow(page, training.options, training.controls)
         library.offer_demo(training.minutes)
@@ -84,7 +89,7 @@ def look() -> dict[str, Any]:
         input_placeholder_color_dark="*neutral_400",
         layout_gap="12px",
     )
-    script = (_HERE / "page.js").read_text("utf-8")
+    script = "".join((_HERE / name).read_text("utf-8") for name in ("page.js", "live.js"))
     return {"theme": theme, "css_paths": _HERE / "style.css", "head": f"<script>{script}</script>"}
 
 

@@ -23,6 +23,7 @@ from voicewright._api.studio.state import VoiceState, VoiceSummary
 from voicewright._api.workspace import Workspace
 from voicewright._page.desk import Desk, Work
 from voicewright._page.host import Host
+from voicewright._page.tickets import Ticket
 from voicewright._page.widgets import markup
 from voicewright._page.widgets.fields import LATEST, QUIET, Values, html
 from voicewright._wording import describe_progress
@@ -45,6 +46,7 @@ class Tab:
     controls: Values | None = None
     # Whether the microphone is taking a clip, which is not there to convert yet.
     is_recording: bool = False
+    ticket: Ticket | None = None
 
 
 @dataclass(kw_only=True)

@@ -10,6 +10,7 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.websockets import WebSocketClose
 
 from runtime.errors import VoicewrightError
 
@@ -52,6 +53,8 @@ class HostCheck:
     access: Access
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "websocket" and (self._refusal(scope) or _is_cross_site(scope)):
+            return await WebSocketClose()(scope, receive, send)
         refusal = self._refusal(scope) if scope["type"] == "http" else None
         if not refusal and is_login(scope):
             scope, receive = await _complete_login(Request(scope, receive))
@@ -67,6 +70,13 @@ class HostCheck:
                 "To reach Voicewright under this name, start it with --password or --no-password."
             )
         return None
+
+
+def _is_cross_site(scope: Scope) -> bool:
+    """A browser lets any site open a socket to any address, and only says which site it is."""
+    headers = Headers(scope=scope)
+    own = headers.get("host"), headers.get("x-forwarded-host")
+    return "origin" in headers and headers["origin"].partition("://")[2] not in own
 
 
 def is_login(scope: Scope) -> bool:

@@ -11,6 +11,7 @@ from voicewright._page.host import Host
 from voicewright._page.layout import build_page, look
 from voicewright._server.access import Access, HostCheck
 from voicewright._server.endpoints import add_endpoints
+from voicewright._server.live import live_route
 from voicewright._server.space.host import SpaceHost
 from voicewright._server.space.settings import on_space
 
@@ -25,6 +26,7 @@ def serve(
     host = SpaceHost(workspace) if on_space() else Host(workspace)
     os.environ["GRADIO_TEMP_DIR"] = str(host.cache)
     page, hosted = build_page(host), host.start([Middleware(HostCheck, access=access)])
+    hosted["app_kwargs"]["routes"] = [live_route(host)]
     with page:
         add_endpoints(host)
     page.space_id = None  # With it, Gradio adds a badge whose fonts come from other hosts.

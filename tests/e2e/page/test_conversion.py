@@ -42,7 +42,7 @@ def test_before_is_the_clip_that_was_converted(visit, ada, tmp_path):
 def test_a_take_from_the_microphone_replaces_the_converted_clip(visit, ada, clip):
     page = visit()
     drop(page, "#clip-drop", clip)
-    page.get_by_label("Singing: keep the key").check()
+    page.locator("#convert").get_by_label("Singing: keep the key").check()
     expect(page.locator("#pitch-plot")).to_contain_text("moves up 12 semitones")
     press(page, "Convert into “Ada”")
     assert measured_pitch_hz(download_result(page)) == pytest.approx(260, rel=0.02)

@@ -17,6 +17,7 @@ from runtime.files.archives import is_packed_by_us, pack
 from runtime.files.inputs import common_folder, find_files, pasted_path
 from runtime.files.outputs import announce, free_path, identity
 from runtime.progress import Monitor
+from voicewright._api.conversion.live import LIVE_RATE, Stream
 from voicewright._api.conversion.running import no_audio, run_conversion
 from voicewright._api.jobs import CARD_WORKER
 from voicewright._api.storage import tidy_now_and_then
@@ -100,6 +101,17 @@ class Converter:
             on_progress=self._monitor.report,
             should_stop=should_stop,
         )
+
+    def stream(
+        self,
+        sample_rate: int = LIVE_RATE,
+        options: ConvertOptions | None = None,
+        *,
+        block_ms: int | None = None,
+    ) -> Stream:
+        """Start a live conversion. Without `block_ms`, a short trial chooses the block's length."""
+        chosen = options or self._options
+        return Stream(self._workspace, self._voice, chosen, sample_rate, block_ms, self._monitor)
 
     def close(self) -> None:
         """Give the graphics card's memory back now."""

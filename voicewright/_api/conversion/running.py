@@ -17,9 +17,7 @@ from runtime.processes.probe import HardwareCache
 from runtime.progress import Monitor, Stopped
 from voicewright._api.conversion.zero_gpu import convert_on_borrowed_card
 from voicewright._api.jobs import CARD_WORKER, Job
-from voicewright._api.workspace import (
-    Workspace,
-)
+from voicewright._api.workspace import Workspace
 
 # The plan that worked after any fallbacks, by the worker's process id and the plan first tried.
 _working_plans: dict[tuple[int | None, str], Plan] = {}
@@ -49,7 +47,7 @@ def run_conversion(workspace: Workspace, task: FilesTask, monitor: Monitor) -> l
     monitor = replace(monitor.without_repeats(), deliver=on_result)
     may_borrow = current_limits().borrows_card and task.options.device != "cpu"
     try:
-        planned = replace(_plan(workspace, task.options, monitor), reasons={})
+        planned = replace(plan_for(workspace, task.options, monitor), reasons={})
         plan = _working_plans.get((CARD_WORKER.pid, repr(planned)), planned)
         if not (may_borrow and convert_on_borrowed_card(task, monitor)):
             cpu_seconds = min(plan.chunk_seconds, Plan.chunk_seconds)
@@ -69,7 +67,7 @@ def no_audio(lacking: str = FilesTask.lacking) -> VoicewrightError:
     )
 
 
-def _plan(workspace: Workspace, options: ConvertOptions, monitor: Monitor) -> Plan:
+def plan_for(workspace: Workspace, options: ConvertOptions, monitor: Monitor) -> Plan:
     from runtime.hardware import devices  # Late: torch takes seconds to import.
 
     on_processor = options.device == "cpu" or current_limits().borrows_card

@@ -28,6 +28,7 @@ from voicewright._server.space.visitors import Visitor, Visitors
 
 class SpaceHost(Host):
     is_public = True
+    live_is_taken = "Another visitor is live on this Space. Try again in a few minutes."
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
@@ -35,6 +36,7 @@ class SpaceHost(Host):
         self.visitors = Visitors(workspace)
         self._starting, self._joining = threading.Lock(), threading.Lock()
         self._queued: set[Workspace] = set()
+        self.live_seconds = 60 * space_limit("live_minutes")
         self.notice = (
             "This is a shared demo, and its disk is temporary. Only you can see your files. They "
             f"are deleted {space_limit('idle_minutes'):g} minutes after you leave, or when the "

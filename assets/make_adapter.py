@@ -1,0 +1,170 @@
+"""Train the adapter for live conversion on a folder with one recording of each of many people.
+
+    python -m assets.make_adapter SPEAKERS WORK [--steps N] [--out FILE]
+
+WORK keeps the features, so the same command does not stream them again. It may be the folder that
+`assets.make_base` has used, whose features are this one's targets.
+"""
+
+import argparse
+import functools
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from statistics import fmean
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from assets.make_base import CREDIT, prepare, read_speaker
+from infer.audio.loudness import ACTIVE_DB, REFERENCE_DBFS
+from infer.audio.rates import ANALYSIS_HOP, FRAMES_PER_CONTENT, VOICED
+from infer.features.content import load_up_to
+from infer.features.quantised import QuantisedEncoder
+from infer.live.adapter import (
+    ADAPTER,
+    ADAPTER_FILE,
+    PAST_FRAMES,
+    Adapter,
+    AdapterHeader,
+    speaker_mean,
+)
+from infer.live.content import ContentStream
+from infer.live.running import RunningLevel
+from infer.pretrained.catalogue import WAV2VEC2, encoders
+from infer.pretrained.store import WeightStore
+from infer.voice import EncoderSpec
+from runtime.files import tensor_file
+from train.engines.compact.base import BASE
+from train.engines.compact.engine import BASE_FILE
+from voicewright._api.workspace import Workspace, models_folder
+
+LAYERS, CHANNELS, BLOCKS = (1, 4, 7, 10), 256, 4
+# In content frames. A long block is cheap, and still holds a frame at each distance from the end.
+BLOCK, PROVISIONAL = 8, 7
+BATCH_SIZE, LEARNING_RATE, WARMUP_STEPS, DROPOUT, REPORT_STEPS = 32, 1.5e-3, 200, 0.1, 500
+# One recording in so many is held out. The number is even, so that both speeds of a person are.
+HELD_OUT_EVERY = 50
+# The errors that the base can hear count this much more than the rest.
+HEARD_WEIGHT = 3.0
+
+
+@dataclass(frozen=True)
+class Take:
+    """A take has one window of features for each block, and what each should have been."""
+
+    streamed: Tensor  # [blocks, frames, width]
+    speaker: Tensor  # [blocks, width]
+    wanted: Tensor  # [content frames, width], from the start of the first window
+
+    def example(self, block: int) -> tuple[Tensor, Tensor, Tensor]:
+        wanted = self.wanted[block * BLOCK :][: self.streamed.shape[1]]
+        return self.streamed[block], self.speaker[block], wanted
+
+
+def stream(example: Path, encoder: QuantisedEncoder) -> Tensor:
+    """Stream a recording at a random level, and return [blocks, provisional + block, width]."""
+    stored = read_speaker(example).example
+    level, content = RunningLevel(), ContentStream(encoder, PROVISIONAL)
+    offset_db, frames, windows = -15 * float(torch.rand(())), BLOCK * FRAMES_PER_CONTENT, []
+    for start in range(0, stored.features.frames - frames + 1, frames):
+        part = stored.part(start, start + frames)
+        dbfs = part.features.loudness_db + REFERENCE_DBFS + offset_db
+        level.add(dbfs[part.features.voicing >= VOICED].numpy())
+        samples = torch.as_tensor(part.audio[: frames * ANALYSIS_HOP]).float()
+        heard = content.push(samples * 10 ** ((offset_db + level.gain_db) / 20))
+        windows.append(F.pad(heard, (0, 0, BLOCK + PROVISIONAL - len(heard), 0)))
+    return torch.stack(windows).half()
+
+
+def read_take(example: Path, streamed: Tensor, prior: Tensor) -> Take:
+    speaker, reach = read_speaker(example), PAST_FRAMES + PROVISIONAL
+    active = speaker.example.features.loudness_db[::FRAMES_PER_CONTENT] > ACTIVE_DB
+    active = F.pad(active, (PROVISIONAL, 0))
+    mean, means = speaker_mean(prior), []
+    for settled, chosen in zip(streamed[:, :BLOCK], active.split(BLOCK), strict=False):
+        mean.add_rows(settled[chosen].float())
+        means.append(mean.value)
+    # The first two blocks have no past, so they serve only as the past of the third.
+    windows = torch.cat([streamed[1:-1, BLOCK - PAST_FRAMES : BLOCK], streamed[2:]], dim=1)
+    return Take(windows, torch.stack(means[2:]), speaker.content[2 * BLOCK - reach :])
+
+
+def errors(
+    adapter: Adapter, heard: Tensor, batch: list[tuple[Tensor, ...]], dropout: float
+) -> Tensor:
+    """Return the share of the variance that is missed: in all, and in what the base hears."""
+    streamed, speaker, wanted = (torch.stack(each).float() for each in zip(*batch, strict=True))
+    missed = (adapter(streamed, speaker, dropout) - wanted)[:, PAST_FRAMES // 2 :]
+    plain = (missed / adapter.own_of(adapter.deviation)).square().mean()
+    return torch.stack([plain, (missed @ heard.T).square().mean()])
+
+
+def fit(adapter: Adapter, takes: list[Take], heard: Tensor, steps: int) -> None:
+    places = [(n, block) for n, take in enumerate(takes) for block in range(len(take.streamed))]
+    held = [place for place in places if place[0] % HELD_OUT_EVERY < 2]
+    taught = [place for place in places if place[0] % HELD_OUT_EVERY >= 2] or held
+    optimiser = torch.optim.AdamW(
+        adapter.parameters(), betas=(0.9, 0.99), weight_decay=0.1, fused=True
+    )
+    losses = []
+    for step in range(steps):
+        share = min((step + 1) / WARMUP_STEPS, 1 - step / steps)
+        optimiser.param_groups[0]["lr"] = LEARNING_RATE * share
+        chosen = [taught[n] for n in torch.randint(len(taught), (BATCH_SIZE,))]
+        plain, audible = errors(adapter, heard, [takes[n].example(b) for n, b in chosen], DROPOUT)
+        optimiser.zero_grad()
+        (plain + HEARD_WEIGHT * audible).backward()
+        torch.nn.utils.clip_grad_norm_(adapter.parameters(), 1.0, error_if_nonfinite=True)
+        optimiser.step()
+        losses.append(float(audible.detach()))
+        if (step + 1) % REPORT_STEPS == 0 or step + 1 == steps:
+            with torch.no_grad():
+                unseen = errors(adapter, heard, [takes[n].example(b) for n, b in held[::2]], 0)
+            seen = fmean(losses[-REPORT_STEPS:])
+            print(f"Step {step + 1}: error {seen:.3f}, held out {unseen[1]:.3f}", flush=True)
+
+
+def streamed_features(examples: list[Path], folder: Path, layers: tuple[int, ...]) -> list[Tensor]:
+    encoder = functools.cache(lambda: QuantisedEncoder(load_up_to(max(layers), folder), layers, 1))
+    paths = [example.with_suffix(".streamed") for example in examples]
+    for index, (example, path) in enumerate(zip(examples, paths, strict=True)):
+        if not path.exists():
+            torch.manual_seed(index)
+            tensor_file.write(path, ADAPTER, {}, {"streamed": stream(example, encoder())})
+    return [tensor_file.read(path, ADAPTER)[1]["streamed"] for path in paths]
+
+
+def make_adapter(recordings: Path, work: Path, out: Path, steps: int) -> None:
+    encoder = EncoderSpec(name=WAV2VEC2, layers=encoders()[WAV2VEC2].layers)
+    examples = prepare(recordings, work, encoder, torch.device("cpu"))
+    folder = WeightStore(models_folder(Workspace())).encoder_folder(WAV2VEC2)
+    streamed = streamed_features(examples, folder, LAYERS)
+    sample = torch.cat([each[1::2, 0].float() for each in streamed])
+    sizes = {"hidden": sample.shape[1] // len(LAYERS), "channels": CHANNELS, "blocks": BLOCKS}
+    header = AdapterHeader(encoder=encoder, layers=LAYERS, steps=steps, credit=CREDIT, **sizes)
+    torch.manual_seed(0)
+    adapter = Adapter(header)
+    adapter.mean.copy_(sample.mean(dim=0))
+    adapter.deviation.copy_(sample.std(dim=0).clamp(min=1e-3))
+    takes = [read_take(example, streamed.pop(0), adapter.mean) for example in examples]
+    base = tensor_file.read(BASE_FILE, BASE)[1]
+    heard = base["content_in.weight"].float() / base["content_deviation"].float()
+    heard /= (torch.cat([take.wanted[::20].float() for take in takes]) @ heard.T).std()
+    fit(adapter, takes, heard, steps)
+    tensors = {name: each.half() for name, each in adapter.state_dict().items()}
+    tensor_file.write(out, ADAPTER, asdict(header), tensors)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("speakers", type=Path)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("--steps", type=int, default=6000)
+    parser.add_argument("--out", type=Path, default=ADAPTER_FILE)
+    given = parser.parse_args()
+    make_adapter(given.speakers, given.work, given.out, given.steps)
+
+
+if __name__ == "__main__":
+    main()

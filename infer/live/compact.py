@@ -1,0 +1,158 @@
+"""Speak in a Compact voice, block by block.
+
+Each frame's filters and pitch are fixed once, and the same pulses and noise go on through every
+block. So the blocks join as the chunks of a file do, with no cross-fade.
+"""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from infer.audio.loudness import ACTIVE_DB
+from infer.audio.rates import CONTENT_RATE, FRAMES_PER_CONTENT, Samples
+from infer.engines.compact import enhance
+from infer.engines.compact.network import WINDOW_HOPS, frame_phase
+from infer.engines.compact.retrieval import fit_map
+from infer.engines.compact.synthesis import Synthesiser
+from infer.engines.compact.voice import CompactVoice
+from infer.features.frames import ClipFeatures
+from infer.live import adapter as adapters
+from infer.live.content import ContentStream, LoadEncoder
+from infer.live.listening import PAST_FRAMES
+from infer.live.running import RunningMean, last, slide
+from infer.options import ConvertOptions
+
+_PAST = PAST_FRAMES // FRAMES_PER_CONTENT
+# The content frames of look-ahead. Without the adapter, the encoder needs more to keep the words.
+_ADAPTED_AHEAD, _PLAIN_AHEAD = 7, 14
+# The linear map and the balance are renewed after so many content frames of sound.
+_RENEWAL, _HALF_TRUST, _MEMORY = 10, CONTENT_RATE, 20 * CONTENT_RATE
+
+
+class CompactRenderer:
+    uses_all_threads = False
+
+    def __init__(
+        self,
+        voice: CompactVoice,
+        options: ConvertOptions,
+        block: int,
+        load: LoadEncoder,
+        device: torch.device,
+    ) -> None:
+        header, self.network = voice.header, voice.network
+        self.synthesiser, self.block = Synthesiser(voice, torch.device("cpu")), block
+        self.adapter = adapters.adapter_for(header.encoder, self.network.config.content_width)
+        self.provisional = _ADAPTED_AHEAD if self.adapter else _PLAIN_AHEAD
+        self.ahead_frames = FRAMES_PER_CONTENT * self.provisional
+        encoder, self.project = load(
+            self.adapter.header.layers if self.adapter else header.encoder.layers
+        )
+        self.content = ContentStream(encoder, self.provisional)
+
+        prior = self.adapter.mean if self.adapter else self.network.content_mean
+        self.speaker, self.streamed = (
+            adapters.speaker_mean(prior),
+            prior.expand(adapters.PAST_FRAMES, -1),
+        )
+        channels = self.network.config.channels
+        self.settled, self.settled_db = (
+            torch.zeros(_PAST, channels),
+            torch.full((PAST_FRAMES,), -70.0),
+        )
+        self.moments = RunningMean(torch.zeros(2, channels, channels), 0, _MEMORY)
+        self.unmapped, self.matrix = torch.zeros(0, channels), torch.eye(channels)
+        self.spectrum = RunningMean(torch.zeros_like(voice.mean_spectrum), 0, _MEMORY)
+        self.unbalanced: list[tuple[Tensor, Tensor]] = []
+        self.correction = torch.zeros_like(voice.mean_spectrum)
+
+        frames = FRAMES_PER_CONTENT * block + 2 * WINDOW_HOPS
+        self.filters = torch.full((frames, 2, len(self.correction)), -20.0)
+        self.f0_hz, self.voicing = torch.full((frames,), 150.0), torch.zeros(frames)
+        self.draws = torch.Generator().manual_seed(options.seed % 2**63)
+        self.noise, self.phase = torch.zeros(frames * self.network.hop), 0.0
+
+    def push(self, samples: Tensor, tracks: ClipFeatures, options: ConvertOptions) -> Samples:
+        """Take a levelled block and the listener's tracks, transposed. Return a block of sound."""
+        active = tracks.loudness_db[PAST_FRAMES::FRAMES_PER_CONTENT] > ACTIVE_DB
+        embedded = self._embed(self.content.push(samples), active[: self.block])
+        self._renew_map(embedded[: self.block][active[: self.block]], options.retrieval)
+        if self.synthesiser.enhancement.keeps_voicing:
+            tracks = replace(tracks, f0_hz=enhance.hold_pitch(tracks.f0_hz, tracks.voicing))
+        whole = replace(tracks, content=torch.cat([self.settled, embedded @ self.matrix]))
+        fresh, settings = whole.cut(PAST_FRAMES, tracks.frames), self.synthesiser.enhancement
+        blended, source = (
+            self.synthesiser.retrieval.blend(fresh, options.retrieval, settings),
+            whole.cut(0, tracks.frames),
+        )
+        given = replace(
+            source,
+            content=torch.cat([self.settled, blended.content]),
+            loudness_db=torch.cat([self.settled_db, blended.loudness_db]),
+        )
+        self.settled = slide(self.settled, blended.content[: self.block])
+        self.settled_db = slide(
+            self.settled_db, blended.loudness_db[: FRAMES_PER_CONTENT * self.block]
+        )
+        sound = self._render(self.synthesiser.filters_for(given, source) + self.correction, tracks)
+        self._renew_balance(sound, active[: self.block])
+        return sound.numpy()
+
+    def _embed(self, streamed: Tensor, active: Tensor) -> Tensor:
+        """Return the provisional frames and the block, without the speaker's own mean."""
+        streamed, count = self.project(streamed), self.provisional + self.block
+        streamed = last(torch.cat([self.speaker.value.expand(count, -1), streamed]), count)
+        self.speaker.add_rows(streamed[: self.block][active])
+        if self.adapter:
+            window = torch.cat([self.streamed, streamed])
+            self.streamed = slide(self.streamed, streamed[: self.block])
+            centred = last(self.adapter(window[None], self.speaker.value[None])[0], count)
+        else:
+            centred = streamed - self.speaker.value
+        return self.network.embed(centred + self.network.content_mean)
+
+    def _renew_map(self, settled: Tensor, retrieval: float) -> None:
+        self.unmapped, settings = torch.cat([self.unmapped, settled]), self.synthesiser.enhancement
+        if len(self.unmapped) < _RENEWAL:
+            return
+        sample, self.unmapped = self.unmapped, self.unmapped[:0]
+        if settings.linear_map:
+            self.moments.add(self.synthesiser.retrieval.moments(sample, settings), len(sample))
+            amount = _trust(self.moments) * min(1, 2 * retrieval) * settings.linear_map
+            self.matrix = fit_map(self.moments.value, amount)
+
+    def _renew_balance(self, sound: Tensor, active: Tensor) -> None:
+        self.unbalanced.append((sound, active.repeat_interleave(FRAMES_PER_CONTENT)))
+        if len(self.unbalanced) * self.block < _RENEWAL:
+            return
+        sound, chosen = map(torch.cat, zip(*self.unbalanced, strict=True))
+        self.unbalanced.clear()
+        if count := int(chosen.sum()) / FRAMES_PER_CONTENT:
+            heard = enhance.mean_spectrum(self.network, sound, chosen) / self.correction.exp()
+            self.spectrum.add(count * heard, count)
+            wanted = enhance.balance(self.spectrum.value, self.synthesiser.voice.mean_spectrum)
+            self.correction = _trust(self.spectrum) * wanted
+
+    def _render(self, filters: Tensor, tracks: ClipFeatures) -> Tensor:
+        """Render the block with a window's length to each side, and keep the block."""
+        frames, hop = FRAMES_PER_CONTENT * self.block, self.network.hop
+        start = PAST_FRAMES - WINDOW_HOPS
+
+        def carried(old: Tensor, new: Tensor, fixed: int) -> Tensor:
+            return torch.cat([old[frames : frames + fixed], new[start + fixed : start + len(old)]])
+
+        # What the last block has heard of a frame, through half a window or a whole one, must stay.
+        self.filters = carried(self.filters, filters, WINDOW_HOPS * 3 // 2)
+        self.voicing = carried(self.voicing, tracks.voicing, WINDOW_HOPS * 3 // 2)
+        self.f0_hz = carried(self.f0_hz, tracks.f0_hz, 2 * WINDOW_HOPS)
+        self.noise = slide(self.noise, torch.randn(frames * hop, generator=self.draws))
+        phase = (frame_phase(self.f0_hz) + self.phase).frac()
+        self.phase = float(phase[frames])
+        given = self.filters, self.f0_hz, self.voicing, phase, self.noise
+        sound = self.network.render(*(each[None] for each in given))[0]
+        return sound[WINDOW_HOPS * hop :][: frames * hop]
+
+
+def _trust(estimate: RunningMean) -> float:
+    return estimate.count / (estimate.count + _HALF_TRUST)

@@ -1,0 +1,63 @@
+"""Run a content encoder block by block. It was made to hear a whole sentence at once.
+
+The latest frames are provisional. They are encoded again with each block, until enough has been
+heard after them. Then their keys and values are kept, and they are never encoded again.
+"""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from infer.audio.rates import ANALYSIS_RATE, CONTENT_RATE
+from infer.features.quantised import QuantisedEncoder
+from infer.live.running import RunningMean, last, slide
+
+_PAST_FRAMES = 2 * CONTENT_RATE
+_HOP = ANALYSIS_RATE // CONTENT_RATE
+# A frame reads 400 samples, from this many before its own on.
+_LEAD, _READS = 120, 400
+# Levelled speech has about this power, and this correlation between neighbouring samples.
+_USUAL_POWER, _USUAL_CORRELATION = 0.003, 0.85
+_PRIOR_FRAMES, _MEMORY_FRAMES = CONTENT_RATE / 2, 20 * CONTENT_RATE
+# Given the wanted layers, it returns an encoder and the voice's projection of its features.
+LoadEncoder = Callable[[tuple[int, ...]], tuple[QuantisedEncoder, Callable[[Tensor], Tensor]]]
+
+
+class ContentStream:
+    def __init__(self, encoder: QuantisedEncoder, provisional: int) -> None:
+        self.encoder, self.provisional = encoder, provisional
+        self.lead, self.past = torch.zeros(_LEAD), encoder.no_past()
+        self.settled = torch.zeros(encoder.positions.padding, encoder.hidden)
+        self.pending = torch.zeros(0, encoder.hidden)
+        taps = torch.arange(encoder.first.kernel_size[0], dtype=torch.float64)
+        usual = _USUAL_POWER * _USUAL_CORRELATION ** (taps - taps[:, None]).abs()
+        self.covariance = RunningMean(usual, _PRIOR_FRAMES, _MEMORY_FRAMES)
+
+    def push(self, block: Tensor) -> Tensor:
+        """Take levelled samples of whole frames. Return the provisional frames and the new ones."""
+        samples, count = torch.cat([self.lead, block]), len(block) // _HOP
+        self.lead = last(samples, _LEAD)
+        windows = self.encoder.windows(samples[: (count - 1) * _HOP + _READS])
+        self.covariance.add(count * windows.T.double().cov(correction=0), count)
+        centre = torch.zeros(windows.shape[1], dtype=torch.float64)
+        new = self.encoder.front(windows, centre, self.covariance.value)
+
+        frames = torch.cat([self.pending, new])
+        features, present = self.encoder.transform(frames, self._around(frames), self.past)
+        self.pending = last(frames, self.provisional)
+        self.settled = slide(self.settled, frames[: len(frames) - len(self.pending)])
+        stop = present[0].shape[2] - len(self.pending)
+        self.past = [each[:, :, max(0, stop - _PAST_FRAMES) : stop] for each in present]
+        return features
+
+    def _around(self, frames: Tensor) -> Tensor:
+        """Return the frames' positional convolution, without the taps that lie in the future."""
+        by_tap, bias = self.encoder.positions.by_tap, self.encoder.positions.bias
+        groups, channels = len(by_tap), by_tap.shape[2]
+        taps = min(len(self.settled) + len(frames), by_tap.shape[1] // channels)
+        padded = F.pad(torch.cat([self.settled, frames]), (0, 0, 0, taps - len(self.settled) - 1))
+        grouped = padded.unflatten(1, (groups, channels)).transpose(0, 1).flatten(1)
+        rows = grouped.unfold(1, taps * channels, channels).contiguous()
+        return (rows @ by_tap[:, : taps * channels]).transpose(0, 1).flatten(1) + bias

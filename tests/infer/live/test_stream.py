@@ -1,0 +1,158 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+from scipy import signal
+
+import voicewright
+from benchmarks.takes import delay_ms
+from infer.audio.waveform import Audio
+from infer.features.content import load_up_to
+from infer.features.quantised import QuantisedEncoder
+from infer.live import opening
+from infer.live.content import ContentStream
+from infer.live.resampling import DELAY_MS, Resampler
+from tests.helpers import formula
+from tests.helpers.support import invoke, measured_pitch_hz, read_audio, rms, sung, write_audio
+from voicewright import Converter, ConvertOptions, VoicewrightError
+from voicewright._api.workspace import models_folder
+
+RATE = 16_000
+
+
+@pytest.fixture
+def voices(trained, wide_encoder, tmp_path):
+    """Ada is a Compact voice, and the others are imported."""
+    options = voicewright.ImportOptions(encoder=str(wide_encoder), median_pitch_hz=200)
+    rvc = [formula.saved(tmp_path / "rvc.pth", formula.tiny_voice_file())]
+    for name, files in (("RVC", rvc), ("so-vits", formula.tiny_sovits_files(tmp_path))):
+        voicewright.import_voice(trained, files, name, options)
+    return trained
+
+
+def stream_of(workspace, voice="Ada", block_ms=80, **options):
+    chosen = ConvertOptions(device="cpu", **options)
+    return Converter(workspace, voice, chosen).stream(RATE, block_ms=block_ms)
+
+
+def through(stream, samples):
+    whole = samples[: len(samples) - len(samples) % stream.block_samples]
+    return np.concatenate([*map(stream.process, whole.reshape(-1, stream.block_samples))])
+
+
+def held(seconds, f0_hz=200):
+    times = np.arange(round(seconds * RATE)) / RATE
+    return sum(0.1 / n * np.sin(2 * np.pi * n * f0_hz * times) for n in range(1, 12)).astype("f")
+
+
+def pitch_of(samples):
+    return measured_pitch_hz(Audio(samples, RATE))
+
+
+@pytest.mark.parametrize("voice", ["Ada", "RVC", "so-vits"])
+def test_a_sound_comes_out_when_it_says_and_owes_nothing_to_later_ones(voices, voice):
+    stream, first = stream_of(voices, voice), sung(2, 200).samples
+    same = 16 * stream.block_samples
+    second = np.concatenate([first[:same], 3 * sung(1, 310).samples[4000:]])
+    made, other = through(stream, first), through(stream_of(voices, voice), second)
+    assert rms(made[:same]) > 0.01 and np.array_equal(made[:same], other[:same])
+    assert not np.allclose(made[same:], other[same : len(made)], atol=1e-3)
+    if voice == "Ada":  # The others' weights are made up, so their level follows nothing.
+        lag = stream.look_ahead_ms * RATE // 1000
+        assert abs(delay_ms(first[: len(made) - lag], made[lag:])) <= 15
+    assert stream.delay_ms == stream.look_ahead_ms + 80 and stream.load > 0
+
+
+@pytest.mark.parametrize("voice", ["Ada", "RVC", "so-vits"])
+def test_the_joins_of_blocks_leave_no_clicks(voices, voice):
+    stream = stream_of(voices, voice, pitch=0)
+    made = through(stream, held(3, 193))
+    # A join is delayed by the resampler. What a predictor misses there would be heard as a click.
+    windows = np.lib.stride_tricks.sliding_window_view(made[RATE:], 33)
+    missed = windows[:, -1] - windows[:, :-1] @ np.linalg.lstsq(windows[:, :-1], windows[:, -1])[0]
+    place = (
+        np.arange(len(missed)) + RATE + 32 - DELAY_MS * RATE // 1000 + 4
+    ) % stream.block_samples
+    assert rms(made[RATE:]) > 0.01 and rms(missed[place < 8]) < 1.5 * rms(missed)
+
+
+def test_the_pitch_and_the_voice_change_while_it_runs(voices):
+    stream = stream_of(voices)
+    assert pitch_of(through(stream, held(1.6, 130))[RATE:]) == pytest.approx(220, rel=0.03)
+    stream.change(options=ConvertOptions(pitch=12))
+    assert pitch_of(through(stream, held(1.6, 130))[RATE:]) == pytest.approx(260, rel=0.02)
+    with pytest.raises(VoicewrightError, match="no voice named"):
+        stream.change("Nobody")
+    voicewright.import_voice(voices, voicewright.list_voices(voices)[0].path, "Twin")
+    stream.change("Twin")
+    levels = np.square(through(stream, held(1.6, 130))).reshape(-1, 1280).mean(axis=1)
+    assert levels.min() > 0.2 * np.median(levels)
+
+
+def test_the_automatic_shift_leaves_a_phrases_melody_alone(trained):
+    phrase = np.concatenate([held(0.8, 130), held(1.6, 146)])
+    made = through(stream_of(trained), phrase)
+    assert pitch_of(made[-RATE // 2 :]) / pitch_of(made[8000:15000]) == pytest.approx(1.123, 0.02)
+
+
+@pytest.mark.parametrize("gain", [0.03, 2])
+def test_the_level_is_the_speakers_and_a_quiet_room_stays_silent(trained, gain):
+    stream, speech = stream_of(trained), gain * sung(3, 200).samples
+    made = through(stream, speech)
+    assert 20 * np.log10(rms(made[RATE:]) / rms(speech[RATE:])) == pytest.approx(0, abs=2)
+    room = np.random.default_rng(0).normal(0, 2e-4 * gain, 2 * RATE)
+    assert not through(stream, room)[RATE:].any()
+
+
+def test_bad_blocks_and_settings_get_a_sentence(trained):
+    said = []
+    converter = Converter(trained, "Ada", notify=said.append)
+    stream = converter.stream(RATE, ConvertOptions(formant_shift=2), block_ms=40)
+    assert said == ["“formant shift” has no effect live."]
+    for block in (np.zeros(5), np.zeros((640, 2)), np.zeros(640, np.int16)):
+        with pytest.raises(VoicewrightError, match="Give 640 floats"):
+            stream.process(block)
+    stream.process(np.full(640, np.nan))
+    assert rms(through(stream, held(1))) > 0.01
+    for settings in ({"sample_rate": 11_025}, {"block_ms": 50}):
+        with pytest.raises(VoicewrightError, match="Give a multiple of"):
+            converter.stream(**settings)
+
+
+@pytest.mark.parametrize(("work_ms", "block_ms"), [(10, 40), (45, 80), (100, 240), (900, None)])
+def test_the_trial_takes_the_shortest_block_that_keeps_up(trained, monkeypatch, work_ms, block_ms):
+    monkeypatch.setattr(opening.LiveVoice, "load_at", lambda *given: work_ms / 20 / given[-1])
+    if block_ms:
+        assert stream_of(trained, block_ms=None).block_samples == block_ms * RATE // 1000
+    else:
+        with pytest.raises(VoicewrightError, match="cannot keep up with “Ada”"):
+            stream_of(trained, block_ms=None)
+
+
+def test_a_simulation_leaves_the_delay_in(trained, tmp_path):
+    source = write_audio(tmp_path / "take.flac", sung(2, 130))
+    done = invoke(
+        trained, "live", "--voice", "Ada", "--simulate", source, "--out", tmp_path, "--json"
+    )
+    report, heard = json.loads(done.stdout), read_audio(tmp_path / "take.wav").resampled(RATE)
+    assert heard.seconds == pytest.approx(2 + report["delay_ms"] / 1000) and report["load"] > 0
+    assert abs(delay_ms(sung(2, 130).samples, heard.samples[-2 * RATE :])) <= 15
+
+
+@pytest.mark.parametrize(("rate", "wanted"), [(48_000, 16_000), (16_000, 44_100), (16_000, 16_000)])
+def test_resampling_in_blocks_only_delays_a_tone(rate, wanted):
+    resampler, tone = Resampler(rate, wanted), np.sin(2000 * np.arange(rate) / rate).astype("f")
+    made = np.concatenate([*map(resampler.push, tone.reshape(25, -1))])
+    expected = np.sin(2000 * (np.arange(wanted) / wanted - DELAY_MS / 1000))
+    assert np.abs(made - expected)[wanted // 100 :].max() < 0.005
+
+
+def test_kept_keys_and_values_stand_in_for_the_past(trained):
+    """With one layer they do not depend on the future, so only the last frames can be compared."""
+    encoder = QuantisedEncoder(load_up_to(1, models_folder(trained) / "wav2vec2"), (1,), 1)
+    samples = torch.from_numpy(signal.lfilter([1], [1, -0.85], held(1)).astype("f"))
+    streams = ContentStream(encoder, provisional=6), ContentStream(encoder, provisional=50)
+    short, whole = ([each.push(block) for block in samples.split(1600)][-1] for each in streams)
+    assert (len(short), len(whole)) == (11, 50)
+    assert (short - whole[-11:]).norm() < 0.01 * short.norm()

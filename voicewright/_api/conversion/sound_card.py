@@ -1,0 +1,144 @@
+"""Run a stream between a microphone and an output, through PortAudio."""
+
+import gc
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from runtime.errors import Notify, VoicewrightError
+from voicewright._api.conversion.live import LIVE_RATE, Stream
+
+# What the sound card holds on each side, and how much it hands over at a time.
+_BUFFER_SECONDS, _PERIOD_SAMPLES = 0.04, LIVE_RATE // 50
+# A device that sends nothing for this long is gone.
+_GONE_SECONDS = 3
+_NOTICE_SECONDS = 10
+_KINDS = {"input": "microphone", "output": "output"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class SoundDevice:
+    number: int
+    name: str
+    # "input" or "output". A device that is both is listed twice.
+    kind: str
+    is_default: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class LiveStatus:
+    seconds: float
+    # From the microphone to the output: the stream, the time for its work, and the card's buffers.
+    whole_delay_ms: int
+    load: float
+    # The share of the time for which nothing could be played.
+    dropouts: float
+
+
+def sound_devices() -> list[SoundDevice]:
+    """List the devices of the system's usual interface. Windows has each under four."""
+    library = _portaudio()
+    listed = library.query_devices()
+    usual = library.query_hostapis(library.default.hostapi) if listed else {"devices": []}
+    return [
+        SoundDevice(
+            number=number,
+            name=listed[number]["name"],
+            kind=kind,
+            is_default=number == usual[f"default_{kind}_device"],
+        )
+        for kind in _KINDS
+        for number in usual["devices"]
+        if listed[number][f"max_{kind}_channels"]
+    ]
+
+
+def find_device(kind: str, typed: str | None) -> SoundDevice:
+    """Return the device with that number, name or part of a name, or else the default one."""
+    listed = [each for each in sound_devices() if each.kind == kind]
+    if not listed:
+        raise VoicewrightError(f"This computer has no {_KINDS[kind]}. Plug one in, and try again.")
+    if not (wanted := (typed or "").strip().casefold()):
+        return next((each for each in listed if each.is_default), listed[0])
+    exact = [each for each in listed if wanted in (str(each.number), each.name.casefold())]
+    found = exact or [each for each in listed if wanted in each.name.casefold()]
+    if len(found) != 1:
+        choices = ", ".join(f"{each.number} for “{each.name}”" for each in found or listed)
+        problem = "fits several devices" if found else f"is no {_KINDS[kind]} of this computer"
+        raise VoicewrightError(f"“{typed}” {problem}. Give a number: {choices}.")
+    return found[0]
+
+
+def run_live(
+    stream: Stream,
+    microphone: SoundDevice,
+    output: SoundDevice,
+    notify: Notify,
+    on_status: Callable[[LiveStatus], None],
+    should_stop: Callable[[], bool],
+) -> None:
+    from infer.live.relay import Relay  # Late: it needs NumPy.
+
+    library, relay = _portaudio(), Relay(stream.block_samples, stream.sample_rate)
+    names, card_gaps = f"“{microphone.name}” or “{output.name}”", 0
+
+    def exchange(heard: Any, played: Any, count: int, clock: Any, status: Any) -> None:
+        nonlocal card_gaps
+        card_gaps += count * (status.input_overflow or status.output_underflow)
+        # An interface with two sockets has the microphone on one side only.
+        played[:] = relay.exchange(heard.mean(axis=1))[:, None]
+
+    devices = microphone.number, output.number
+    channels = [
+        min(2, library.query_devices(number)[f"max_{kind}_channels"])
+        for number, kind in zip(devices, _KINDS, strict=True)
+    ]
+    gc.freeze()  # Collecting among the imports' objects would take several blocks' time.
+    try:
+        card = library.Stream(
+            *(stream.sample_rate, _PERIOD_SAMPLES, devices, channels, "float32", _BUFFER_SECONDS),
+            callback=exchange,
+        )
+        card.start()
+    except library.PortAudioError as error:
+        raise VoicewrightError(
+            f"{names} cannot be opened ({error.args[0]}). Close other programs that use it, and "
+            "allow this one to use the microphone."
+        ) from error
+    waiting_ms = 1000 * (relay.lag / stream.sample_rate + sum(card.latency))
+    reported, next_notice_at = 0, 0.0
+    try:
+        while not should_stop():
+            if (taken := relay.take(_GONE_SECONDS)) is None:
+                raise VoicewrightError(f"{names} has stopped. Plug it in, and start again.")
+            relay.give(taken[0], stream.process(taken[1]))
+            lost = relay.dropped + card_gaps
+            if lost > reported and time.monotonic() > next_notice_at:
+                notify(
+                    f"The computer fell behind, so {1000 * (lost - reported) // LIVE_RATE} ms of "
+                    "sound were dropped. If that goes on, close other programs, or give "
+                    "a longer --block-ms."
+                )
+                reported, next_notice_at = lost, time.monotonic() + _NOTICE_SECONDS
+            on_status(
+                LiveStatus(
+                    seconds=relay.now / stream.sample_rate,
+                    whole_delay_ms=round(stream.look_ahead_ms + waiting_ms),
+                    load=stream.load,
+                    dropouts=lost / relay.now,
+                )
+            )
+    finally:
+        card.close()
+
+
+def _portaudio() -> Any:
+    try:
+        import sounddevice
+    except OSError as error:
+        raise VoicewrightError(
+            "The sound library PortAudio is missing. Install your system's package of it, such as "
+            "libportaudio2, or use Live on the page, which does not need it."
+        ) from error
+    return sounddevice
