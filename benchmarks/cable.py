@@ -25,14 +25,15 @@ class Cables:
 def cables() -> Iterator[Cables]:
     with tempfile.TemporaryDirectory() as home:
         socket = Path(home, "socket")
-        Path(home, ".asoundrc").write_text("pcm.!default { type pulse }\n")
-        variables = {"HOME": home, "XDG_RUNTIME_DIR": home, "PULSE_SERVER": f"unix:{socket}"}
+        (alsa := Path(home, "alsa.conf")).write_text("pcm.default { type pulse }\n")
+        variables = {"ALSA_CONFIG_PATH": str(alsa), "PULSE_SERVER": f"unix:{socket}"}
         variables |= {"PULSE_SOURCE": "microphone.monitor", "PULSE_SINK": "speaker"}
         modules = [*map(_SINK.format, ("microphone", "speaker"))]
         modules.append(f"module-native-protocol-unix socket={socket} auth-anonymous=1")
         command = ["pulseaudio", "-n", "--daemonize=no", "--exit-idle-time=-1", "--disable-shm"]
         command += [f"--load={each}" for each in modules]
-        with subprocess.Popen(command, env=variables, stderr=subprocess.DEVNULL) as server:
+        own = {"HOME": home, "XDG_RUNTIME_DIR": home}
+        with subprocess.Popen(command, env=own, stderr=subprocess.DEVNULL) as server:
             try:
                 while not socket.exists() and server.poll() is None:
                     time.sleep(0.05)

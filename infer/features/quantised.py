@@ -14,9 +14,8 @@ from torch import Tensor, nn
 from infer.audio.rates import Samples
 from infer.kernels.encoder import Front, Positions, fold_norm
 from infer.kernels.graph import RUNTIME, Graph, open_session
+from infer.kernels.quantised import quantised_product
 
-# Without VNNI, x86 adds two products in 16 bits, which a full 8-bit weight would overflow.
-_TOP_WEIGHT = 63
 # So many frames of the first layer's output fit the processor's cache.
 _TILE_FRAMES = 25
 
@@ -91,7 +90,7 @@ def _front_graph(later: Sequence[Any], projection: Any) -> bytes:
             for tap, stop in enumerate(stops)
         ]
         rows = graph.add("Concat", *tapped, axis=1)
-        hidden = graph.add("Gelu", _product(graph, rows, layer.conv.weight.mT.flatten(1)))
+        hidden = graph.add("Gelu", quantised_product(graph, rows, layer.conv.weight.mT.flatten(1)))
     if norm := getattr(projection, "layer_norm", None):
         hidden = _norm(graph, hidden, norm)
     linear = projection.projection
@@ -126,18 +125,7 @@ def _transformer_graph(model: Any, chosen: Sequence[int]) -> bytes:
 
 def _linear(graph: Graph, rows: str, *layers: nn.Linear) -> str:
     weight, bias = (torch.cat([getattr(each, n) for each in layers]) for n in ("weight", "bias"))
-    return graph.add("Add", _product(graph, rows, weight), _array(bias))
-
-
-def _product(graph: Graph, rows: str, weight: Tensor) -> str:
-    """Multiply by `weight.T`. Each row and each output has its own scale, as they differ widely."""
-    steps = weight.abs().amax(dim=1).clamp(min=1e-12) / _TOP_WEIGHT
-    whole = (weight / steps[:, None]).round().to(torch.int8).T
-    peaks = graph.add("ReduceMax", graph.add("Abs", rows), np.array([-1]))
-    peaks = graph.add("Add", peaks, np.array(1e-12, "f"))
-    scaled = graph.add("Div", rows, peaks)
-    made = graph.add("DynamicQuantizeMatMul", scaled, _array(whole), _array(steps), domain=RUNTIME)
-    return graph.add("Mul", made, peaks)
+    return graph.add("Add", quantised_product(graph, rows, weight), _array(bias))
 
 
 def _norm(graph: Graph, rows: str, norm: nn.LayerNorm) -> str:

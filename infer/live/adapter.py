@@ -13,6 +13,7 @@ from torch.nn import functional as F
 
 from infer.audio.rates import CONTENT_RATE
 from infer.engines.compact.network import Block
+from infer.kernels.quantised import quantise_layer
 from infer.live.running import RunningMean
 from infer.voice import EncoderSpec
 from runtime.bundled import ASSETS
@@ -91,4 +92,6 @@ def adapter_for(encoder: EncoderSpec, width: int, path: Path = ADAPTER_FILE) -> 
         return None
     adapter = Adapter(header)
     adapter.load_state_dict(tensors)
+    for layer in (adapter.content_in, adapter.head):
+        quantise_layer(layer)
     return adapter.eval().requires_grad_(False)

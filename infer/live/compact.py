@@ -18,14 +18,17 @@ from infer.engines.compact.synthesis import Synthesiser
 from infer.engines.compact.voice import CompactVoice
 from infer.features.frames import ClipFeatures
 from infer.live import adapter as adapters
-from infer.live.content import ContentStream, LoadEncoder
+from infer.live.content import THREADS, ContentStream, LoadEncoder
 from infer.live.listening import PAST_FRAMES
 from infer.live.running import RunningMean, last, slide
 from infer.options import ConvertOptions
 
 _PAST = PAST_FRAMES // FRAMES_PER_CONTENT
-# The content frames of look-ahead. Without the adapter, the encoder needs more to keep the words.
-_ADAPTED_AHEAD, _PLAIN_AHEAD = 7, 14
+# In content frames: the block and the look-ahead together, and the least look-ahead. Without the
+# adapter, the encoder needs more to keep the words.
+_ADAPTED_DELAY, _ADAPTED_AHEAD, _PLAIN_AHEAD = 9, 4, 14
+# Streamed content is less sure, so retrieval more often pulls it to a wrong sound.
+_RETRIEVAL_SHARE = 0.65
 # The linear map and the balance are renewed after so many content frames of sound.
 _RENEWAL, _HALF_TRUST, _MEMORY = 10, CONTENT_RATE, 20 * CONTENT_RATE
 
@@ -43,8 +46,11 @@ class CompactRenderer:
     ) -> None:
         header, self.network = voice.header, voice.network
         self.synthesiser, self.block = Synthesiser(voice, torch.device("cpu")), block
+        self.retrieval = voice.retrieval.quantised(THREADS)
         self.adapter = adapters.adapter_for(header.encoder, self.network.config.content_width)
-        self.provisional = _ADAPTED_AHEAD if self.adapter else _PLAIN_AHEAD
+        self.provisional = (
+            max(_ADAPTED_DELAY - block, _ADAPTED_AHEAD) if self.adapter else _PLAIN_AHEAD
+        )
         self.ahead_frames = FRAMES_PER_CONTENT * self.provisional
         encoder, self.project = load(
             self.adapter.header.layers if self.adapter else header.encoder.layers
@@ -83,7 +89,7 @@ class CompactRenderer:
         whole = replace(tracks, content=torch.cat([self.settled, embedded @ self.matrix]))
         fresh, settings = whole.cut(PAST_FRAMES, tracks.frames), self.synthesiser.enhancement
         blended, source = (
-            self.synthesiser.retrieval.blend(fresh, options.retrieval, settings),
+            self.retrieval.blend(fresh, _RETRIEVAL_SHARE * options.retrieval, settings),
             whole.cut(0, tracks.frames),
         )
         given = replace(
@@ -118,7 +124,7 @@ class CompactRenderer:
             return
         sample, self.unmapped = self.unmapped, self.unmapped[:0]
         if settings.linear_map:
-            self.moments.add(self.synthesiser.retrieval.moments(sample, settings), len(sample))
+            self.moments.add(self.retrieval.moments(sample, settings), len(sample))
             amount = _trust(self.moments) * min(1, 2 * retrieval) * settings.linear_map
             self.matrix = fit_map(self.moments.value, amount)
 

@@ -22,6 +22,7 @@ from infer.features.content import load_up_to, read_projection
 from infer.features.quantised import QuantisedEncoder
 from infer.live.chain import Chain, Renderer
 from infer.live.compact import CompactRenderer
+from infer.live.content import THREADS
 from infer.live.full import FullRenderer
 from infer.live.listening import Speaker
 from infer.options import ConvertOptions
@@ -30,9 +31,10 @@ from runtime.errors import VoicewrightError
 from runtime.hardware.devices import activate
 from runtime.hardware.plan import Plan
 
-# The blocks to try, in content frames, and the share of its time that one may take.
-BLOCKS, MAX_LOAD = (2, 3, 4, 6, 8, 12, 16, 25, 40), 0.6
-_WARM_UP_BLOCKS, _TIMED_BLOCKS = 2, 5
+# The blocks to try, in content frames, and the share of its time that one may take. Once the
+# encoder has a past to attend to, that share rises to about 0.6.
+BLOCKS, MAX_LOAD = (2, 3, 4, 5, 6, 8, 12, 16, 25, 40), 0.53
+_WARM_UP_BLOCKS, _TIMED_BLOCKS = 2, 7
 _RENDERERS: dict[str, Callable[..., Renderer]] = {COMPACT: CompactRenderer, FULL: FullRenderer}
 
 
@@ -99,7 +101,7 @@ class LiveVoice:
 
 @contextmanager
 def working_on(chain: Chain) -> Iterator[None]:
-    """Compact's steps are too small to share out, and a second thread would only be waited for."""
+    """Keep Compact's torch to one thread. Its steps are so small that a second only adds waits."""
     threads = torch.get_num_threads()
     try:
         torch.set_num_threads(threads if chain.renderer.uses_all_threads else 1)
@@ -117,4 +119,4 @@ def _load_encoder(folder: Path, layers: tuple[int, ...]) -> QuantisedEncoder:
             f"The content encoder in “{folder}” is of a kind that cannot run live. Convert files "
             "with this voice, or use a voice with one of the usual encoders."
         )
-    return QuantisedEncoder(model, layers, threads=1)
+    return QuantisedEncoder(model, layers, THREADS)

@@ -1,6 +1,9 @@
 """Pull a source's content towards frames that the voice really produced."""
 
+from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -11,6 +14,7 @@ from infer.engines.compact.config import Enhancement
 from infer.engines.compact.enhance import moving_average
 from infer.features.frames import BatchFeatures
 from infer.kernels.matmul import product
+from infer.kernels.quantised import QuantisedProduct
 
 _NEIGHBOURS, _CANDIDATES = 8, 48
 # Few enough that their scores fit in memory that the process already holds.
@@ -36,12 +40,19 @@ class Retrieval:
         variances = variances.clamp(min=1e-4 * float(variances[-1]) + 1e-12)
         self.whiten = axes * (variances + (1 / whitening - 1) * variances.mean()).rsqrt()
         self.keys = F.normalize(self.vectors @ self.whiten, dim=1)
+        self._scores: Callable[[Tensor], Tensor] = partial(_exact_scores, self.keys)
+
+    def quantised(self, threads: int) -> "Retrieval":
+        """Return a copy for a few queries at a time, whose cost is that of reading the keys."""
+        quick = copy(self)
+        quick._scores = QuantisedProduct(self.keys, threads)
+        return quick
 
     def nearest(self, queries: Tensor, context_weight: float = 0) -> Tensor:
         """Return the nearest rows. A context weight favours those whose neighbours match too."""
         whitened = F.normalize(queries @ self.whiten, dim=1)
         count = min(_CANDIDATES if context_weight else _NEIGHBOURS, len(self.keys))
-        found = [product(block, self.keys).topk(count) for block in whitened.split(_QUERY_BLOCK)]
+        found = [self._scores(block).topk(count) for block in whitened.split(_QUERY_BLOCK)]
         scores, rows = map(torch.cat, zip(*found, strict=True))
         if not context_weight:
             return rows
@@ -98,6 +109,10 @@ class Retrieval:
             return torch.ones(len(queries))
         cosines = self._cosines(F.normalize(queries @ self.whiten, dim=1), found).mean(dim=1)
         return (moving_average(cosines, _MATCH_FRAMES) / settings.good_match).clamp(0, 1)
+
+
+def _exact_scores(keys: Tensor, whitened: Tensor) -> Tensor:
+    return product(whitened, keys)
 
 
 def fit_map(moments: Tensor, amount: float) -> Tensor:

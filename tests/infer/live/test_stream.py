@@ -120,7 +120,7 @@ def test_bad_blocks_and_settings_get_a_sentence(trained):
             converter.stream(**settings)
 
 
-@pytest.mark.parametrize(("work_ms", "block_ms"), [(10, 40), (45, 80), (100, 240), (900, None)])
+@pytest.mark.parametrize(("work_ms", "block_ms"), [(10, 40), (41, 80), (100, 240), (900, None)])
 def test_the_trial_takes_the_shortest_block_that_keeps_up(trained, monkeypatch, work_ms, block_ms):
     monkeypatch.setattr(opening.LiveVoice, "load_at", lambda *given: work_ms / 20 / given[-1])
     if block_ms:
