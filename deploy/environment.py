@@ -5,14 +5,21 @@ import platform
 import shutil
 import subprocess
 import sys
-import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from deploy.installer import Installer
-from deploy.installing import index_of, pins_of, pip_install, requested_build, say, torch_pins
+from deploy.installing import (
+    index_of,
+    optional_requirements,
+    pins_of,
+    pip_install,
+    requested_build,
+    say,
+    torch_pins,
+)
 from deploy.supported import obstacle, this_platform
 from runtime.hardware.cards import CPU, PYPI, choose_build, nvidia_cards
 
@@ -56,11 +63,7 @@ class Environment:
 
     def add_extras(self, names: list[str]) -> bool:
         """Install optional dependencies, by their names in pyproject.toml."""
-        project = tomllib.loads((self.root / "pyproject.toml").read_text("utf-8"))["project"]
-        extras = project["optional-dependencies"]
-        if not names or set(names) - set(extras):
-            sys.exit(f"Give one or more of these to install: {', '.join(extras)}.")
-        wanted = [requirement for name in names for requirement in extras[name]]
+        wanted = optional_requirements(self.root, names)
         return self._installer.install(*wanted, "--constraint", self.root / "constraints.txt")
 
     def _create(self) -> None:

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import tomllib
 import urllib.request
 from collections.abc import Mapping, Sequence
 from http.client import HTTPException
@@ -63,3 +64,12 @@ def hand_over(command: Sequence[str | Path], variables: Mapping[str, str]) -> No
         os.execve(arguments[0], arguments, environment)
     signal.signal(signal.SIGINT, lambda *_: None)
     sys.exit(subprocess.run(arguments, env=environment).returncode)
+
+
+def optional_requirements(root: Path, names: list[str]) -> list[str]:
+    """Return what the optional dependencies of these names in pyproject.toml need."""
+    project = tomllib.loads((root / "pyproject.toml").read_text("utf-8"))["project"]
+    extras = project["optional-dependencies"]
+    if not names or set(names) - set(extras):
+        sys.exit(f"Give one or more of these to install: {', '.join(extras)}.")
+    return [requirement for name in names for requirement in extras[name]]

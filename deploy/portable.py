@@ -1,13 +1,15 @@
 """What the Windows bundle's launcher runs. All that it writes stays inside the bundle."""
 
 import os
+import subprocess
 import sys
 from pathlib import Path
 
 
 def main(arguments: list[str]) -> None:
     from deploy.card_support import torch_folder
-    from deploy.installing import ROOT, hand_over
+    from deploy.installing import ROOT, hand_over, optional_requirements
+    from runtime.extras import LAUNCHER_VARIABLE
 
     data = ROOT.parent / "data"
     try:
@@ -22,6 +24,20 @@ def main(arguments: list[str]) -> None:
         HF_HOME=str(data / "downloads"),
         **dict.fromkeys(("TEMP", "TMP"), str(data / "temp")),
     )
+    os.environ[LAUNCHER_VARIABLE] = str(ROOT / "deploy" / "portable.py")
+    if arguments[:1] == ["install"]:
+        pip = [
+            sys.executable,
+            "-m",
+            "pip",
+            "install",
+            "--no-cache-dir",
+            "--no-warn-script-location",
+        ]
+        pins = ["--constraint", str(ROOT / "constraints.txt")]
+        sys.exit(
+            subprocess.run([*pip, *pins, *optional_requirements(ROOT, arguments[1:])]).returncode
+        )
     may_ask = not arguments and sys.stdin.isatty()
     search_path = [torch_folder(Path(sys.executable), data, input if may_ask else None), ROOT]
     hand_over(

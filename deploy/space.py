@@ -7,7 +7,7 @@ import argparse
 import re
 from pathlib import Path
 
-from deploy.installing import ROOT, listed_in, pins_of
+from deploy.installing import ROOT, listed_in, optional_requirements, pins_of
 from deploy.staging import copy_app
 
 # ZeroGPU offers no later Python or torch.
@@ -39,7 +39,9 @@ def requirements(zero_gpu: bool) -> list[str]:
     tested = {_name(pin): pin for pin in listed_in(ROOT / "constraints.txt")}
     pins = {name: tested[name] for name in map(_name, listed_in(ROOT / "requirements.txt"))}
     del pins["gradio"]  # The README's header names it.
-    return list((pins | _ZERO_GPU if zero_gpu else pins).values())
+    # A Space has no launcher that could install these on first use.
+    readers = optional_requirements(ROOT, ["piper", "piper-ja"])
+    return [*readers, *(pins | _ZERO_GPU if zero_gpu else pins).values()]
 
 
 def stage(folder: Path, zero_gpu: bool = False) -> None:

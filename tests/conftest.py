@@ -11,11 +11,14 @@ from huggingface_hub import constants
 from hypothesis import Phase, settings
 from playwright.sync_api import sync_playwright
 
+from infer.pretrained.store import DownloadFailed, WeightStore
+from infer.reading.readers import fetch_reader
 from runtime.bundled import ROOT
 from runtime.hardware.system import keep_freed_memory
 from tests.helpers import simulation
 from tests.helpers.hub import serving
 from tests.helpers.support import (
+    READER,
     TINY_STEPS,
     lacking,
     stock_encoders,
@@ -187,3 +190,12 @@ def browser(tmp_path_factory):
         browser = playwright.chromium.launch(executable_path=chromium, args=arguments)
         yield browser
         browser.close()
+
+
+@pytest.fixture(scope="session")
+def reader(tmp_path_factory):
+    """The folder of a real reader, in the download cache."""
+    try:
+        return fetch_reader(READER, WeightStore(tmp_path_factory.mktemp("models"))).parent
+    except DownloadFailed as error:
+        lacking(str(error))

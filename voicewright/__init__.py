@@ -16,6 +16,7 @@ from train.options import TrainOptions
 from voicewright._api.conversion.clips import Converter, PitchReport, check_pitch, convert
 from voicewright._api.conversion.live import Stream
 from voicewright._api.conversion.songs import SongFiles, cover, separate
+from voicewright._api.conversion.speech import ReaderInfo, list_readers, say
 from voicewright._api.hardware import (
     HardwareReport,
     WeightsInfo,
@@ -68,6 +69,7 @@ __all__ = [
     "PitchReport",
     "Plan",
     "Progress",
+    "ReaderInfo",
     "RecordingInfo",
     "SelfTestCheck",
     "SelfTestReport",
@@ -95,6 +97,7 @@ __all__ = [
     "import_voice",
     "job_status",
     "list_presets",
+    "list_readers",
     "list_recordings",
     "list_unfinished",
     "list_versions",
@@ -105,6 +108,7 @@ __all__ = [
     "rename_voice",
     "restore_voice",
     "save_preset",
+    "say",
     "self_test",
     "separate",
     "separate_recordings",

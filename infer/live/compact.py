@@ -28,7 +28,7 @@ _PAST = PAST_FRAMES // FRAMES_PER_CONTENT
 # adapter, the encoder needs more to keep the words.
 _ADAPTED_DELAY, _ADAPTED_AHEAD, _PLAIN_AHEAD = 9, 4, 14
 # Streamed content is less sure, so retrieval more often pulls it to a wrong sound.
-_RETRIEVAL_SHARE = 0.65
+_RETRIEVAL_SHARE = 0.55
 # The linear map and the balance are renewed after so many content frames of sound.
 _RENEWAL, _HALF_TRUST, _MEMORY = 10, CONTENT_RATE, 20 * CONTENT_RATE
 

@@ -49,8 +49,9 @@ class WeightStore:
         for root in self._roots():
             if _holds(folder := root / (entry.folder if entry else name), needed):
                 return folder
-        if entry is None:
-            return None
+        return self._found_elsewhere(entry) if entry else None
+
+    def _found_elsewhere(self, entry: Entry) -> Path | None:
         complete = (place for place in self._other_places(entry) if _holds(place, entry.files))
         return next(complete, None)
 
@@ -58,9 +59,21 @@ class WeightStore:
         """Return the folder of a catalogue entry, downloading it if there is no local copy."""
         if folder := self.find(name):
             return folder
-        entry, causes = catalogue()[name], list[DownloadError]()
         if name == CONTENTVEC and (converted := self._convert_fairseq(self._roots())):
             return converted
+        return self.fetch_entry(catalogue()[name])
+
+    def find_entry(self, entry: Entry) -> Path | None:
+        """Do what `find` does, for files that the catalogue does not list."""
+        placed = (root / entry.folder for root in self._roots())
+        return next((each for each in placed if _holds(each, entry.files)), None) or (
+            self._found_elsewhere(entry)
+        )
+
+    def fetch_entry(self, entry: Entry) -> Path:
+        if folder := self.find_entry(entry):
+            return folder
+        causes: list[DownloadError] = []
         if entry.terms:
             self.monitor.notify(entry.terms)
         for source, revision in _places_on_hub(entry):

@@ -38,6 +38,7 @@ from voicewright._cli import cli
 
 SHARED = ROOT.parent / "shared"
 TINY_STEPS = 40
+READER = "en_US-ljspeech-medium"
 COMMAND = [sys.executable, "-P", "-m", "voicewright"]
 
 

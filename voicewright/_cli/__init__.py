@@ -26,12 +26,14 @@ cli = typer.Typer(
 for command in (
     *(training.demo, training.train, training.check, training.hardware, training.selftest),
     *(conversion.convert, conversion.cover, conversion.separate, live.live),
-    *(conversion.pitch, conversion.presets),
+    *(conversion.readers, conversion.pitch, conversion.presets),
     *(voices.voices, voices.history, voices.rename, voices.delete, voices.blend),
     *(voices.versions, voices.restore, voices.export, voices.weights),
     *(data.recordings, data.storage),
 ):
     cli.command(cls=Command)(command)
+# A text may start with a dash.
+cli.command(cls=Command, context_settings={"ignore_unknown_options": True})(conversion.say)
 cli.command("import", cls=Command)(voices.import_voice)
 
 

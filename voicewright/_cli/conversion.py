@@ -1,4 +1,4 @@
-"""These commands convert clips and songs, report a clip's pitch and list the presets."""
+"""These commands convert clips, songs and text, and list what goes with that."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from infer.options import ConvertOptions
 from infer.song_options import CoverOptions
-from voicewright._api.conversion import clips, songs
+from voicewright._api.conversion import clips, songs, speech
 from voicewright._api.presets import delete_preset, list_presets, load_preset
 from voicewright._api.presets import save_preset as store_preset
 from voicewright._api.workspace import Workspace, preset_path
@@ -55,6 +55,49 @@ def cover(given: dict[str, Any], paths: Songs, voice: Voice, out: Out) -> None:
     """Sing finished songs in a voice, with their own band, as OUT/<input stem>.wav."""
     with TerminalProgress() as terminal:
         songs.cover(Workspace(), paths, voice, out, CoverOptions(**given), **terminal.callbacks)
+
+
+@with_flags(
+    ConvertOptions, "pitch", "retrieval", "formant_shift", "speaker", "device", "sample_rate"
+)
+def say(
+    given: dict[str, Any],
+    voice: Voice,
+    out: Annotated[Path, Option(help="The file for the result, such as hello.wav or hello.mp3.")],
+    text: Annotated[str | None, Argument(help="What to say, in quotes.")] = None,
+    text_file: Annotated[
+        Path | None, Option(help="Say this file of text instead, or these subtitles (.srt).")
+    ] = None,
+    speed: Annotated[float, Option(help="From 0.5 to 2. 1 is the reader's own.")] = 1.0,
+    reader: Annotated[
+        str, Option(help="A language such as es, a name from “voicewright readers”, or a folder.")
+    ] = speech.AUTO,
+) -> None:
+    """Say typed text in a voice. Once a reader is downloaded, this needs no internet."""
+    with TerminalProgress() as terminal:
+        written = speech.say(
+            *(Workspace(), text, voice, out, ConvertOptions(**given)),
+            text_file=text_file,
+            reader=reader,
+            speed=speed,
+            notify=terminal.notify,
+            on_progress=terminal.report,
+        )
+    print(written)
+
+
+def readers(
+    language: Annotated[
+        str | None, Argument(help="Such as es. Its readers' licences are then looked up.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the readers for “voicewright say”, with their licences."""
+    found = speech.list_readers(Workspace(), language)
+    lines = (
+        f"{each.name}: {each.licence or 'see its MODEL_CARD for the licence'}" for each in found
+    )
+    print_result(found, lines, as_json)
 
 
 @with_flags(ConvertOptions, "pitch", "autotune", "backing", "track", "start", "end")

@@ -13,6 +13,7 @@ from starlette.middleware import Middleware
 from runtime.errors import VoicewrightError
 from runtime.files.leftovers import remove
 from train.options import TrainOptions
+from voicewright._api.conversion.speech import MAX_SECONDS
 from voicewright._api.jobs import Job
 from voicewright._api.workspace import Workspace, results_folder, uploads_folder
 
@@ -24,6 +25,7 @@ class Host:
     is_public = False
     notice = ""
     live_seconds = math.inf
+    clip_seconds: float = MAX_SECONDS
     live_is_taken = "Live is running in another tab. Stop it there, and start again."
 
     def __init__(self, workspace: Workspace) -> None:

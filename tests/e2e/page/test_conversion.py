@@ -121,3 +121,17 @@ def test_a_song_is_covered_and_each_stem_plays(visit, ada, tmp_path):
     press(page, "Only separate")
     expect(page.locator("#results .stem")).to_have_count(5)
     photograph(page, "cover")
+
+
+def test_a_typed_text_is_said_and_its_reader_can_be_heard(visit, ada, reader):
+    page = visit()
+    unfold(page, "Or type a text")
+    press(page, "Say it as “Ada”")
+    expect(page.locator("#conversion-message")).to_contain_text("has no words to read")
+    page.get_by_label("Text to say").fill(f"{MARKUP} Good morning!")
+    press(page, "Say it as “Ada”")
+    assert 0.5 < download_result(page).seconds < 4
+    expect(page.locator("#conversion-message")).to_contain_text("public domain")
+    press(page, re.compile("^Before: .*Good morning"))
+    assert playing(page) > 0.5
+    photograph(page, "typed")

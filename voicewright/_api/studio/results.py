@@ -50,13 +50,18 @@ def hold(workspace: Workspace, files: Iterable[Path], folder: Path | None = None
     """Give each file a second name in a folder of ours, so that it outlives its upload."""
     folder, held = folder or new_results_folder(workspace), []
     for file in files:
-        (place := folder / f"source-{len(list(folder.glob('source-*')))}").mkdir()
+        held.append(new_source(folder, file.name))
         try:
-            os.link(file, place / file.name)
+            os.link(file, held[-1])
         except OSError:  # Some disks have no hard links.
-            shutil.copyfile(file, place / file.name)
-        held.append(place / file.name)
+            shutil.copyfile(file, held[-1])
     return held
+
+
+def new_source(folder: Path, name: str) -> Path:
+    """Return a free path for a source of that name, which may be that of another."""
+    (place := folder / f"source-{len(list(folder.glob('source-*')))}").mkdir()
+    return place / name
 
 
 def let_go(files: Iterable[Path]) -> None:

@@ -16,7 +16,7 @@ from infer.song_options import CoverOptions
 from runtime.errors import VoicewrightError
 from runtime.files.archives import pack
 from runtime.files.leftovers import remove
-from runtime.progress import Monitor
+from runtime.progress import Monitor, Stopped
 from voicewright._api.conversion.clips import check_pitch, convert_batch
 from voicewright._api.conversion.songs import song_batch
 from voicewright._api.history import training_history
@@ -28,6 +28,7 @@ from voicewright._page.desk import Work
 from voicewright._page.sections.result_list import CONVERSION, add_results, hear
 from voicewright._page.sections.song_controls import SongControls
 from voicewright._page.sections.sound_controls import SONG, SoundControls
+from voicewright._page.sections.typed_text import Reading, TypedText
 from voicewright._page.studio import Action, Studio, View
 from voicewright._page.widgets import markup, plots
 from voicewright._page.widgets.fields import (
@@ -43,6 +44,7 @@ from voicewright._wording import counted, describe_pitch, describe_progress
 
 _SLOT = CONVERSION
 _PITCHES = {"auto": "speech", "octave": "singing"}
+_FOR_READING: dict[str, Any] = {"track": None, "start": None, "end": None, "like_source": False}
 # It works on files for a voice, writes into a folder, and delivers each result to the monitor.
 Batch = Callable[[Workspace, list[Path], str, Path, Monitor], None]
 
@@ -61,6 +63,9 @@ class ConversionSection:
                 self.fields = plan | {"speaker": speaker}
                 studio.show(speaker, _speakers)
                 self._buttons()
+                self.typed = TypedText(studio)
+                studio.html(_progress, "conversion-progress", _SLOT, cancel=_cancel)
+                studio.messages(_SLOT, _plotted, shows_work=False)
             with gr.Column(min_width=300):
                 plot = html("pitch-plot")
                 add_results(studio)
@@ -68,11 +73,12 @@ class ConversionSection:
         inputs = [*self.controls.inputs, *self.fields.values(), *self.songs.fields.values()]
         studio.on(self.start.click, partial(self._convert, False), _SLOT, inputs)
         studio.on(self.second.click, partial(self._convert, True), _SLOT, inputs)
+        studio.on(self.typed.button.click, self._say, _SLOT, [*inputs, *self.typed.inputs])
         changes = [studio.signal(_plotted), *self.controls.pitch_changes]
         gr.on(changes, self._plot, {studio.tab, *self.controls.inputs}, plot, **LATEST)
 
     def _sources(self) -> None:
-        """Add the ways to give clips. Songs, live use and typed text can stand beside these."""
+        """Add the ways to give clips."""
         studio = self.studio
         with gr.Row(elem_classes="vw-ways"):
             files, take = (
@@ -101,8 +107,6 @@ class ConversionSection:
             self.second = gr.Button("Preview 10 s", min_width=130)
         studio.show(self.start, lambda view: _main_button(view, self.songs.are_on(view)))
         studio.show(self.second, lambda view: _second_button(view, self.songs.are_on(view)))
-        studio.html(_progress, "conversion-progress", _SLOT, cancel=_cancel)
-        studio.messages(_SLOT, _plotted, shows_work=False)
 
     def _convert(self, is_second: bool, action: Action) -> None:
         """Start the work of a button. The second one previews a clip, or only separates a song."""
@@ -131,6 +135,21 @@ class ConversionSection:
             job = partial(_run, action, conversion, held, batch, preview)
             action.later("Converting", job, queue=_SLOT)
 
+    def _say(self, action: Action) -> None:
+        workspace, given = action.workspace, read_fields(self.fields, action.values)
+        # What is set for a clip's own form or its singing does not concern a reading.
+        options = self.controls.options(action.values, **given, **_FOR_READING)
+        options = replace(options, pitch="auto") if options.pitch == "octave" else options
+        batch = partial(_say_text, self.typed.reading(action), options)
+        with action.desk.lock:
+            if not action.desk.working(_SLOT):
+                conversion = results.begin_conversion(workspace, action.voice, [])[0]
+                settings = " · ".join(_settings(options) + _step(workspace, action.voice))
+                job = partial(
+                    _run, action, replace(conversion, settings=settings), [], batch, False
+                )
+                action.later("Reading aloud", job, queue=_SLOT)
+
     def _plot(self, values: Values) -> str:
         view = self.studio.view(values)
         clips = results.load_clips(view.workspace).paths
@@ -155,6 +174,21 @@ def _convert_clips(
     monitor: Monitor,
 ) -> None:
     convert_batch(workspace, clips, voice, out, options, monitor)
+
+
+def _say_text(
+    read: Reading,
+    options: ConvertOptions,
+    workspace: Workspace,
+    clips: list[Path],
+    voice: str,
+    out: Path,
+    monitor: Monitor,
+) -> None:
+    try:
+        convert_batch(workspace, read(voice, out, monitor), voice, out, options, monitor)
+    except Stopped:
+        monitor.notify("Cancelled.")
 
 
 def _work_on_songs(

@@ -36,6 +36,7 @@ class SpaceHost(Host):
         self.visitors = Visitors(workspace)
         self._starting, self._joining = threading.Lock(), threading.Lock()
         self._queued: set[Workspace] = set()
+        self.clip_seconds = 60 * space_limit("clips_minutes")
         self.live_seconds = 60 * space_limit("live_minutes")
         self.notice = (
             "This is a shared demo, and its disk is temporary. Only you can see your files. They "

@@ -1,0 +1,1 @@
+"""Read typed text and subtitles aloud, so that the reading can be converted."""

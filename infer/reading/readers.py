@@ -1,0 +1,155 @@
+"""Choose one of Piper's readers, and find its files on this computer or on the model hub."""
+
+import json
+import math
+import re
+import unicodedata
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pydantic import PositiveFloat
+
+from infer.pretrained.catalogue import Entry, Source
+from infer.pretrained.store import DownloadFailed, WeightStore
+from runtime.bundled import reading_config
+from runtime.errors import VoicewrightError
+from runtime.files.inputs import pasted_path
+from runtime.validation import parse_settings
+
+REPO = "rhasspy/piper-voices"
+_CARD, _INDEX = "MODEL_CARD", "voices.json"
+_NAME = re.compile(r"(([a-z]{2,3})_[A-Z]{2})-(\w+)-(x_low|low|medium|high)")
+_LANGUAGE = re.compile(r"[a-z]{2,3}([_-][a-z]{2})?", re.IGNORECASE)
+_USUAL_HZ = 160
+# By the first word of a letter's name in Unicode.
+_LANGUAGES_BY_SCRIPT = {"HIRAGANA": "ja", "KATAKANA": "ja", "CJK": "zh", "HANGUL": "ko"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Listed:
+    pitch_hz: PositiveFloat | None = None
+    licence: str | None = None
+
+
+def usual_readers() -> dict[str, _Listed]:
+    with reading_config("readers") as config:
+        tables = parse_settings(dict[str, dict[str, _Listed]], config)
+    return {name: listed for table in tables.values() for name, listed in table.items()}
+
+
+def hub_readers(store: WeightStore, language: str = "") -> list[str]:
+    """Return the names of the hub's readers, or of one language's, those of one speaker first."""
+    path = store.fetch_entry(_entry("Piper's list of readers", "", _INDEX)) / _INDEX
+    try:
+        speakers = {n: each["num_speakers"] for n, each in json.loads(path.read_bytes()).items()}
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise VoicewrightError(f"“{path}” is damaged. Delete it, and try again.") from error
+    names = [name for name in speakers if _NAME.fullmatch(name) and _speaks(name, language)]
+    if not names:
+        known = ", ".join(sorted({name.partition("_")[0] for name in speakers}))
+        raise VoicewrightError(f"No reader speaks “{language}”. Choose one of: {known}.")
+    return sorted(names, key=lambda name: (speakers[name] > 1, "-medium" not in name, name))
+
+
+def language_of(text: str, latin: str = "en") -> str:
+    """Tell the language from the letters, where they show it. Latin ones are taken for `latin`."""
+    scripts = Counter(unicodedata.name(c, "?").split()[0] for c in text[:5000] if c.isalpha())
+    if scripts["HIRAGANA"] + scripts["KATAKANA"] > scripts.total() / 20:
+        return "ja"
+    if scripts["CJK"] > scripts.total() / 5:  # One of them is a whole syllable or word.
+        return "zh"
+    [(script, _)] = scripts.most_common(1) or [("LATIN", 0)]
+    if script != "LATIN" and script not in _LANGUAGES_BY_SCRIPT:
+        raise VoicewrightError(
+            "The text's letters do not tell its language. Give it as the reader, such as ru."
+        )
+    return _LANGUAGES_BY_SCRIPT.get(script, latin)
+
+
+def choose_reader(choice: str, voice_hz: float | None, store: WeightStore) -> str | Path:
+    """Return a name on the hub, or a model's path, for a language, a name, a folder or a file."""
+    if _NAME.fullmatch(choice := choice.strip()):
+        return choice
+    if _LANGUAGE.fullmatch(choice):
+        distances = {
+            name: abs(math.log(each.pitch_hz / (voice_hz or _USUAL_HZ)))
+            for name, each in usual_readers().items()
+            if each.pitch_hz and _speaks(name, choice)
+        }
+        return (
+            min(distances, key=distances.__getitem__)
+            if distances
+            else hub_readers(store, choice)[0]
+        )
+    path = pasted_path(choice)
+    models = sorted(path.glob("*.onnx")) if choice and path.is_dir() else [path]
+    if len(models) != 1 or not (models[0].is_file() and config_of(models[0]).is_file()):
+        raise VoicewrightError(
+            f"“{choice}” is not a reader. Give a language such as es, a name such as "
+            "en_US-john-medium, or a folder with one .onnx file and its .onnx.json."
+        )
+    return models[0].absolute()
+
+
+def fetch_reader(reader: str | Path, store: WeightStore) -> Path:
+    """Return the model's path. One from the hub is downloaded once, after its model card."""
+    if isinstance(reader, Path):
+        return reader
+    files = _files_of(reader, f"{reader}.onnx.json", f"{reader}.onnx")
+    if not store.find_entry(files):
+        fetch_card(reader, store)
+    return store.fetch_entry(files) / f"{reader}.onnx"
+
+
+def fetch_card(name: str, store: WeightStore) -> None:
+    with suppress(DownloadFailed):  # Some mirrors lack it. The licence is then shown as unknown.
+        store.fetch_entry(_files_of(name, _CARD))
+
+
+def licence_of(reader: str | Path, store: WeightStore) -> str | None:
+    name = reader.stem if isinstance(reader, Path) else reader
+    folder = reader.parent if isinstance(reader, Path) else store.find_entry(_files_of(name, _CARD))
+    card = (
+        (folder / _CARD).read_text("utf-8", "replace")
+        if folder and (folder / _CARD).is_file()
+        else ""
+    )
+    stated = dict(re.findall(r"^\* *(License|URL): *(.+?) *$", card, re.MULTILINE))
+    licence = stated.get("License") or usual_readers().get(name, _Listed()).licence
+    return stated.get("URL") if licence and "see url" in licence.lower() else licence
+
+
+def describe_reader(reader: str | Path, store: WeightStore) -> str:
+    name = reader.stem if isinstance(reader, Path) else reader
+    if licence := licence_of(reader, store):
+        return f"The reader is “{name}”. The licence of its recordings is: {licence}."
+    return f"The reader is “{name}”. Its licence is not known here, so see its MODEL_CARD."
+
+
+def is_name(choice: str) -> bool:
+    return bool(_NAME.fullmatch(choice))
+
+
+def config_of(model: Path) -> Path:
+    return model.with_name(f"{model.name}.json")
+
+
+def _speaks(name: str, language: str) -> bool:
+    own, wanted = name.partition("-")[0].lower(), language.lower().replace("-", "_")
+    return wanted in ("", own, own.partition("_")[0])
+
+
+def _files_of(name: str, *files: str) -> Entry:
+    found = _NAME.fullmatch(name)
+    assert found
+    entry = _entry(f"“{name}”", "/".join(found.group(2, 1, 3, 4)), *files)
+    return replace(entry, folder=f"readers/{name}")
+
+
+def _entry(title: str, folder: str, *files: str) -> Entry:
+    sources = (Source(repo=REPO, folder=folder),)
+    return Entry(
+        name=title, title=title, folder="readers", files=files, sources=sources, installed_as=()
+    )

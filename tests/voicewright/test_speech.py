@@ -1,0 +1,74 @@
+"""Typed text, with Piper and one of its real readers."""
+
+import shutil
+import sys
+
+import numpy as np
+import pytest
+
+import voicewright
+from runtime.extras import LAUNCHER_VARIABLE, Extra
+from tests.helpers.support import READER, invoke, measured_pitch_hz, read_audio, rms
+from voicewright import VoicewrightError
+
+TEXT = "The quick brown fox jumps over the lazy dog."
+
+
+def test_a_text_is_said_at_the_voices_pitch_and_the_chosen_speed(trained, reader, tmp_path):
+    (own := tmp_path / "said.flac").write_text("the user's own")
+    done = invoke(trained, "say", f"-{TEXT}", "--voice", "Ada", "--out", own)
+    assert done.stdout.strip().endswith("said (2).flac") and own.read_text() == "the user's own"
+    assert f"“{READER}”. The licence of its recordings is: public domain" in done.stderr
+    plain = read_audio(done.stdout.strip())
+    assert measured_pitch_hz(plain) == pytest.approx(220, rel=0.2) and 2 < plain.seconds < 4
+    slow = voicewright.say(trained, TEXT, "Ada", tmp_path / "a.wav", reader=reader, speed=0.6)
+    assert read_audio(slow).seconds > 1.25 * plain.seconds
+    assert "piper" not in sys.modules
+
+
+def test_subtitles_keep_their_times(trained, reader, tmp_path):
+    cues = [("01,000", "03,000", "Yes."), ("04,000", "06,000", TEXT), ("07,000", "07,500", TEXT)]
+    rows = (f"{n}\n00:00:{a} --> 00:00:{b}\n{text}\n" for n, (a, b, text) in enumerate(cues, 1))
+    (film := tmp_path / "film.srt").write_text("\n".join(rows))
+    said = []
+    out = voicewright.say(
+        trained, None, "Ada", tmp_path / "a.wav", text_file=film, notify=said.append
+    )
+    sound = read_audio(out)
+    tenths = np.array_split(sound.samples[: 8 * sound.sample_rate], 80)
+    heard = np.flatnonzero([rms(each) > 0.003 for each in tenths])
+    starts = heard[np.diff(heard, prepend=-9) > 5]
+    assert starts.tolist() == [10, 40, 70] and 55 <= heard[heard < 70].max() <= 60
+    assert [words[:18] for words in said if "too long" in words] == ["The line at 0:07.0"]
+
+
+def test_what_cannot_be_said_gets_a_sentence(trained, reader, tmp_path):
+    broken = shutil.copytree(reader, tmp_path / "reader", ignore=shutil.ignore_patterns("*.onnx"))
+    (broken / f"{READER}.onnx").write_text("cut short")
+    (late := tmp_path / "late.srt").write_text("1\n09:00:00,000 --> 09:00:01,000\nHello")
+    for text, out, options, words in (
+        ("🎉", "a.wav", {}, "no words to read"),
+        (TEXT, "a.txt", {}, "no name for the result"),
+        (TEXT, "a.wav", {"speed": 9}, "The speed is 9"),
+        (TEXT, "a.wav", {"text_file": late}, "Give only one"),
+        (None, "a.wav", {"text_file": late}, "longer than 360 minutes"),
+        (TEXT, "a.wav", {"reader": broken}, f"“{READER}” failed at"),
+    ):
+        with pytest.raises(VoicewrightError, match=words):
+            voicewright.say(trained, text, "Ada", tmp_path / out, **options)
+    assert not list(tmp_path.glob("a.*")) and not list(trained.root.glob("converted/*"))
+
+
+def test_the_launcher_installs_an_extra_on_first_use_and_says_so(tmp_path, monkeypatch):
+    extra, said = Extra(name="made_up", module="made_up", package="made-up", licence="GPL"), []
+    monkeypatch.delenv(LAUNCHER_VARIABLE, raising=False)
+    with pytest.raises(VoicewrightError, match="pip install made-up"):
+        extra.require(said.append)
+    (launcher := tmp_path / "launcher.py").write_text(
+        "import sys; open(f'{sys.path[0]}/{sys.argv[2]}.py', 'w')"
+    )
+    monkeypatch.setenv(LAUNCHER_VARIABLE, str(launcher))
+    monkeypatch.syspath_prepend(tmp_path)
+    for _ in range(2):
+        extra.require(said.append)
+    assert said == ["Installing the package made-up (GPL). This happens once."]

@@ -1,0 +1,146 @@
+"""Say typed text in a voice: a reader reads it aloud, and that reading is converted."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from infer.audio.formats import OUTPUT_FORMATS
+from infer.options import ConvertOptions
+from infer.reading.script import Line, lines_of_file, lines_of_text
+from infer.voice import VoiceHeader
+from runtime.errors import Notify, VoicewrightError
+from runtime.files.inputs import from_disk, pasted_path
+from runtime.files.leftovers import remove
+from runtime.files.storage import writing
+from runtime.progress import Monitor, Stopped
+from runtime.validation import check_value
+from voicewright._api.conversion.clips import convert_batch
+from voicewright._api.workspace import (
+    OnProgress,
+    PathLike,
+    Workspace,
+    existing_voice,
+    log,
+    models_folder,
+    new_results_folder,
+)
+
+if TYPE_CHECKING:
+    from infer.audio.waveform import Audio
+
+AUTO = "auto"
+SPEEDS, MAX_SECONDS = (0.5, 2), 6 * 3600
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReaderInfo:
+    """A reader is a voice of Piper, which reads a text aloud before it is converted.
+
+    licence: that of its recordings, or None if its model card is not on this computer.
+    """
+
+    name: str
+    language: str
+    licence: str | None
+
+
+def say(
+    workspace: Workspace,
+    text: str | None,
+    voice: str,
+    out: PathLike,
+    options: ConvertOptions | None = None,
+    *,
+    text_file: PathLike | None = None,
+    reader: PathLike = AUTO,
+    speed: float = 1.0,
+    notify: Notify = log.warning,
+    on_progress: OnProgress = lambda progress: None,
+    should_stop: Callable[[], bool] = lambda: False,
+) -> Path | None:
+    """Say a text, or else a file of text or subtitles, into the file `out`, and return its path.
+
+    `reader` is a language such as "es", a reader's name, or its folder. The extension of `out`
+    chooses the format. Names are as in `convert`. If it is stopped, the result is None.
+    """
+    lines, target = lines_to_say(text, text_file), Path(out).expanduser()
+    if (kind := target.suffix[1:].lower()) not in OUTPUT_FORMATS or target.is_dir():
+        raise VoicewrightError(
+            f"“{target}” is no name for the result. Give a file that ends in one of: "
+            f"{', '.join(OUTPUT_FORMATS)}."
+        )
+    chosen = replace(options or ConvertOptions(), format=kind)
+    monitor = Monitor(report=on_progress, notify=notify, should_stop=should_stop)
+    existing_voice(workspace, voice)
+    with writing(target):
+        target.parent.mkdir(parents=True, exist_ok=True)
+    reading = new_results_folder(workspace) / f"{target.stem}.wav"
+    try:
+        read_aloud(workspace, lines, voice, reading, str(reader), speed, monitor)
+        written = convert_batch(workspace, reading, voice, target.parent, chosen, monitor)
+    except Stopped:
+        return None
+    finally:
+        remove(reading.parent)
+    return next(iter(written), None)
+
+
+def list_readers(workspace: Workspace, language: str | None = None) -> list[ReaderInfo]:
+    """List the hub's readers. For one language, their licences are downloaded too."""
+    from infer.pretrained.store import WeightStore  # Late: the hub's library is slow to import.
+    from infer.reading import readers
+
+    store = WeightStore(models_folder(workspace))
+    names = sorted(readers.hub_readers(store, language or ""))
+    for name in names if language else ():
+        readers.fetch_card(name, store)
+    return [
+        ReaderInfo(
+            name=name, language=name.partition("-")[0], licence=readers.licence_of(name, store)
+        )
+        for name in names
+    ]
+
+
+def lines_to_say(text: str | None, text_file: PathLike | None) -> list[Line]:
+    if text_file is None:
+        return lines_of_text(from_disk(check_value("text", str | None, text) or ""))
+    if text:
+        raise VoicewrightError("There is both a text and a file of text. Give only one of them.")
+    return lines_of_file(pasted_path(text_file))
+
+
+def read_aloud(
+    workspace: Workspace,
+    lines: Sequence[Line],
+    voice: str,
+    to: Path,
+    reader: str,
+    speed: float,
+    monitor: Monitor,
+    max_seconds: float = MAX_SECONDS,
+) -> None:
+    """Write a reading of the lines, by the reader of that choice who best suits the voice."""
+    from infer.pretrained.store import WeightStore, downloads_folder  # Late: slow to import.
+    from infer.reading import piper, readers, timeline
+    from runtime.files.rows import spooling_in
+
+    speed = check_value("speed", float, speed, SPEEDS)
+    timeline.refuse_if_too_long(lines, speed, max_seconds)
+    own = VoiceHeader.read(existing_voice(workspace, voice)).pitch_range
+    if reader.strip().lower() == AUTO:
+        reader = readers.language_of(" ".join(line.text for line in lines))
+    store = WeightStore(models_folder(workspace), monitor)
+    chosen = readers.choose_reader(reader, own.median_hz if own else None, store)
+    piper.PIPER.require(monitor.notify)
+    model = readers.fetch_reader(chosen, store)
+    piper.require_helper(model, monitor.notify)
+    monitor.notify(readers.describe_reader(chosen, store))
+
+    def read(text: str, haste: float) -> "Audio":
+        return piper.read_line(text, model, speed * haste, downloads_folder())
+
+    with writing(to), spooling_in(to.parent):
+        meter = monitor.meter("Reading aloud")
+        timeline.write_reading(to, lines, read, max_seconds, meter, monitor.notify)
