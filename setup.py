@@ -13,7 +13,7 @@ from setuptools import setup
 from setuptools.command.build_py import build_py
 
 _PACKAGES = ("runtime", "infer", "train")
-_DATA = ("configs", "assets/demo", "assets/base")
+_DATA = ("configs", "assets/demo", "assets/base", "assets/languages")
 _IMPORT = re.compile(rf"^( *)(from|import) ({'|'.join(_PACKAGES)})\b(?=[ .])", re.MULTILINE)
 
 

@@ -10,7 +10,16 @@ from infer.pretrained.catalogue import catalogue
 from runtime.errors import VoicewrightError
 from voicewright import Workspace, pretrained_weights
 
-_PARTS = ("voicewright", "train", "infer", "runtime", "configs", "assets/demo", "assets/base")
+_PARTS = (
+    "voicewright",
+    "train",
+    "infer",
+    "runtime",
+    "configs",
+    "assets/demo",
+    "assets/base",
+    "assets/languages",
+)
 _FILES = ("app.py", "LICENSE", "assets/pretrained/README.md")
 
 

@@ -1,5 +1,6 @@
 """Put reports into words, for both the command line and the page."""
 
+import re
 from collections.abc import Iterator
 
 from infer.audio.notes import note_name
@@ -10,16 +11,17 @@ from voicewright._api.history import CheckpointInfo, VersionInfo
 from voicewright._api.recordings import RecordingInfo
 from voicewright._api.studio.wait import Wait
 from voicewright._api.voices import VoiceInfo
+from voicewright._language import _, ngettext, relayed
 
 
 def describe_progress(progress: Progress) -> str:
-    parts = [progress.stage]
+    parts = [relayed(progress.stage)]
     if progress.step:
-        parts.append(f"step {progress.step}")
+        parts.append(_("step {step}", step=progress.step))
     if progress.heldout_error is not None:
-        parts.append(f"held-out error {progress.heldout_error:.3f}")
+        parts.append(_("held-out error {error}", error=f"{progress.heldout_error:.3f}"))
     if progress.seconds_left is not None:
-        parts.append(f"{duration(progress.seconds_left)} left")
+        parts.append(_("{time} left", time=lasting(progress.seconds_left)))
     return " · ".join(parts)
 
 
@@ -39,37 +41,59 @@ def describe_version(version: VersionInfo) -> str:
 
 def describe_voice(voice: VoiceInfo, kept_step: int | None) -> str:
     facts = [f"{voice.engine.title()}, {voice.sample_rate / 1000:g} kHz"]
-    facts += [f"step {kept_step or voice.steps}"] * bool(voice.steps)
-    facts += [f"around {voice.median_pitch_hz:.0f} Hz"] * bool(voice.median_pitch_hz)
+    facts += [_("step {step}", step=kept_step or voice.steps)] * bool(voice.steps)
+    facts += [_("around {hz} Hz", hz=round(voice.median_pitch_hz))] if voice.median_pitch_hz else []
     return " · ".join([*facts, voice.encoder])
 
 
 def describe_wait(wait: Wait) -> str:
-    parts = [f"{roughly(wait.preparing_seconds)} to prepare"]
+    preparing = _("{time} to prepare", time=roughly(wait.preparing_seconds))
     if wait.download_megabytes:
-        parts.insert(
-            0, f"{roughly(wait.download_seconds)} to download {wait.download_megabytes} MB"
+        preparing = _(
+            "{time} to download {megabytes} MB, {preparing}",
+            time=roughly(wait.download_seconds),
+            megabytes=wait.download_megabytes,
+            preparing=preparing,
         )
     if wait.training_seconds is None:
-        return f"It takes {' and '.join(parts)}. Try the plan to learn how long training takes."
-    total = wait.download_seconds + wait.preparing_seconds + wait.training_seconds
-    start = "With ten minutes of recordings, the" if wait.assumes_recordings else "The"
-    return (
-        f"{start} wait is about {roughly(total)}: {', '.join(parts)} and "
-        f"{roughly(wait.training_seconds)} to train."
-    )
+        return _(
+            "It takes {preparing}. Try the plan to learn how long training takes.",
+            preparing=preparing,
+        )
+    total = roughly(wait.download_seconds + wait.preparing_seconds + wait.training_seconds)
+    parts = {"total": total, "preparing": preparing, "training": roughly(wait.training_seconds)}
+    if wait.assumes_recordings:
+        return _(
+            "With ten minutes of recordings, the wait is about {total}: {preparing} and "
+            "{training} to train.",
+            **parts,
+        )
+    return _("The wait is about {total}: {preparing} and {training} to train.", **parts)
+
+
+def lasting(seconds: float, short: bool = False) -> str:
+    """Return a duration in the user's language. A short one leaves out "0 s" after minutes."""
+    units = {"h": _("{count} h"), "min": _("{count} min"), "s": _("{count} s")}
+    words = duration(seconds).removesuffix(" 0 s" * short)
+    return re.sub(r"(\d+) (\w+)", lambda part: units[part[2]].format(count=part[1]), words)
 
 
 def roughly(seconds: float) -> str:
     """Return a duration to the nearest ten seconds, or from 100 seconds on the nearest minute."""
     step = 10 if seconds < 100 else 60
-    return duration(max(step, round(seconds / step) * step)).removesuffix(" 0 s")
+    return lasting(max(step, round(seconds / step) * step), short=True)
 
 
 def describe_removal(recording: RecordingInfo, is_held: bool) -> str:
-    audio = "is kept while an earlier version needs it" if is_held else "is deleted"
-    voice = " The voice sounds as before until it is trained again." * recording.in_voice
-    return f"“{recording.name}” is removed, and Voicewright's copy {audio}.{voice}"
+    words = _("“{name}” is removed, and Voicewright's copy is deleted.", name=recording.name)
+    if is_held:
+        words = _(
+            "“{name}” is removed, and Voicewright's copy is kept while an earlier version "
+            "needs it.",
+            name=recording.name,
+        )
+    unchanged = _("The voice sounds as before until it is trained again.")
+    return f"{words} {unchanged}" if recording.in_voice else words
 
 
 def counted(number: int, noun: str) -> str:
@@ -82,17 +106,43 @@ def megabytes(size: int) -> str:
 
 def describe_pitch(report: PitchReport) -> str:
     if not (heard := [hz for hz in report.converted_hz if hz]):
-        return "No speech or singing was found in the clip."
-    size = round(abs(report.semitones), 1)
-    way, unit = "up" if report.semitones > 0 else "down", "semitone" + "s" * (size != 1)
-    move = f"The pitch moves {way} {size:g} {unit}." if size else "The pitch stays where it is."
-    if report.voice_hz is None:
-        return f"{move} This voice's own range is not known."
-    low, _, high = report.voice_hz
+        return _("No speech or singing was found in the clip.")
+    return f"{_describe_move(report.semitones)} {_describe_fit(heard, report.voice_hz)}"
+
+
+def _describe_move(semitones: float) -> str:
+    size = f"{round(abs(semitones), 1):g}"
+    count = 1 if size == "1" else 2
+    if size == "0":
+        return _("The pitch stays where it is.")
+    if semitones > 0:
+        return ngettext(
+            "The pitch moves up {size} semitone.",
+            "The pitch moves up {size} semitones.",
+            count,
+            size=size,
+        )
+    return ngettext(
+        "The pitch moves down {size} semitone.",
+        "The pitch moves down {size} semitones.",
+        count,
+        size=size,
+    )
+
+
+def _describe_fit(heard_hz: list[float], voice_hz: tuple[float, float, float] | None) -> str:
+    if voice_hz is None:
+        return _("This voice's own range is not known.")
+    low, high = voice_hz[0], voice_hz[2]
     if low == high:
-        return f"{move} The voice's usual pitch is {low:.0f} Hz."
-    inside = sum(low <= hz <= high for hz in heard) / len(heard)
-    return f"{move} Then {inside:.0%} of it lies in the voice's usual {low:.0f} to {high:.0f} Hz."
+        return _("The voice's usual pitch is {hz} Hz.", hz=round(low))
+    inside = sum(low <= hz <= high for hz in heard_hz) / len(heard_hz)
+    return _(
+        "Then {share} of it lies in the voice's usual {low} to {high} Hz.",
+        share=f"{inside:.0%}",
+        low=round(low),
+        high=round(high),
+    )
 
 
 def summary_lines(report: DatasetReport) -> Iterator[str]:

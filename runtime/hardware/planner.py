@@ -21,6 +21,7 @@ from runtime.hardware.plan import (
     changed,
 )
 
+CHOSEN = "You chose it."
 MAX_HOURS = 4
 # Given less than this share of the time that it needs, Full has hardly left its base.
 _MIN_SHARE_OF_TIME = 0.25
@@ -125,7 +126,7 @@ def _with_choices(plan: Plan, **choices: Choice) -> Plan:
 
 
 def _override(override: object, otherwise: Choice) -> Choice:
-    return otherwise if override is None else (override, "You chose it.")
+    return otherwise if override is None else (override, CHOSEN)
 
 
 def _devices(machine: Machine, overrides: Overrides) -> tuple[list[Device], str]:

@@ -240,6 +240,17 @@ def test_in_a_cross_site_frame_results_and_voices_download(space, browser, train
             assert any("Your turn is over" in news for news in first)
 
 
+def test_two_visitors_each_see_their_own_language(space, browser):
+    pages = [browser.new_context(locale=locale).new_page() for locale in ("es", "zh-CN")]
+    for page in pages:
+        page.route(re.compile(f"^(?!{space.url}/)http"), lambda route: route.abort())
+        page.goto(space.url)
+    for page, words in zip(pages, (("Nueva voz", "compartida"), ("新建声音", "共享")), strict=True):
+        press(page, words[0])
+        expect(page.locator("#host-notice")).to_contain_text(words[1])
+    expect(pages[0].locator("body")).not_to_contain_text("声音")
+
+
 def socket_of(space, frame):
     return f"{space.url.replace('http', 'ws')}/live?rate=16000&ticket={ticket_of(frame)}"
 

@@ -48,7 +48,7 @@ def press(page, label):
 def drop(page, zone, *paths):
     """Drop files as from a file manager, which only a zone that takes drops will notice."""
     files = [(path.name, base64.b64encode(path.read_bytes()).decode()) for path in paths]
-    page.locator(f"{zone} button:has(input[type=file]):has-text('Drop')").evaluate(_DROP, files)
+    page.locator(f"{zone} button:has(input[type=file]):has(.or)").evaluate(_DROP, files)
 
 
 def rows(page, place):

@@ -23,7 +23,6 @@ class Host:
 
     # Whether the visitors are strangers, who get no say over the machine.
     is_public = False
-    notice = ""
     live_seconds = math.inf
     clip_seconds: float = MAX_SECONDS
     live_is_taken = "Live is running in another tab. Stop it there, and start again."
@@ -44,6 +43,10 @@ class Host:
     def cache(self) -> Path:
         """Return Gradio's cache folder. It serves all of it, and its default is shared by apps."""
         return uploads_folder(self.shared)
+
+    def notice(self) -> str:
+        """Return what visitors must know about this place."""
+        return ""
 
     def start(self, middleware: list[Middleware]) -> dict[str, Any]:
         """Prepare to serve, and return the options for Gradio's `launch`."""

@@ -5,7 +5,9 @@ from typing import Any
 
 import gradio as gr
 
+from voicewright._language import _
 from voicewright._page.host import Host
+from voicewright._page.language import masthead, translate_on_load
 from voicewright._page.sections.conversion import ConversionSection
 from voicewright._page.sections.hardware import HardwareSection
 from voicewright._page.sections.library import LibrarySection
@@ -14,9 +16,8 @@ from voicewright._page.sections.player import add_player
 from voicewright._page.sections.recordings import RecordingsSection
 from voicewright._page.sections.title import TitleSection
 from voicewright._page.sections.training import TrainingSection
-from voicewright._page.studio import Action, Studio
+from voicewright._page.studio import Action, Studio, View
 from voicewright._page.widgets import markup
-from voicewright._page.widgets.fields import html
 
 _HERE = Path(__file__).parent
 
@@ -24,7 +25,7 @@ _HERE = Path(__file__).parent
 def build_page(host: Host) -> gr.Blocks:
     with gr.Blocks(title="Voicewright", analytics_enabled=False, fill_width=True) as page:
         studio = Studio(host)
-        html("masthead", markup.MASTHEAD)
+        studio.fixed("masthead", masthead)
         if host.is_public:
             _add_notice(studio)
         hardware = HardwareSection(studio)
@@ -48,6 +49,7 @@ def build_page(host: Host) -> gr.Blocks:
         hardware.follow(page, training.options, training.controls)
         library.offer_demo(training.minutes)
         studio.follow(page)
+        translate_on_load(page, studio.redrawn)
         for event in page.fns.values():
             event.api_visibility = "private"
     return page
@@ -96,12 +98,14 @@ def look() -> dict[str, Any]:
 def _add_notice(studio: Studio) -> None:
     def make_room(action: Action) -> str:
         action.host.make_room()
-        return markup.note("Your uploads, clips and results are deleted.", "done")
+        return markup.note(_("Your uploads, clips and results are deleted."), "done")
 
     def ask(action: Action) -> str:
-        words = "Delete your uploads, clips and results? Your voices and their recordings stay."
-        return markup.question(words, "Delete them", "confirm")
+        words = _("Delete your uploads, clips and results? Your voices and their recordings stay.")
+        return markup.question(words, _("Delete them"), "confirm")
 
-    text = markup.note(studio.host.notice, extra=markup.button("Make room…", "ask"))
-    studio.html(lambda view: text, "host-notice", "room", ask=ask)
+    def notice(view: View) -> str:
+        return markup.note(view.host.notice(), extra=markup.button(_("Make room…"), "ask"))
+
+    studio.html(notice, "host-notice", "room", ask=ask)
     studio.messages("room", lambda view: len(view.voices), confirm=make_room, keep=lambda _: None)

@@ -1,5 +1,23 @@
 // What the page needs in the browser, beyond Gradio's own components.
 (() => {
+  // The server reads this cookie.
+  document.addEventListener("change", ({ target }) => {
+    if (target.id !== "language") return;
+    const reach = location.protocol === "https:" ? "SameSite=None; Secure; Partitioned" : "SameSite=Lax";
+    document.cookie = `voicewright_language=${target.value}; Path=/; Max-Age=31536000; ${reach}`;
+    location.reload();
+  });
+  // Gradio's own few words follow the browser's first language. Only its own code can change that.
+  let language;
+  new MutationObserver(() => {
+    const shown = document.querySelector("#language")?.value.replace("_", "-");
+    if (!shown || shown === language) return;
+    document.documentElement.lang = language = shown;
+    for (const { name } of performance.getEntriesByType("resource")) {
+      if (/\/assets\/core-[\w-]+\.js$/.test(name)) import(name).then((core) => core.changeLocale?.(shown));
+    }
+  }).observe(document.documentElement, { childList: true, subtree: true });
+
   // The second click of a double click would start work twice, or hit the row that moved up.
   document.addEventListener("click", (event) => {
     if (event.detail > 1 && event.target.closest("button")) {

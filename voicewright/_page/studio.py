@@ -7,7 +7,7 @@ finds news. It sends only what has changed, so that it disturbs nothing that the
 import json
 import time
 import zlib
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -127,6 +127,14 @@ class Studio:
         if actions:
             component.click(pressed, self._inputs(), self.wake, **_ALL_ANSWERED)
         return component
+
+    def fixed(self, elem_id: str, draw: Callable[[], str]) -> None:
+        """Add markup that changes only with the language."""
+        self.show(html(elem_id, draw()), lambda view: draw())
+
+    @property
+    def redrawn(self) -> Collection[Any]:
+        return self._parts.keys()
 
     def messages(
         self,

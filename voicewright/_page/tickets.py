@@ -17,7 +17,6 @@ class Ticket:
     secret: str = field(default_factory=secrets.token_urlsafe)
     # The voice and its options. They are replaced together, because another thread reads them.
     wanted: tuple[str, ConvertOptions] = ("", ConvertOptions())
-    language: str = "en"
 
     def __post_init__(self) -> None:
         ISSUED[self.secret] = self

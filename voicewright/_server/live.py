@@ -20,8 +20,9 @@ from infer.options import ConvertOptions
 from runtime.errors import VoicewrightError
 from runtime.progress import Monitor
 from voicewright._api.conversion.live import Stream
-from voicewright._language import _, relayed, use_language
+from voicewright._language import _, use_language
 from voicewright._page.host import Host
+from voicewright._page.language import language_of
 from voicewright._page.tickets import ISSUED, Ticket
 from voicewright._page.widgets import markup
 
@@ -38,7 +39,7 @@ def live_route(host: Host) -> WebSocketRoute:
         if not ((found := ISSUED.get(ticket)) and rate.isdecimal() and len(rate) < 7):
             return await socket.close()
         await socket.accept()
-        use_language(found.language)
+        use_language(language_of(socket))
         try:
             with host.streaming() as seconds:
                 await _Call(socket, found).run(int(rate), seconds)
@@ -46,7 +47,7 @@ def live_route(host: Host) -> WebSocketRoute:
             pass
         except Exception as error:
             with suppress(WebSocketDisconnect, RuntimeError):
-                await socket.send_json({"error": _told(markup.error_message(error))})
+                await socket.send_json({"error": markup.told(markup.error_message(error))})
 
     return WebSocketRoute("/live", serve)
 
@@ -111,12 +112,8 @@ class _Call:
 
     async def _report(self) -> None:
         while self.notices:
-            await self.socket.send_json({"notice": _told(self.notices.popleft())})
+            await self.socket.send_json({"notice": markup.told(self.notices.popleft())})
         stream = self.stream
         figures: dict[str, Any] = {"block": stream.block_samples, "spare_ms": SPARE_MS}
         figures |= {"look_ahead_ms": stream.look_ahead_ms, "load": stream.load}
         await self.socket.send_json({"stream": figures})
-
-
-def _told(words: str) -> str:
-    return markup.redact(relayed(words))

@@ -55,24 +55,27 @@ def ada(home, trained_once):
 @pytest.fixture
 def visit(app, home, browser):
     """Open the page. It may ask no other host for anything, nor run a name, nor raise an error."""
-    strays = []
-    with browser.new_context(viewport=WIDE) as context:
-        context.route(
-            re.compile(f"^(?!{app.url}/)http"),
-            lambda route: (strays.append(route.request.url), route.abort()),
-        )
-        context.set_default_timeout(PATIENCE_MS)
+    strays, contexts = [], {}
 
-        def open_tab():
-            page = context.new_page()
-            page.on("dialog", lambda dialog: (strays.append(dialog.message), dialog.dismiss()))
-            page.goto(app.url)
-            expect(page.locator("#tile-device")).to_contain_text("Processor")
-            return page
+    def open_tab(locale="en-US"):
+        if locale not in contexts:
+            context = contexts[locale] = browser.new_context(viewport=WIDE, locale=locale)
+            context.route(
+                re.compile(f"^(?!{app.url}/)http"),
+                lambda route: (strays.append(route.request.url), route.abort()),
+            )
+            context.set_default_timeout(PATIENCE_MS)
+        page = contexts[locale].new_page()
+        page.on("dialog", lambda dialog: (strays.append(dialog.message), dialog.dismiss()))
+        page.goto(app.url)
+        expect(page.locator("#tile-device")).to_contain_text(" GB")
+        return page
 
-        yield open_tab
+    yield open_tab
+    for context in contexts.values():
         for page in context.pages:
             assert page.locator("img[src=x], .toast-body.error").count() == 0
+        context.close()
     assert strays == []
 
 

@@ -67,7 +67,7 @@ def test_two_full_voices_are_blended(visit, home, tmp_path):
     choose(page, "Blend with", "B")
     press(page, "Make a new voice of the two")
     expect(page.locator(CURRENT)).to_contain_text("A + B")
-    expect(page.get_by_label("Speaker of “A + B”")).to_have_value("0")
+    expect(page.get_by_label("Speaker", exact=True)).to_have_value("0")
 
 
 def test_deleting_asks_first(visit, ada):

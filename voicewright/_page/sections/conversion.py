@@ -24,6 +24,7 @@ from voicewright._api.studio import results
 from voicewright._api.studio.results import Conversion
 from voicewright._api.training import DEMO_CLIP
 from voicewright._api.workspace import Workspace, existing_voice
+from voicewright._language import _, ngettext
 from voicewright._page.desk import Work
 from voicewright._page.sections.result_list import CONVERSION, add_results, hear
 from voicewright._page.sections.song_controls import SongControls
@@ -40,7 +41,7 @@ from voicewright._page.widgets.fields import (
     microphone,
     read_fields,
 )
-from voicewright._wording import counted, describe_pitch, describe_progress
+from voicewright._wording import describe_pitch, describe_progress
 
 _SLOT = CONVERSION
 _PITCHES = {"auto": "speech", "octave": "singing"}
@@ -52,8 +53,7 @@ Batch = Callable[[Workspace, list[Path], str, Path, Monitor], None]
 class ConversionSection:
     def __init__(self, studio: Studio, plan: Fields) -> None:
         self.studio = studio
-        aside = "One person speaking or singing, or a whole song."
-        html("convert-heading", markup.heading("Convert", 3, aside))
+        studio.fixed("convert-heading", _heading)
         with gr.Row():
             with gr.Column(min_width=300):
                 self._sources()
@@ -124,7 +124,7 @@ class ConversionSection:
                 return
             paths = results.load_clips(workspace).paths[: 1 if preview else None]
             if not paths:
-                raise VoicewrightError("There is nothing to convert. Drop a clip above.")
+                raise VoicewrightError(_("There is nothing to convert. Drop a clip above."))
             clips = [results.full_path(workspace, path) for path in paths]
             conversion, held = results.begin_conversion(workspace, voice, clips)
             conversion = replace(
@@ -133,7 +133,7 @@ class ConversionSection:
             if not preview:
                 results.mark_clips_used(workspace)
             job = partial(_run, action, conversion, held, batch, preview)
-            action.later("Converting", job, queue=_SLOT)
+            action.later(_("Converting"), job, queue=_SLOT)
 
     def _say(self, action: Action) -> None:
         workspace, given = action.workspace, read_fields(self.fields, action.values)
@@ -148,7 +148,7 @@ class ConversionSection:
                 job = partial(
                     _run, action, replace(conversion, settings=settings), [], batch, False
                 )
-                action.later("Reading aloud", job, queue=_SLOT)
+                action.later(_("Reading aloud"), job, queue=_SLOT)
 
     def _plot(self, values: Values) -> str:
         view = self.studio.view(values)
@@ -163,6 +163,10 @@ class ConversionSection:
         except (VoicewrightError, OSError):  # Converting says what is wrong with it.
             return ""
         return plots.pitch(report) + markup.hint(f"“{clip.name}”: {describe_pitch(report)}")
+
+
+def _heading() -> str:
+    return markup.heading(_("Convert"), 3, _("One person speaking or singing, or a whole song."))
 
 
 def _convert_clips(
@@ -188,7 +192,7 @@ def _say_text(
     try:
         convert_batch(workspace, read(voice, out, monitor), voice, out, options, monitor)
     except Stopped:
-        monitor.notify("Cancelled.")
+        monitor.notify(_("Cancelled."))
 
 
 def _work_on_songs(
@@ -235,7 +239,9 @@ def _run(
         pack(written, out / "converted.zip", out)
         archive = f"{conversion.folder}/converted.zip"
         results.save_conversion(workspace, replace(conversion, archive=archive))
-    words = f"{counted(len(written), 'clip')} {'converted' if conversion.voice else 'separated'}."
+    words = ngettext("{count} clip converted.", "{count} clips converted.", len(written))
+    if not conversion.voice:
+        words = ngettext("{count} song separated.", "{count} songs separated.", len(written))
     return markup.note(words, "warn" if work.notices else "done", work.notices)
 
 
@@ -263,41 +269,45 @@ def _plotted(view: View) -> object:
 
 def _obstacle(view: View, needs_voice: bool = True) -> str | None:
     if view.desk.working(_SLOT):
-        return "Converting…"
+        return _("Converting…")
     if view.tab.is_recording:
-        return "Stop recording to convert"
+        return _("Stop recording to convert")
     if needs_voice and not view.voice.info:
-        return "Train the voice to convert"
-    return None if results.load_clips(view.workspace).paths else "Add a clip to convert"
+        return _("Train the voice to convert")
+    return None if results.load_clips(view.workspace).paths else _("Add a clip to convert")
 
 
 def _main_button(view: View, is_song: bool) -> dict[str, Any]:
     obstacle, count = _obstacle(view), len(results.load_clips(view.workspace).paths)
-    words = f"Convert {f'{count} clips ' * (count > 1)}into “{view.voice.name[:24]}”"
-    if is_song:
-        words = f"Cover {f'{count} songs ' * (count > 1)}in “{view.voice.name[:24]}”"
+    voice = view.voice.name[:24]
+    words = (
+        _("Cover in “{voice}”", voice=voice)
+        if is_song
+        else _("Convert into “{voice}”", voice=voice)
+    )
+    if count > 1 and is_song:
+        words = _("Cover {count} songs in “{voice}”", count=count, voice=voice)
+    elif count > 1:
+        words = _("Convert {count} clips into “{voice}”", count=count, voice=voice)
     return gr.update(value=obstacle or words, interactive=obstacle is None)
 
 
 def _second_button(view: View, is_song: bool) -> dict[str, Any]:
-    words = "Only separate" if is_song else "Preview 10 s"
+    words = _("Only separate") if is_song else _("Preview 10 s")
     return gr.update(value=words, interactive=_obstacle(view, needs_voice=not is_song) is None)
 
 
 def _speakers(view: View) -> dict[str, Any]:
     speakers = view.voice.info.speakers if view.voice.info else ()
     several = len(speakers) > 1
-    label = f"Speaker of “{view.voice.name}”"
-    return gr.update(
-        choices=speakers, value=speakers[0] if several else None, visible=several, label=label
-    )
+    return gr.update(choices=speakers, value=speakers[0] if several else None, visible=several)
 
 
 def _progress(view: View) -> str:
     if (work := view.desk.working(_SLOT)) is None:
         return ""
-    words = "Cancelling…" if work.cancelled else describe_progress(work.progress)
-    cancel = markup.button("Cancel", "cancel", on=not work.cancelled)
+    words = _("Cancelling…") if work.cancelled else describe_progress(work.progress)
+    cancel = markup.button(_("Cancel"), "cancel", on=not work.cancelled)
     return markup.note(words, "running", work.notices, work.progress.fraction, cancel)
 
 
@@ -309,15 +319,15 @@ def _cancel(action: Action) -> None:
 def _clips(view: View) -> str:
     clips = results.load_clips(view.workspace)
     if not clips.paths:
-        demo = markup.button("Use a sample clip", "demo")
+        demo = markup.button(_("Use a sample clip"), "demo")
         return f'<div class="vw-actions">{demo}</div>' if view.voice.info else ""
-    detail = "The next clip that you add takes its place." * clips.are_used
+    detail = _("The next clip that you add takes its place.") * clips.are_used
     return markup.rows(
         markup.row(
             name := PurePath(path).name,
             detail,
-            markup.play("", "hear", path, f"Play {name}"),
-            markup.cross("remove", path, f"Remove {name}"),
+            markup.play("", "hear", path, _("Play {name}", name=name)),
+            markup.cross("remove", path, _("Remove {name}", name=name)),
         )
         for path in clips.paths
     )

@@ -11,11 +11,13 @@ import gradio as gr
 from infer.options import ConvertOptions
 from runtime.errors import VoicewrightError
 from runtime.hardware.plan import DEVICE_KINDS
+from runtime.hardware.planner import CHOSEN
 from runtime.limits import current_limits
 from train.options import TrainOptions
 from voicewright._api.hardware import HardwareReport, check_hardware, pretrained_weights
 from voicewright._api.selftest import self_test
 from voicewright._api.studio.wait import Wait, device_of, wait_for_training
+from voicewright._language import _, relayed
 from voicewright._page.desk import Work
 from voicewright._page.studio import Action, Context, Studio, View
 from voicewright._page.widgets import markup
@@ -107,18 +109,16 @@ class HardwareSection:
             if action.host.is_training():
                 raise VoicewrightError("A voice is being trained. Run the self-test after that.")
             options = TrainOptions(**read_fields(fields, action.values))
-            action.later("Starting", partial(_run_self_test, action, options), queue="selftest")
+            action.later(_("Starting"), partial(_run_self_test, action, options), queue="selftest")
+
+        def draw(view: View) -> dict[str, Any]:
+            is_free = not view.desk.working("selftest")
+            return gr.update(value=_("Run the self-test"), interactive=is_free)
 
         button = gr.Button("Run the self-test", size="md")
         self.studio.on(button.click, run, "selftest", fields.values())
-        self.studio.show(
-            button, lambda view: gr.update(interactive=not view.desk.working("selftest"))
-        )
-        words = (
-            "It trains a few steps with each engine, converts a clip and checks the result. That "
-            "takes a few minutes, downloads up to 600 MB once, and changes no voice."
-        )
-        html("selftest-hint", markup.hint(words))
+        self.studio.show(button, draw)
+        self.studio.fixed("selftest-hint", _self_test_hint)
         self.studio.messages("selftest", None)
 
     def _borrowing(self) -> None:
@@ -128,13 +128,24 @@ class HardwareSection:
         def borrow(action: Action) -> str:
             # Windows' "Copy as path" adds quotes.
             if not (path := (action.values[folder] or "").strip().strip('"')):
-                raise VoicewrightError("No folder is given. Paste the path of the install.")
+                raise VoicewrightError(_("No folder is given. Paste the path of the install."))
             found = pretrained_weights(action.workspace, borrow_from=path)
-            return markup.note("These are at hand:", "done", [w.title for w in found if w.folder])
+            return markup.note(
+                _("These are at hand:"), "done", [w.title for w in found if w.folder]
+            )
 
         button = gr.Button("Use its weights", size="md")
         self.studio.on([button.click, folder.submit], borrow, "weights", [folder])
         self.studio.messages("weights", None)
+
+
+def _self_test_hint() -> str:
+    return markup.hint(
+        _(
+            "It trains a few steps with each engine, converts a clip and checks the result. That "
+            "takes a few minutes, downloads up to 600 MB once, and changes no voice."
+        )
+    )
 
 
 def _check(view: View, options: Callable[[View], TrainOptions], trial: bool, retest: bool) -> None:
@@ -156,17 +167,18 @@ def _check(view: View, options: Callable[[View], TrainOptions], trial: bool, ret
 
 
 def _tile(name: str, label: str, view: View) -> str:
-    value, reason = "…", "Looking at this computer…"
+    value, reason = "…", _("Looking at this computer…")
     if report := view.tab.hardware:
         value, reason = str(getattr(report.plan, name)), report.plan.reasons[name]
         if name == "device":
             value, reason = _device(report), f"{_device_name(report)}. {reason}"
         elif name == "engine":
             value = value.title()
-            reason = "This voice was started with it." if view.voice.engine else reason
-        if view.host.is_public and reason == "You chose it.":
-            reason = "This Space trains every voice with it."
-    words = f"<small>{label}</small><b>{markup.text(value)}</b>{markup.hint(reason)}"
+            reason = _("This voice was started with it.") if view.voice.engine else reason
+        if view.host.is_public and reason == CHOSEN:
+            reason = _("This Space trains every voice with it.")
+    words = f"<small>{markup.text(_(label))}</small><b>{markup.text(value)}</b>"
+    words += markup.hint(relayed(reason))
     return f'<div class="vw-choice">{words}</div>'
 
 
@@ -177,7 +189,8 @@ def _device_name(report: HardwareReport) -> str:
 
 def _device(report: HardwareReport) -> str:
     device, count = device_of(report), len(report.plan.indices)
-    kind = "Processor" if device.kind == "cpu" else f"{count} cards" if count > 1 else "Graphics"
+    cards = _("{count} cards", count=count) if count > 1 else _("Graphics")
+    kind = _("Processor") if device.kind == "cpu" else cards
     return f"{kind}, {device.memory_gb:.0f} GB"
 
 
@@ -186,12 +199,12 @@ def _summary(view: View, options: Callable[[View], TrainOptions]) -> str:
     if report and not (view.voice.is_training or view.voice.is_imported):
         words = describe_wait(wait) if (wait := _wait(view, report, options)) else ""
     if current_limits().borrows_card:
-        words += " Training uses the processor, and conversion borrows a graphics card."
+        words += " " + _("Training uses the processor, and conversion borrows a graphics card.")
     problems = report.problems if report else ()
-    found = markup.note("Problems were found:", "failed", problems) if problems else ""
+    found = markup.note(_("Problems were found:"), "failed", problems) if problems else ""
     if view.tab.is_trying:
-        words = "Trying a few steps of training, to estimate the time…"
-    return markup.heading("Hardware", aside=words) + view.tab.hardware_failure + found
+        words = _("Trying a few steps of training, to estimate the time…")
+    return markup.heading(_("Hardware"), aside=words) + view.tab.hardware_failure + found
 
 
 def _wait(
@@ -205,10 +218,11 @@ def _wait(
 
 def _run_self_test(action: Context, options: TrainOptions, work: Work) -> str:
     report = self_test(action.workspace, options, on_progress=work.monitor().report)
-    verdict = ("passed", "done") if report.passed else ("failed", "failed")
-    copy = f'<textarea readonly rows="8" aria-label="Report">{markup.text(report.text)}</textarea>'
+    verdict = _("The self-test passed.") if report.passed else _("The self-test failed.")
+    label = markup.text(_("Report"))
+    copy = f'<textarea readonly rows="8" aria-label="{label}">{markup.text(report.text)}</textarea>'
     lines = [f"{check.name.title()}: {check.state}. {check.detail}" for check in report.checks]
-    return markup.note(f"The self-test {verdict[0]}.", verdict[1], lines, extra=copy)
+    return markup.note(verdict, "done" if report.passed else "failed", lines, extra=copy)
 
 
 def _report_box(label: str, elem_id: str) -> gr.Textbox:

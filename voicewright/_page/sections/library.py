@@ -14,10 +14,11 @@ from voicewright._api.studio.drafts import free_name, start_draft
 from voicewright._api.studio.state import VoiceSummary, voice_names
 from voicewright._api.training import DEMO_CLIP, DEMO_NAME, DEMO_OPTIONS, start_demo
 from voicewright._api.voices import import_voice
+from voicewright._language import _
 from voicewright._page.desk import Work
 from voicewright._page.studio import Action, Studio, View
 from voicewright._page.widgets import markup
-from voicewright._page.widgets.fields import drop_zone, html, parse_number
+from voicewright._page.widgets.fields import drop_zone, parse_number
 
 _NAMED_AFTER = (".pth", ".safetensors", ".zip")
 _LONGEST_NAME = 40
@@ -26,15 +27,11 @@ _LONGEST_NAME = 40
 class LibrarySection:
     def __init__(self, studio: Studio) -> None:
         self.studio = studio
-        html("voices-heading", markup.heading("Voices"))
+        studio.fixed("voices-heading", lambda: markup.heading(_("Voices")))
         studio.html(_voices, "voices", "library", select=_select)
         studio.on(gr.Button("New voice", size="md").click, _select, "library")
         with gr.Accordion("Import a voice", open=False):
-            words = (
-                "Drop a Voicewright .safetensors, a zip, or a .pth together with its .index or "
-                "config.json."
-            )
-            html("import-hint", markup.hint(words))
+            studio.fixed("import-hint", _import_hint)
             self.pitch = gr.Textbox(
                 label="Its usual pitch in Hz, if you know",
                 info="About 110 for a man's speech, and 210 for a woman's.",
@@ -53,14 +50,25 @@ class LibrarySection:
             _start_demo(action, action.host.limit_options(options))
 
         self.studio.on(self.demo.click, demo, "library", [minutes])
-        self.studio.show(
-            self.demo,
-            lambda view: gr.update(interactive=not any(v.is_training for v in view.voices)),
-        )
+        self.studio.show(self.demo, _demo_button)
 
     def _import(self, action: Action) -> None:
         files, pitch = action.take(action.values[self.files]), action.values[self.pitch]
-        action.later("Importing", partial(_import, action, files, pitch), queue="import")
+        action.later(_("Importing"), partial(_import, action, files, pitch), queue="import")
+
+
+def _import_hint() -> str:
+    return markup.hint(
+        _(
+            "Drop a Voicewright .safetensors, a zip, or a .pth together with its .index or "
+            "config.json."
+        )
+    )
+
+
+def _demo_button(view: View) -> dict[str, object]:
+    is_free = not any(each.is_training for each in view.voices)
+    return gr.update(value=_("Try the demo"), interactive=is_free)
 
 
 def _import(action: Action, files: list[Path], pitch: str | None, work: Work) -> str:
@@ -73,7 +81,7 @@ def _import(action: Action, files: list[Path], pitch: str | None, work: Work) ->
         results.let_go(files)
     action.select(name)
     work.voice = name
-    return markup.note(f"“{name}” is imported.", "done", work.notices)
+    return markup.note(_("“{name}” is imported.", name=name), "done", work.notices)
 
 
 def _start_demo(action: Action, options: TrainOptions) -> None:
@@ -96,30 +104,32 @@ def _select(action: Action) -> None:
 
 def _voices(view: View) -> str:
     shown = view.voices if view.voice.name else [*view.voices, VoiceSummary()]
-    items = []
+    items, new = [], _("New voice")
     for voice in shown:
         style, words = _condition(voice)
         current = ' aria-current="true"' * (voice.name == view.voice.name)
         items.append(
             f'<li><button type="button" class="{style}" data-action="select"{current} '
-            f'data-target="{markup.text(voice.name)}"><b>{markup.text(voice.name or "New voice")}'
-            f"</b><small>{words}</small></button></li>"
+            f'data-target="{markup.text(voice.name)}"><b>{markup.text(voice.name or new)}'
+            f"</b><small>{markup.text(words)}</small></button></li>"
         )
     return f'<ul class="vw-voices">{"".join(items)}</ul>'
 
 
 def _condition(voice: VoiceSummary) -> tuple[str, str]:
     if voice.problem:
-        return "failed", "Cannot be opened"
+        return "failed", _("Cannot be opened")
     if voice.job and voice.is_training:
         progress = voice.job.progress
-        doing = f"Training, {progress.fraction:.0%}" if progress.step else "Preparing"
-        return "running", "Stopping" if voice.is_stopping else doing
-    if voice.job and voice.job.state == "failed":
-        return "failed", "Training failed"
-    if voice.info:
-        return (
-            "done",
-            f"{'Imported' if voice.is_imported else 'Ready'} · {voice.info.engine.title()}",
+        doing = (
+            _("Training, {share}", share=f"{progress.fraction:.0%}")
+            if progress.step
+            else _("Preparing")
         )
-    return "", "Unfinished" if voice.has_checkpoints else "Not trained yet"
+        return "running", _("Stopping") if voice.is_stopping else doing
+    if voice.job and voice.job.state == "failed":
+        return "failed", _("Training failed")
+    if voice.info:
+        origin = _("Imported") if voice.is_imported else _("Ready")
+        return "done", f"{origin} · {voice.info.engine.title()}"
+    return "", _("Unfinished") if voice.has_checkpoints else _("Not trained yet")

@@ -5,7 +5,7 @@ import json
 import gradio as gr
 
 from infer.options import ConvertOptions
-from voicewright._language import _, current_language
+from voicewright._language import _
 from voicewright._page.studio import Studio, View
 from voicewright._page.tickets import Ticket
 from voicewright._page.widgets import markup
@@ -17,7 +17,7 @@ _MAX_SEMITONES = 24
 class LiveSection:
     def __init__(self, studio: Studio, device: gr.Dropdown | None, speaker: gr.Dropdown) -> None:
         self.device, self.speaker = device, speaker
-        studio.html(lambda view: _heading(), "live-heading")
+        studio.fixed("live-heading", _heading)
         with gr.Row():
             with gr.Column(min_width=300):
                 # Nothing here is drawn again, or a running stream would lose its controls.
@@ -52,7 +52,6 @@ class LiveSection:
         """Tell the socket what is chosen, and give the script its ticket and its words."""
         values, info = view.values, view.voice.info
         ticket = view.tab.ticket = view.tab.ticket or Ticket(view.workspace)
-        ticket.language = current_language()
         if info:
             options = ConvertOptions(
                 pitch=values[self.semitones]

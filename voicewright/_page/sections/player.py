@@ -3,6 +3,7 @@
 import secrets
 from pathlib import Path
 
+from voicewright._language import _
 from voicewright._page.studio import Action, Studio
 from voicewright._page.widgets import markup
 
@@ -16,10 +17,10 @@ def play(action: Action, path: Path, title: str, group: str = "", picture: str =
     # A new address makes the browser start again, even for the same file.
     url, words = f"{action.host.url_of(path)}?{secrets.token_hex(4)}", markup.text(title)
     action.tab.playing = (
-        f'<section class="vw-player" aria-label="Player"><b>{words}</b>'
+        f'<section class="vw-player" aria-label="{markup.text(_("Player"))}"><b>{words}</b>'
         f'<audio controls autoplay controlslist="nodownload" src="{markup.text(url)}" '
         f'aria-label="{words}" data-group="{markup.text(group)}" data-what="{words}"></audio>'
-        f"{picture}{markup.cross('close', '', 'Close the player')}</section>"
+        f"{picture}{markup.cross('close', '', _('Close the player'))}</section>"
     )
 
 

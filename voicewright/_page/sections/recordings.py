@@ -8,7 +8,7 @@ from pathlib import Path, PurePath
 import gradio as gr
 
 from runtime.bundled import ASSETS
-from runtime.progress import Progress, duration
+from runtime.progress import Progress
 from train.dataset.report import ADVISED_SECONDS, HAS_MUSIC
 from train.options import TrainOptions
 from voicewright._api.jobs import Job
@@ -23,13 +23,14 @@ from voicewright._api.recordings import (
 from voicewright._api.studio import results
 from voicewright._api.studio.listening import forget_heard, recording_to_hear
 from voicewright._api.studio.wait import WANTED_SECONDS
+from voicewright._language import ENGLISH, _, current_language, ngettext, relayed
 from voicewright._page.desk import Work
 from voicewright._page.sections import player
 from voicewright._page.sections.title import TitleSection
 from voicewright._page.studio import Action, Studio, View
 from voicewright._page.widgets import markup
-from voicewright._page.widgets.fields import Form, drop_zone, fold, html, microphone, read_fields
-from voicewright._wording import counted, describe_removal
+from voicewright._page.widgets.fields import Form, drop_zone, fold, microphone, read_fields
+from voicewright._wording import describe_removal, lasting
 
 _SLOT, _CLEANING = "recordings", "Cleaning options"
 _VOICE_FILES = (".pth", ".index", ".safetensors")
@@ -39,8 +40,7 @@ _TAKE, _MAX_ROWS = "Microphone take", 400
 class RecordingsSection:
     def __init__(self, studio: Studio, title: TitleSection) -> None:
         self.title = title
-        aside = "Use only a voice that you own or have permission to use."
-        html("recordings-heading", markup.heading("Recordings", 1, aside))
+        studio.fixed("recordings-heading", _heading)
         with gr.Column() as ways:
             studio.html(_meter, "meter")
             with gr.Row(elem_classes="vw-ways"):
@@ -57,16 +57,15 @@ class RecordingsSection:
             erase=_ask_to_erase,
             separate=_separate,
         )
-        self.cleaning = self._cleaning()
+        self.cleaning = self._cleaning(studio)
         inputs = [title.name, *self.cleaning.values()]
         for box, event in ((self.files, self.files.upload), (self.take, self.take.stop_recording)):
             studio.on(event, partial(self._add, box), _SLOT, [box, *inputs], resets=[box])
 
-    def _cleaning(self) -> dict[str, gr.Dropdown]:
+    def _cleaning(self, studio: Studio) -> dict[str, gr.Dropdown]:
         form = Form(TrainOptions)
         with gr.Accordion(_CLEANING, open=False) as accordion:
-            words = "These apply to what you add next. To clean a recording anew, drop it again."
-            html("cleaning-hint", markup.hint(words))
+            studio.fixed("cleaning-hint", _cleaning_hint)
             with gr.Row():
                 form.menu("denoise_db", "Reduce hiss by (dB)", range(0, 30, 6))
                 form.menu("high_pass_hz", "Cut rumble below (Hz)", (20, 40, 60, 80, 120))
@@ -81,13 +80,28 @@ class RecordingsSection:
         if files := action.take(action.values[box], name):
             self.title.settle(action, must_succeed=True)
             options = TrainOptions(**read_fields(self.cleaning, action.values))
-            action.later("Adding the recordings", partial(_add, action, files, options))
+            action.later(_("Adding the recordings"), partial(_add, action, files, options))
+
+
+def _heading() -> str:
+    aside = _("Use only a voice that you own or have permission to use.")
+    return markup.heading(_("Recordings"), 1, aside)
+
+
+def _cleaning_hint() -> str:
+    return markup.hint(
+        _("These apply to what you add next. To clean a recording anew, drop it again.")
+    )
 
 
 def _add(action: Action, files: list[Path], options: TrainOptions, work: Work) -> str | None:
     while Job.running(action.workspace, work.voice):
         work.progress = Progress(
-            stage=f"{counted(len(files), 'file')} will join after this training"
+            stage=ngettext(
+                "{count} file will join after this training",
+                "{count} files will join after this training",
+                len(files),
+            )
         )
         time.sleep(1)
     if any(file.suffix.lower() in _VOICE_FILES for file in files):
@@ -107,7 +121,8 @@ def _add(action: Action, files: list[Path], options: TrainOptions, work: Work) -
         results.let_go(files)
     in_rows = {flaw for each in added for flaw in each.flaws}
     if notices := [notice for notice in work.notices if notice not in in_rows]:
-        return markup.note(f"{counted(len(added), 'recording')} joined.", "warn", notices)
+        words = ngettext("{count} recording joined.", "{count} recordings joined.", len(added))
+        return markup.note(words, "warn", notices)
     return None
 
 
@@ -118,33 +133,36 @@ def _facts(view: View) -> object:
 def _meter(view: View) -> str:
     seconds = sum(each.seconds for each in view.voice.recordings)
     if seconds >= WANTED_SECONDS:
-        words = "That is plenty."
+        words = _("That is plenty.")
     elif seconds >= ADVISED_SECONDS:
-        words = "That is enough, and ten minutes are a little better."
+        words = _("That is enough, and ten minutes are a little better.")
     else:
-        words = "Five to ten minutes, without music, give a clear voice."
+        words = _("Five to ten minutes, without music, give a clear voice.")
     style = "enough" if seconds >= ADVISED_SECONDS else ""
-    return (
-        f'<div class="vw-meter {style}"><p><b>{duration(seconds)}</b> of usable sound. {words}</p>'
-        f"{markup.meter(min(1, seconds / WANTED_SECONDS), 'Usable sound, of ten minutes')}</div>"
-    )
+    total = markup.text(_("{time} of usable sound.")).format(time=f"<b>{lasting(seconds)}</b>")
+    bar = markup.meter(min(1, seconds / WANTED_SECONDS), _("Usable sound, of ten minutes"))
+    return f'<div class="vw-meter {style}"><p>{total} {markup.text(words)}</p>{bar}</div>'
 
 
 def _recordings(view: View) -> str:
     voice = view.voice
     if voice.is_imported:
-        return markup.rows([], "This voice was imported, so it has no recordings here.")
+        return markup.rows([], _("This voice was imported, so it has no recordings here."))
     _review_if_needed(view)
     namesakes = Counter(each.name for each in voice.recordings)
     # What needs a look comes first.
     listed = sorted(voice.recordings, key=lambda each: (not each.flaws, each.in_voice))
     rows = [_row(view, each, namesakes[each.name] > 1) for each in listed[:_MAX_ROWS]]
     if len(listed) > _MAX_ROWS:
-        rows.append(markup.row(f"and {len(listed) - _MAX_ROWS} more", "They are trained on too."))
+        rows.append(
+            markup.row(
+                _("and {count} more", count=len(listed) - _MAX_ROWS), _("They are trained on too.")
+            )
+        )
     for each in voice.removed[:_MAX_ROWS]:
-        label = f"Delete {each.name} now"
-        erase = markup.button("Delete now", "erase", each.id, label, on=not voice.is_training)
-        rows.append(markup.row(each.name, "Removed, and kept for Undo", "", erase, "removed"))
+        label = _("Delete {name} now", name=each.name)
+        erase = markup.button(_("Delete now"), "erase", each.id, label, on=not voice.is_training)
+        rows.append(markup.row(each.name, _("Removed, and kept for Undo"), "", erase, "removed"))
     takes = [each for each in voice.recordings if each.name.startswith(_TAKE)]
     script = _script(len(takes)) if len(takes) == len(voice.recordings) else ""
     return script + _music(view) + markup.rows(rows)
@@ -154,8 +172,12 @@ def _music(view: View) -> str:
     count = sum(any(HAS_MUSIC in flaw for flaw in each.flaws) for each in view.voice.recordings)
     if not count or view.voice.is_training or view.desk.is_busy(view.voice.name):
         return ""
-    words = f"There is music in {counted(count, 'recording')}, which the voice would learn too."
-    return markup.note(words, "warn", extra=markup.button("Take the music out", "separate"))
+    words = ngettext(
+        "There is music in {count} recording, which the voice would learn too.",
+        "There is music in {count} recordings, which the voice would learn too.",
+        count,
+    )
+    return markup.note(words, "warn", extra=markup.button(_("Take the music out"), "separate"))
 
 
 def _separate(action: Action) -> None:
@@ -166,41 +188,57 @@ def _separate(action: Action) -> None:
                 action.workspace, work.voice, notify=monitor.notify, on_progress=monitor.report
             )
         forget_heard(action.workspace)
-        words = f"The music is out of {counted(len(done), 'recording')}. Press play to check."
+        words = ngettext(
+            "The music is out of {count} recording. Press play to check.",
+            "The music is out of {count} recordings. Press play to check.",
+            len(done),
+        )
         return markup.note(words, "done" if done else "warn", work.notices)
 
     action.host.check_quota()
-    action.later("Looking for music", separate)
+    action.later(_("Looking for music"), separate)
 
 
 def _row(view: View, recording: RecordingInfo, has_namesake: bool) -> str:
     name, voice = recording.name, view.voice
     if has_namesake and (folder := PurePath(recording.source).parent.name):
         name = f"{folder}/{name}"
-    flaws = " ".join("It " + flaw.partition("” ")[2] for flaw in recording.flaws)
-    verdict = flaws or ("Good" if voice.is_reviewed else "Not checked yet")
+    flaws = " ".join(map(_without_name, recording.flaws))
+    verdict = flaws or (_("Good") if voice.is_reviewed else _("Not checked yet"))
     is_new = voice.info is not None and not recording.in_voice
     return markup.row(
         name,
-        f"{duration(recording.seconds)} · {verdict}{' · not trained on yet' * is_new}",
-        markup.play("", "play", recording.id, f"Play {name}"),
-        markup.cross("remove", recording.id, f"Remove {name}", on=not voice.is_training),
+        " · ".join([lasting(recording.seconds), verdict, *[_("not trained on yet")] * is_new]),
+        markup.play("", "play", recording.id, _("Play {name}", name=name)),
+        markup.cross(
+            "remove", recording.id, _("Remove {name}", name=name), on=not voice.is_training
+        ),
         "warn" if flaws else "",
     )
 
 
+def _without_name(flaw: str) -> str:
+    """The row names the file already. In other languages the name cannot simply be cut off."""
+    translated = relayed(flaw)
+    return "It " + flaw.partition("” ")[2] if translated == flaw else translated
+
+
 def _script(takes: int) -> str:
-    paragraphs = _paragraphs()
-    words = "No recordings? Press Record, and read this aloud in a quiet room."
+    paragraphs = _paragraphs(current_language())
+    words = _("No recordings? Press Record, and read this aloud in a quiet room.")
     if takes:
-        words = "Read this next." if takes < len(paragraphs) else "Read it again, or sing a song."
+        words = (
+            _("Read this next.") if takes < len(paragraphs) else _("Read it again, or sing a song.")
+        )
     paragraph = markup.text(paragraphs[takes % len(paragraphs)])
     return f'<div class="vw-script">{markup.hint(words)}<blockquote>{paragraph}</blockquote></div>'
 
 
 @cache
-def _paragraphs() -> list[str]:
-    return (ASSETS / "demo" / "sentences.txt").read_text("utf-8").strip().split("\n\n")
+def _paragraphs(language: str) -> list[str]:
+    own = ASSETS / "languages" / f"{language}-sentences.txt"
+    path = ASSETS / "demo" / "sentences.txt" if language == ENGLISH else own
+    return path.read_text("utf-8").strip().split("\n\n")
 
 
 def _review_if_needed(view: View) -> None:
@@ -217,7 +255,7 @@ def _review_if_needed(view: View) -> None:
             voice.is_training or desk.is_busy(voice.name) or voice.name in desk.unreviewable
         )
         if is_free and not voice.is_reviewed:
-            desk.start(Work(voice.name, _SLOT, Progress(stage="Checking"), yields=True), review)
+            desk.start(Work(voice.name, _SLOT, Progress(stage=_("Checking")), yields=True), review)
 
 
 def _find(action: Action, removed: bool = False) -> RecordingInfo | None:
@@ -228,14 +266,16 @@ def _find(action: Action, removed: bool = False) -> RecordingInfo | None:
 def _play(action: Action) -> None:
     path = recording_to_hear(action.workspace, action.voice, action.target)
     if recording := _find(action):
-        player.play(action, path, f"{recording.name}, as training hears it")
+        player.play(action, path, _("{name}, as training hears it", name=recording.name))
 
 
 def _ask_or_remove(action: Action) -> str | None:
     recording = _find(action)
     if recording and recording.name.startswith(_TAKE) and not recording.in_voice:
-        words = f"“{recording.name}” was recorded here, so there is no other copy. Delete it?"
-        return markup.question(words, "Delete the take", "confirm", recording.id)
+        words = _(
+            "“{name}” was recorded here, so there is no other copy. Delete it?", name=recording.name
+        )
+        return markup.question(words, _("Delete the take"), "confirm", recording.id)
     if recording:
         _remove(action)
     return None
@@ -243,8 +283,11 @@ def _ask_or_remove(action: Action) -> str | None:
 
 def _ask_to_erase(action: Action) -> str | None:
     if recording := _find(action, removed=True):
-        words = f"Delete Voicewright's copy of “{recording.name}”? Undo cannot bring it back then."
-        return markup.question(words, "Delete it now", "erase", recording.id)
+        words = _(
+            "Delete Voicewright's copy of “{name}”? Undo cannot bring it back then.",
+            name=recording.name,
+        )
+        return markup.question(words, _("Delete it now"), "erase", recording.id)
     return None
 
 
@@ -255,7 +298,7 @@ def _remove(action: Action, now: bool = False) -> None:
         held = list_recordings(action.workspace, work.voice, removed=True)
         return markup.note(describe_removal(gone, gone.id in {each.id for each in held}))
 
-    action.later("Removing", remove)
+    action.later(_("Removing"), remove)
 
 
 def _erase(action: Action) -> None:

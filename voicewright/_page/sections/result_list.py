@@ -1,12 +1,15 @@
 """Build the list of results, each with its original and its stems, to play and to download."""
 
-import time
 from collections.abc import Iterator
+from datetime import datetime
 from pathlib import PurePath
+
+from babel.dates import format_skeleton
 
 from voicewright._api.studio import results
 from voicewright._api.studio.listening import clip_to_hear
 from voicewright._api.studio.results import Conversion, Result
+from voicewright._language import _, current_language, relayed
 from voicewright._page.sections import player
 from voicewright._page.studio import Action, Studio, View
 from voicewright._page.widgets import markup
@@ -23,8 +26,8 @@ def add_results(studio: Studio) -> None:
 
 def _results(view: View) -> str:
     rows = [row for each in results.list_conversions(view.workspace) for row in _rows(view, each)]
-    empty = "Results appear here, to compare with the original and to download."
-    kept = "" if view.host.is_public or not rows else markup.hint("Results are kept for a week.")
+    empty = _("Results appear here, to compare with the original and to download.")
+    kept = "" if view.host.is_public or not rows else markup.hint(_("Results are kept for a week."))
     return markup.rows(rows[:_MAX_ROWS], empty) + kept
 
 
@@ -33,26 +36,37 @@ def _rows(view: View, conversion: Conversion) -> Iterator[str]:
         url = view.host.url_of(results.full_path(view.workspace, path))
         return markup.download(words, url, file_name)
 
-    when = time.strftime("%b %d, %H:%M", time.localtime(conversion.time))
+    made = datetime.fromtimestamp(conversion.time)
+    when = format_skeleton("MMMd", made, locale=current_language()) + made.strftime(", %H:%M")
     if conversion.archive:
-        title = f"{len(conversion.results)} clips → {conversion.voice}"
-        yield markup.row(title, when, "", link("Download all", conversion.archive, "converted.zip"))
+        title = _("{count} clips → {voice}", count=len(conversion.results), voice=conversion.voice)
+        yield markup.row(
+            title, when, "", link(_("Download all"), conversion.archive, "converted.zip")
+        )
     for result in conversion.results:
         path, title, buttons = PurePath(result.after), _title(conversion, result), ""
         if result.before:
-            buttons = markup.play("Before", "hear", result.before, f"Before: {title}")
-        if conversion.voice:
-            buttons += markup.play("After", "hear", result.after, f"After: {title}")
-            buttons += link(
-                "Download", result.after, f"{path.stem} ({conversion.voice}){path.suffix}"
+            buttons = markup.play(
+                _("Before"), "hear", result.before, _("Before: {title}", title=title)
             )
-        buttons += markup.cross("delete", result.after, f"Delete {title}")
-        detail = " · ".join(filter(None, [conversion.settings, when]))
+        if conversion.voice:
+            buttons += markup.play(
+                _("After"), "hear", result.after, _("After: {title}", title=title)
+            )
+            buttons += link(
+                _("Download"), result.after, f"{path.stem} ({conversion.voice}){path.suffix}"
+            )
+        buttons += markup.cross("delete", result.after, _("Delete {name}", name=title))
+        detail = " · ".join(filter(None, [*map(relayed, conversion.settings.split(" · ")), when]))
         yield markup.row(title, detail, "", f'<div class="vw-actions">{buttons}</div>', "result")
         for name, stem in result.stems.items():
-            play = markup.play("", "hear", stem, f"{name.capitalize()}: {title}")
+            play = markup.play("", "hear", stem, f"{relayed(name).capitalize()}: {title}")
             yield markup.row(
-                name.capitalize(), "", play, link("Download", stem, PurePath(stem).name), "stem"
+                relayed(name).capitalize(),
+                "",
+                play,
+                link(_("Download"), stem, PurePath(stem).name),
+                "stem",
             )
 
 
@@ -70,10 +84,13 @@ def hear(action: Action) -> None:
     for conversion in results.list_conversions(action.workspace):
         for result in conversion.results:
             title, group = _title(conversion, result), result.after
-            titles[result.after] = f"After: {title}", group
-            titles[result.before or ""] = f"Before: {PurePath(result.before or '').stem}", group
+            titles[result.after] = _("After: {title}", title=title), group
+            titles[result.before or ""] = (
+                _("Before: {title}", title=PurePath(result.before or "").stem),
+                group,
+            )
             for name, stem in result.stems.items():
-                titles[stem] = f"{name.capitalize()}: {title}", group
+                titles[stem] = f"{relayed(name).capitalize()}: {title}", group
     if action.target and action.target in titles:
         path = clip_to_hear(action.workspace, results.full_path(action.workspace, action.target))
         player.play(action, path, *titles[action.target])

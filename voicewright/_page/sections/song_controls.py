@@ -8,6 +8,7 @@ import gradio as gr
 from infer.options import ConvertOptions
 from infer.pretrained.catalogue import HTDEMUCS, SPLEETER, catalogue
 from infer.song_options import SHARED_OPTIONS, CoverOptions
+from voicewright._language import _
 from voicewright._page.sections.sound_controls import SONG, SoundControls
 from voicewright._page.studio import Studio, View
 from voicewright._page.widgets import markup
@@ -47,7 +48,7 @@ class SongControls:
         """Return a sentence for each sound option that is set and that a cover does not have."""
         names = {each.name for each in fields(ConvertOptions)} - set(SHARED_OPTIONS)
         return [
-            f"“{control.label}” has no effect on a song."
+            _("“{label}” has no effect on a song.", label=_(control.label))
             for name, control in self.sound.fields.items()
             if name in names and getattr(sound, name) != getattr(ConvertOptions, name)
         ]

@@ -6,7 +6,7 @@ from typing import Any
 
 import gradio as gr
 
-from infer.audio.notes import CHROMATIC, NOTE_NAMES, SCALES, parse_key
+from infer.audio.notes import NOTE_NAMES, SCALES, parse_key
 from infer.options import MAX_SEMITONES, ConvertOptions
 from runtime.errors import VoicewrightError
 from voicewright._api.presets import (
@@ -17,6 +17,7 @@ from voicewright._api.presets import (
     save_preset,
 )
 from voicewright._api.workspace import tidy_name
+from voicewright._language import _
 from voicewright._page.studio import Action, Studio, View
 from voicewright._page.widgets import markup
 from voicewright._page.widgets.fields import (
@@ -83,7 +84,7 @@ class SoundControls:
         pitch, key = values[self.pitch], values[self.key]
         meanings: dict[str, str | float] = {_MANUAL: values[self.semitones], SONG: "octave"}
         return ConvertOptions(
-            pitch=meanings.get(pitch, pitch),
+            pitch=meanings.get(pitch, str(pitch)),
             autotune=None if key == _OFF else f"{key} {values[self.scale]}",
             **read_fields(self.fields, values) | others,
         )
@@ -91,13 +92,16 @@ class SoundControls:
     def _effects(self, form: Form) -> None:
         with gr.Row():
             self.key = gr.Dropdown(
-                [_OFF, *NOTE_NAMES],
+                [("Off", _OFF), *NOTE_NAMES],
                 label="Autotune key",
                 filterable=False,
                 info="The key after transposing.",
             )
             self.scale = gr.Dropdown(
-                list(SCALES), label="Scale", filterable=False, info=f"{CHROMATIC} has every note."
+                [(each.capitalize(), each) for each in SCALES],
+                label="Scale",
+                filterable=False,
+                info="Chromatic has every note.",
             )
         form.slider("autotune_strength", "Autotune strength", 0.05)
         form.slider("formant_shift", "Formant shift", 0.5)
@@ -142,7 +146,7 @@ class SoundControls:
         name = tidy_name(action.values[box] or "")
         action.host.check_quota()
         save_preset(action.workspace, name, self.options(action.values))
-        return markup.note(f"“{name}” is saved.", "done")
+        return markup.note(_("“{name}” is saved.", name=name), "done")
 
     def _apply(self, event: gr.EventData) -> Any:
         try:
@@ -175,8 +179,8 @@ def _presets(view: View) -> str:
         markup.row(
             name,
             "",
-            after=markup.button("Use", "use", name, f"Use the preset {name}")
-            + markup.cross("ask", name, f"Delete the preset {name}"),
+            after=markup.button(_("Use"), "use", name, _("Use the preset {name}", name=name))
+            + markup.cross("ask", name, _("Delete the preset {name}", name=name)),
         )
         for name in list_presets(view.workspace)
     )
@@ -188,7 +192,10 @@ def _check(action: Action) -> None:
 
 def _ask(action: Action) -> str:
     return markup.question(
-        f"Delete the preset “{action.target}”?", "Delete it", "delete", action.target
+        _("Delete the preset “{name}”?", name=action.target),
+        _("Delete it"),
+        "delete",
+        action.target,
     )
 
 

@@ -20,6 +20,7 @@ from voicewright._api.studio.results import export_folder
 from voicewright._api.studio.state import fits_rvc, is_blendable, voice_names
 from voicewright._api.voices import blend_voices, delete_voice, export_voice
 from voicewright._api.workspace import tidy_name
+from voicewright._language import _
 from voicewright._page.desk import Work
 from voicewright._page.sections import player
 from voicewright._page.studio import Action, Studio, View
@@ -75,7 +76,9 @@ class TitleSection:
                 start_draft(workspace, name := typed or free_name(workspace, UNTITLED))
                 action.select(name)
             elif typed and typed != name:
-                work = Work(name, "name", Progress(stage="Renaming, once the work in hand is done"))
+                work = Work(
+                    name, "name", Progress(stage=_("Renaming, once the work in hand is done"))
+                )
                 action.desk.start(work, partial(_rename, action, typed))
             action.voice = name
             action.desk.say("name", name, refusal)
@@ -96,7 +99,7 @@ class TitleSection:
 
         def blend(action: Action) -> None:
             if not (second := action.values[other]):
-                raise VoicewrightError("Choose the voice to blend with.")
+                raise VoicewrightError(_("Choose the voice to blend with."))
             action.host.check_quota()
             name = free_name(action.workspace, f"{action.voice[:20]} + {second[:20]}")
             blend_voices(action.workspace, action.voice, second, name, share=action.values[share])
@@ -134,17 +137,18 @@ def _name_box(view: View) -> dict[str, object]:
 def _about(view: View) -> str:
     voice, buttons = view.voice, ""
     if voice.info:
-        buttons = markup.button("Export", "export", "native", "Export the voice, to keep or share")
+        buttons = markup.button(
+            _("Export"), "export", "native", _("Export the voice, to keep or share")
+        )
         if fits_rvc(voice.info):
-            buttons += markup.button("Export for RVC", "export", "rvc")
+            buttons += markup.button(_("Export for RVC"), "export", "rvc")
     if voice.name:
         buttons += markup.button(
-            "Delete…", "ask", label="Delete this voice", on=not voice.is_training
+            _("Delete…"), "ask", label=_("Delete this voice"), on=not voice.is_training
         )
     facts = markup.hint(describe_voice(voice.info, voice.kept_step)) if voice.info else ""
-    words = (
-        f'<p class="vw-next" id="next">{markup.text(markup.redact(_next_step(view)))}</p>{facts}'
-    )
+    advice = markup.text(markup.told(_next_step(view)))
+    words = f'<p class="vw-next" id="next">{advice}</p>{facts}'
     return f'<div class="vw-about"><div>{words}</div><div class="vw-actions">{buttons}</div></div>'
 
 
@@ -153,20 +157,21 @@ def _next_step(view: View) -> str:
     if voice.problem:
         return voice.problem
     if voice.is_training:
-        ready = "You can already convert a clip" if voice.info else "You can close this tab"
-        return f"It is learning. {ready} meanwhile."
+        if voice.info:
+            return _("It is learning. You can already convert a clip meanwhile.")
+        return _("It is learning. You can close this tab meanwhile.")
     if voice.job and voice.job.state == "failed" and voice.recordings:
-        return "Training failed. The reason is under Train, where you can try again."
+        return _("Training failed. The reason is under Train, where you can try again.")
     if voice.info and (voice.is_imported or not voice.has_changed):
         clips = results.load_clips(view.workspace)
         if clips.paths and clips.are_used:
-            return "Next: listen to the result below, or convert another clip."
+            return _("Next: listen to the result below, or convert another clip.")
         if clips.paths:
-            return "Next: press Convert, below."
-        return "Next: drop a clip under Convert, below."
+            return _("Next: press Convert, below.")
+        return _("Next: drop a clip under Convert, below.")
     if voice.recordings or view.desk.working("recordings", voice.name):
-        return "Next: press Train."
-    return "Next: drop recordings of one person, below."
+        return _("Next: press Train.")
+    return _("Next: drop recordings of one person, below.")
 
 
 def _export(action: Action) -> None:
@@ -177,19 +182,21 @@ def _export(action: Action) -> None:
             action.workspace, work.voice, out, format=action.target, notify=work.notices.append
         )
         links = (
-            markup.download(f"Download {p.name}", action.host.url_of(p), p.name) for p in paths
+            markup.download(_("Download {name}", name=p.name), action.host.url_of(p), p.name)
+            for p in paths
         )
-        return markup.note("The voice is exported.", "done", work.notices, extra="".join(links))
+        return markup.note(_("The voice is exported."), "done", work.notices, extra="".join(links))
 
-    action.later("Exporting", export, queue="export")
+    action.later(_("Exporting"), export, queue="export")
 
 
 def _ask(action: Action) -> str:
-    words = (
-        f"Delete “{action.voice}”, with its checkpoints, its earlier versions and any takes that "
-        "were recorded here? Your own files stay."
+    words = _(
+        "Delete “{name}”, with its checkpoints, its earlier versions and any takes that "
+        "were recorded here? Your own files stay.",
+        name=action.voice,
     )
-    return markup.question(words, "Delete for good", "delete", action.voice)
+    return markup.question(words, _("Delete for good"), "delete", action.voice)
 
 
 def _delete(action: Action) -> None:
@@ -202,4 +209,4 @@ def _delete(action: Action) -> None:
 
     action.voice = action.target
     player.stop(action)
-    action.later("Deleting", delete)
+    action.later(_("Deleting"), delete)

@@ -6,9 +6,10 @@ from typing import Any
 import gradio as gr
 
 from runtime.errors import VoicewrightError
-from runtime.progress import Progress, duration
+from runtime.progress import Progress
 from train.options import TrainOptions
 from train.project.status import ACTIVITIES, FEATURES, INDEX, SLICES, TRAINING
+from train.project.versions import CHOSEN, TRAINED
 from voicewright._api.history import (
     CheckpointInfo,
     original_sample,
@@ -21,25 +22,24 @@ from voicewright._api.studio.listening import sample_to_hear
 from voicewright._api.studio.state import VoiceState
 from voicewright._api.studio.wait import next_budget
 from voicewright._api.training import start_training
+from voicewright._language import _, ngettext, relayed
 from voicewright._page.desk import Work
 from voicewright._page.sections import player
 from voicewright._page.sections.hardware import HardwareSection
 from voicewright._page.sections.title import TitleSection
 from voicewright._page.studio import Action, Context, Studio, View
 from voicewright._page.widgets import markup, plots
-from voicewright._page.widgets.fields import Fields, Form, fold, html, parse_number, read_fields
-from voicewright._wording import counted, describe_progress
+from voicewright._page.widgets.fields import Fields, Form, fold, parse_number, read_fields
+from voicewright._wording import describe_progress, lasting
 
 _SLOT, _OPTIONS = "training", "Training options"
-_STAGES = {SLICES: "Slices", FEATURES: "Features", TRAINING: "Training", INDEX: "Index"}
 _FILES = ("sample_clip", "base", "base_discriminator")
-_UNDONE = {"training": "the last training", "choosing a checkpoint": "the choice of a checkpoint"}
 
 
 class TrainingSection:
     def __init__(self, studio: Studio, title: TitleSection, hardware: HardwareSection) -> None:
         self.title, self.plan = title, hardware.for_training
-        html("training-heading", markup.heading("Train", 2))
+        studio.fixed("training-heading", lambda: markup.heading(_("Train"), 2))
         with gr.Row(elem_id="train-row"):
             start = gr.Button("Train", variant="primary", scale=3, elem_id="train")
             stop = gr.Button("Stop", visible=False, scale=3, elem_id="stop")
@@ -62,9 +62,12 @@ class TrainingSection:
         studio.messages("checkpoints", lambda view: (view.voice.info, view.voice.is_training))
         with gr.Accordion(_OPTIONS, open=False) as accordion:
             self.fields = self._expert_controls(studio.host.is_public)
-            html("stage-hint", markup.hint("Run one stage alone. It first does what it lacks."))
+            studio.fixed("stage-hint", _stage_hint)
             with gr.Row():
-                alone = {s: gr.Button(f"Only the {s}", size="md") for s in (FEATURES, INDEX)}
+                alone = {
+                    FEATURES: gr.Button("Only the features", size="md"),
+                    INDEX: gr.Button("Only the index", size="md"),
+                }
         fold(_OPTIONS, self.fields.values(), accordion)
         # Gradio checks a file each time that it is an input, so the refresh does without them.
         plain = (control for name, control in self.fields.items() if name not in _FILES)
@@ -114,15 +117,15 @@ class TrainingSection:
     def _main_button(self, view: View) -> dict[str, Any]:
         voice, busy = view.voice, next((v for v in view.voices if v.is_training), None)
         is_adding = bool((work := view.desk.working("recordings", voice.name)) and not work.yields)
-        words, is_on = "Train", False
+        words, is_on = _("Train"), False
         if voice.is_imported:
-            words = "An imported voice cannot be trained"
+            words = _("An imported voice cannot be trained")
         elif busy:
-            words = f"Wait: “{busy.name[:20]}” is being trained"
+            words = _("Wait: “{name}” is being trained", name=busy.name[:20])
         elif view.desk.working(_SLOT, voice.name):
-            words = "Starting…"
+            words = _("Starting…")
         elif not voice.recordings and not is_adding:
-            words = "Add recordings to train"
+            words = _("Add recordings to train")
         else:
             words, is_on = self._promise(view), True
         return gr.update(value=words, interactive=is_on, visible=not voice.is_training)
@@ -137,16 +140,20 @@ class TrainingSection:
         try:
             budget = next_budget(view.tab.hardware, voice, self.options(view))
         except VoicewrightError:  # Pressing it says what is wrong.
-            return "Train"
+            return _("Train")
         if budget.last_step is None:
-            amount = duration(budget.seconds_left or 0).removesuffix(" 0 s")
+            amount = lasting(budget.seconds_left or 0, short=True)
         else:
-            amount = counted(budget.last_step - budget.step, "step")
-        new = sum(not each.in_voice for each in voice.recordings) if voice.info else 0
-        adding = f", with {counted(new, 'new recording')}" if new else ""
+            amount = ngettext("{count} step", "{count} steps", budget.last_step - budget.step)
         if budget == voice.budget:
-            return f"Resume for {amount}{adding}"
-        return f"Train for {amount}{' more' * bool(voice.budget)}{adding}"
+            words = _("Resume for {amount}", amount=amount)
+        elif voice.budget:
+            words = _("Train for {amount} more", amount=amount)
+        else:
+            words = _("Train for {amount}", amount=amount)
+        if voice.info and (new := sum(not each.in_voice for each in voice.recordings)):
+            words += ngettext(", with {count} new recording", ", with {count} new recordings", new)
+        return words
 
     def _train(self, stage: str, action: Action) -> None:
         def start(work: Work) -> None:
@@ -157,7 +164,11 @@ class TrainingSection:
         with action.desk.lock:
             self.title.settle(action)
             if not (action.desk.working(_SLOT) or Job.running(action.workspace, action.voice)):
-                action.later("Training starts once the recordings are in", start)
+                action.later(_("Training starts once the recordings are in"), start)
+
+
+def _stage_hint() -> str:
+    return markup.hint(_("Run one stage alone. It first does what it lacks."))
 
 
 def _stop(action: Action) -> None:
@@ -167,7 +178,7 @@ def _stop(action: Action) -> None:
 
 def _stop_button(view: View) -> dict[str, Any]:
     voice = view.voice
-    words = "Stopping…" if voice.is_stopping else "Stop, and keep it"
+    words = _("Stopping…") if voice.is_stopping else _("Stop, and keep it")
     return gr.update(value=words, interactive=not voice.is_stopping, visible=voice.is_training)
 
 
@@ -176,22 +187,31 @@ def _status(voice: VoiceState) -> str:
         return ""
     if job.state != "running":
         return markup.note(job.message, job.state, job.notices)
-    words = "Stopping…" if voice.is_stopping else describe_progress(job.progress)
+    words = _("Stopping…") if voice.is_stopping else describe_progress(job.progress)
     return markup.note(words, job.state, job.notices, job.progress.fraction)
 
 
 def _stages(view: View) -> str:
     voice, items = view.voice, []
     if voice.is_imported:
-        return markup.rows([], "It converts as it is. To train, start a new voice.")
+        return markup.rows([], _("It converts as it is. To train, start a new voice."))
     progress = voice.job.progress if voice.job and voice.is_training else Progress(stage="")
-    lacking = "to update" if voice.has_checkpoints else "not yet"
-    for stage, title in _STAGES.items():
-        state, words = ("done", voice.stages[stage]) if stage in voice.stages else ("", lacking)
+    lacking = _("to update") if voice.has_checkpoints else _("not yet")
+    titles = {
+        SLICES: _("Slices"),
+        FEATURES: _("Features"),
+        TRAINING: _("Training"),
+        INDEX: _("Index"),
+    }
+    for stage, title in titles.items():
+        state, words = (
+            ("done", relayed(voice.stages[stage])) if stage in voice.stages else ("", lacking)
+        )
         if progress.stage == ACTIVITIES[stage]:
-            state, words = "running", "running…"
-        items.append(f'<li class="{state}">{title}<small>{markup.text(words)}</small></li>')
-    empty = "Checkpoints appear here as it trains. You can hear each, and keep the one you like."
+            state, words = "running", _("running…")
+        shown = f"{markup.text(title)}<small>{markup.text(words)}</small>"
+        items.append(f'<li class="{state}">{shown}</li>')
+    empty = _("Checkpoints appear here as it trains. You can hear each, and keep the one you like.")
     waiting = "" if voice.checkpoints else markup.rows([], empty)
     return f'<ol class="vw-stages">{"".join(items)}</ol>{waiting}'
 
@@ -200,10 +220,13 @@ def _checkpoints(view: View) -> str:
     voice, buttons = view.voice, ""
     shown = [each for each in voice.checkpoints if each.sample or each.can_restore or each.kept]
     if any(each.sample for each in shown) and original_sample(view.workspace, voice.name):
-        buttons += markup.play("The real voice", "hear", "", "Play the real voice")
+        buttons += markup.play(_("The real voice"), "hear", "", _("Play the real voice"))
     if voice.versions:
-        undone = _UNDONE.get(voice.versions[0].replaced_by)
-        words = f"Undo {undone}" if undone else "Redo"
+        undoing = {
+            TRAINED: _("Undo the last training"),
+            CHOSEN: _("Undo the choice of a checkpoint"),
+        }
+        words = undoing.get(voice.versions[0].replaced_by, _("Redo"))
         buttons += markup.button(words, "undo", on=not voice.is_training)
     rows = markup.rows(_checkpoint(each, not voice.is_training) for each in reversed(shown))
     return rows + (f'<div class="vw-actions">{buttons}</div>' if buttons else "")
@@ -211,37 +234,45 @@ def _checkpoints(view: View) -> str:
 
 def _checkpoint(checkpoint: CheckpointInfo, is_idle: bool) -> str:
     step, error = str(checkpoint.step), checkpoint.heldout_error
-    hear = markup.play("", "hear", step, f"Play step {step}", on=bool(checkpoint.sample))
+    hear = markup.play(
+        "", "hear", step, _("Play step {step}", step=step), on=bool(checkpoint.sample)
+    )
     after = ""
     if checkpoint.own_sample:
-        after = markup.play("Your clip", "own", step, f"Play your clip at step {step}")
+        after = markup.play(
+            _("Your clip"), "own", step, _("Play your clip at step {step}", step=step)
+        )
     if checkpoint.kept:
-        after += '<span class="vw-badge">In use</span>'
+        after += f'<span class="vw-badge">{markup.text(_("In use"))}</span>'
     elif checkpoint.can_restore:
         after += markup.button(
-            "Use this one", "use", step, f"Use this one: step {step}", on=is_idle
+            _("Use this one"), "use", step, _("Use this one: step {step}", step=step), on=is_idle
         )
-    detail = "" if error is None else f"error {error:.3f}"
-    detail += " · it has no sample any more" * (checkpoint.sample is None)
-    return markup.row(f"Step {step}", detail, hear, after, "kept" * checkpoint.kept)
+    details = [] if error is None else [_("error {error}", error=f"{error:.3f}")]
+    details += [_("it has no sample any more")] * (checkpoint.sample is None)
+    return markup.row(
+        _("Step {step}", step=step), " · ".join(details), hear, after, "kept" * checkpoint.kept
+    )
 
 
 def _hear(action: Action, own: bool = False) -> None:
     history = {str(each.step): each for each in training_history(action.workspace, action.voice)}
     if chosen := history.get(action.target):
-        sample, title = chosen.own_sample if own else chosen.sample, f"Step {chosen.step}"
+        sample, title = chosen.sample, _("Step {step}", step=chosen.step)
+        if own:
+            sample, title = chosen.own_sample, _("Step {step}, your clip", step=chosen.step)
     else:
-        sample, title = original_sample(action.workspace, action.voice), "The real voice"
+        sample, title = original_sample(action.workspace, action.voice), _("The real voice")
     path = sample_to_hear(action.workspace, sample)
-    player.play(action, path, title + ", your clip" * own, picture=plots.spectrogram(path))
+    player.play(action, path, title, picture=plots.spectrogram(path))
 
 
 def _use(action: Action) -> None:
     def use(work: Work) -> str:
         restore_voice(action.workspace, work.voice, step=int(action.target))
-        return markup.note(f"Step {action.target} is now the voice.", "done")
+        return markup.note(_("Step {step} is now the voice.", step=action.target), "done")
 
-    action.later("Changing the voice", use)
+    action.later(_("Changing the voice"), use)
 
 
 def _undo(action: Action) -> None:
@@ -249,8 +280,8 @@ def _undo(action: Action) -> None:
         before = {each.id: each.name for each in list_recordings(action.workspace, work.voice)}
         restore_voice(action.workspace, work.voice)
         after = {each.id: each.name for each in list_recordings(action.workspace, work.voice)}
-        changes = [f"“{name}” is back." for key, name in after.items() if key not in before]
-        changes += [f"“{name}” is out." for key, name in before.items() if key not in after]
-        return markup.note("The voice is as it was before.", "done", changes)
+        changes = [_("“{name}” is back.", name=n) for key, n in after.items() if key not in before]
+        changes += [_("“{name}” is out.", name=n) for key, n in before.items() if key not in after]
+        return markup.note(_("The voice is as it was before."), "done", changes)
 
-    action.later("Going back", undo)
+    action.later(_("Going back"), undo)

@@ -8,6 +8,7 @@ import gradio as gr
 
 from runtime.errors import VoicewrightError
 from runtime.validation import options_of
+from voicewright._language import _
 
 AUTO = "auto"
 # The page shows progress in its own words.
@@ -52,7 +53,7 @@ class Form:
 
 def menu_choices(others: Iterable[Any]) -> list[tuple[str, Any]]:
     def words(choice: Any) -> str:
-        return _WORDS[choice] if choice == AUTO or isinstance(choice, bool) else str(choice)
+        return _(_WORDS[choice]) if choice == AUTO or isinstance(choice, bool) else str(choice)
 
     return [(words(each), each) for each in (AUTO, *others)]
 
@@ -85,8 +86,8 @@ def fold(title: str, controls: Iterable[Any], accordion: gr.Accordion) -> None:
 
     def retitle(values: Values) -> dict[str, Any]:
         changed = (c for c, default in defaults.items() if (values[c] or None) != (default or None))
-        words = ", ".join(f"{c.label}: {_shown(c, values[c])}" for c in changed)
-        return gr.update(label=f"{title} ({words})" if words else title)
+        words = ", ".join(f"{_(c.label)}: {_shown(c, values[c])}" for c in changed)
+        return gr.update(label=f"{_(title)} ({words})" if words else _(title))
 
     gr.on([control.change for control in defaults], retitle, set(defaults), accordion, **LATEST)
 
@@ -109,4 +110,4 @@ def parse_number(text: str | None, unit: str) -> float | None:
 def _shown(control: Any, value: Any) -> str:
     if isinstance(control, gr.File):
         return Path(value).name
-    return _WORDS[value].lower() if isinstance(value, bool) else str(value)
+    return _(_WORDS[value]).lower() if isinstance(value, bool) else str(value)

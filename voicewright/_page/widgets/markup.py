@@ -8,12 +8,8 @@ from html import escape
 from runtime.errors import VoicewrightError, explain
 from runtime.limits import current_limits
 from voicewright._api.hardware import without_paths
+from voicewright._language import _, relayed
 
-MASTHEAD = (
-    '<header class="vw-masthead"><svg viewBox="0 0 28 24" aria-hidden="true">'
-    '<path d="M2 10v4M8 5v14M14 2v20M20 7v10M26 11v2"/></svg><h1>Voicewright</h1>'
-    "<p>Turn recordings into a voice, then speak or sing in it.</p></header>"
-)
 _QUOTED_FOLDER = re.compile(r"“/[^”]*/")
 
 
@@ -39,11 +35,11 @@ def note(
     extra: str = "",
 ) -> str:
     """Return a message. `extra` is markup, such as buttons."""
-    items = "".join(f"<li>{text(redact(notice))}</li>" for notice in notices)
+    items = "".join(f"<li>{text(told(notice))}</li>" for notice in notices)
     listed = f'<ul tabindex="0">{items}</ul>' if items else ""
-    bar = "" if fraction is None else meter(fraction, "Progress")
+    bar = "" if fraction is None else meter(fraction, _("Progress"))
     extra = f'<div class="vw-actions">{extra}</div>' if extra else ""
-    return f'<div class="vw-note {state}"><p>{text(redact(words))}</p>{bar}{listed}{extra}</div>'
+    return f'<div class="vw-note {state}"><p>{text(told(words))}</p>{bar}{listed}{extra}</div>'
 
 
 def live(content: str) -> str:
@@ -53,7 +49,7 @@ def live(content: str) -> str:
 
 def question(words: str, answer: str, action: str, target: str = "") -> str:
     """Ask before something is lost. The place that shows this must have the action "keep" too."""
-    buttons = button("Cancel", "keep") + button(answer, action, target, style="danger")
+    buttons = button(_("Cancel"), "keep") + button(answer, action, target, style="danger")
     return note(words, "question", extra=buttons)
 
 
@@ -98,6 +94,11 @@ def rows(items: Iterable[str], empty: str = "") -> str:
     if listed:
         return f'<ul class="vw-rows">{listed}</ul>'
     return f'<p class="vw-empty">{text(empty)}</p>' if empty else ""
+
+
+def told(words: str) -> str:
+    """Return a message from below the page as this visitor should read it."""
+    return relayed(redact(words))
 
 
 def redact(words: str) -> str:

@@ -15,6 +15,7 @@ from PIL import Image
 from infer.audio.notes import note_name
 from voicewright._api.conversion.clips import PitchReport
 from voicewright._api.history import CheckpointInfo
+from voicewright._language import _
 
 Points = Sequence[tuple[float, float]]
 _SPECTROGRAM_DB, _SPECTROGRAM_ROWS, _HIGHEST_HZ = 70, 160, 12_000
@@ -40,9 +41,13 @@ def curves(checkpoints: Sequence[CheckpointInfo]) -> str:
         *(_line([point], "strong dot") for point in place(heldout)),
         *(_line([point], "kept dot") for point in place(kept)),
     ]
-    keys = {"faint": "in training", "strong": "on unheard audio", "kept": "the voice"}
+    keys = {"faint": _("in training"), "strong": _("on unheard audio"), "kept": _("the voice")}
     return _chart(
-        "Error (lower is better)", marks, (f"{low:.2f}", f"{high:.2f}"), f"step {last}", keys
+        _("Error (lower is better)"),
+        marks,
+        (f"{low:.2f}", f"{high:.2f}"),
+        _("step {step}", step=last),
+        keys,
     )
 
 
@@ -56,20 +61,20 @@ def pitch(report: PitchReport) -> str:
     def height(hz: float) -> float:
         return min(1, max(0, (_midi(hz) - low) / (high - low)))
 
-    marks, keys = [], {"faint": "the clip", "strong": "converted"}
+    marks, keys = [], {"faint": _("the clip"), "strong": _("converted")}
     if report.voice_hz:
         bottom, top = height(report.voice_hz[0]), height(report.voice_hz[2])
         size = max(1, 100 * (top - bottom))
         marks.append(
             f'<rect class="band" y="{100 * (1 - top):.1f}" width="100" height="{size:.1f}"/>'
         )
-        keys["band"] = "the voice's range"
+        keys["band"] = _("the voice's range")
     for track, style in ((report.source_hz, "faint"), (report.converted_hz, "strong")):
         for is_voiced, run in groupby(enumerate(track), lambda item: item[1] > 0):
             if is_voiced:
                 marks.append(_line([(n / len(track), height(hz)) for n, hz in run], style))
     length = f"{len(report.source_hz) * report.step_seconds:.0f} s"
-    return _chart("Pitch", marks, (note_name(low), note_name(high)), length, keys)
+    return _chart(_("Pitch"), marks, (note_name(low), note_name(high)), length, keys)
 
 
 def spectrogram(path: Path) -> str:
@@ -77,7 +82,7 @@ def spectrogram(path: Path) -> str:
     with wave.open(str(path)) as file:
         samples, rate = np.frombuffer(file.readframes(-1), "<i2"), file.getframerate()
     picture = base64.b64encode(_spectrogram(samples, rate)).decode()
-    return f'<img alt="Its spectrogram" src="data:image/png;base64,{picture}">'
+    return f'<img alt="{escape(_("Its spectrogram"))}" src="data:image/png;base64,{picture}">'
 
 
 def _spectrogram(samples: np.ndarray, rate: int) -> bytes:
@@ -107,11 +112,12 @@ def _line(points: Points, style: str) -> str:
 def _chart(
     title: str, marks: Iterable[str], scale: tuple[str, str], end: str, keys: dict[str, str]
 ) -> str:
+    shown = escape(title)
     legend = "".join(f'<span class="{style}">{escape(name)}</span>' for style, name in keys.items())
     return (
-        f'<figure class="vw-chart"><figcaption><b>{title}</b>{legend}</figcaption>'
+        f'<figure class="vw-chart"><figcaption><b>{shown}</b>{legend}</figcaption>'
         f'<div class="vw-scale"><span>{scale[1]}</span><span>{scale[0]}</span></div>'
-        f'<svg viewBox="0 0 100 100" preserveAspectRatio="none" role="img" aria-label="{title}">'
+        f'<svg viewBox="0 0 100 100" preserveAspectRatio="none" role="img" aria-label="{shown}">'
         f"{''.join(marks)}</svg>"
-        f'<div class="vw-axis"><span>0</span><span>{end}</span></div></figure>'
+        f'<div class="vw-axis"><span>0</span><span>{escape(end)}</span></div></figure>'
     )

@@ -20,6 +20,7 @@ from train.options import DEFAULT_MINUTES, TrainOptions
 from voicewright._api.conversion.zero_gpu import gpu_function
 from voicewright._api.jobs import Job
 from voicewright._api.workspace import Workspace, results_folder, stems_folder
+from voicewright._language import _
 from voicewright._page.host import Host
 from voicewright._server.space.middleware import ALIAS, COOKIE, VisitorMiddleware
 from voicewright._server.space.settings import space_limit, space_limits
@@ -38,14 +39,17 @@ class SpaceHost(Host):
         self._queued: set[Workspace] = set()
         self.clip_seconds = 60 * space_limit("clips_minutes")
         self.live_seconds = 60 * space_limit("live_minutes")
-        self.notice = (
+
+    def notice(self) -> str:
+        names = ("idle_minutes", "uploads_mb", "file_mb")
+        times = ("recordings_minutes", "training_minutes", "clips_minutes")
+        return _(
             "This is a shared demo, and its disk is temporary. Only you can see your files. They "
-            f"are deleted {space_limit('idle_minutes'):g} minutes after you leave, or when the "
-            "Space restarts, so download your voice when it is ready. You can upload "
-            f"{space_limit('uploads_mb'):g} MB at once ({space_limit('file_mb'):g} MB a file), "
-            f"train on {space_limit('recordings_minutes'):g} minutes of recordings for "
-            f"{space_limit('training_minutes'):g} minutes, and convert "
-            f"{space_limit('clips_minutes'):g} minutes at a time."
+            "are deleted {idle_minutes} minutes after you leave, or when the Space restarts, so "
+            "download your voice when it is ready. You can upload {uploads_mb} MB at once "
+            "({file_mb} MB a file), train on {recordings_minutes} minutes of recordings for "
+            "{training_minutes} minutes, and convert {clips_minutes} minutes at a time.",
+            **{name: f"{space_limit(name):g}" for name in (*names, *times)},
         )
 
     @property
