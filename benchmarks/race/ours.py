@@ -1,5 +1,9 @@
 """Voicewright's entrants. They run the product's own code, as the plan sets it up."""
 
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
 import torch
 
 import voicewright
@@ -8,7 +12,8 @@ from infer.audio.rates import FRAME_RATE
 from infer.convert import files
 from infer.engines.compact.synthesis import Synthesiser
 from infer.engines.full import synthesis as full
-from infer.features import extract
+from infer.engines.full.voice import FullVoice
+from infer.features import performance
 from infer.features.content import ContentEncoder
 from tests.helpers import formula
 from train.dataset.examples import Corpus, Example
@@ -18,11 +23,18 @@ from train.loop.budget import Budget
 from train.loop.compute import Compute
 
 
+def _made_up_voice(folder: Path) -> Path:
+    formula.imported([formula.saved(folder / "voice.pth", formula.voice_file(GENERATOR))], folder)
+    return folder / "voice.safetensors"
+
+
 class Synthesis(Entrant):
     def __init__(self, course: Course) -> None:
         super().__init__(course)
-        file = formula.saved(course.scratch / "voice.pth", formula.voice_file(GENERATOR))
-        voice, options = formula.imported([file], course.scratch), voicewright.ConvertOptions()
+        # Making up a voice and importing it is no part of synthesis, so its memory must not count.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as other:
+            path = other.submit(_made_up_voice, course.scratch).result()
+        voice, options = FullVoice.load(path), voicewright.ConvertOptions()
         self.synthesiser = full.Synthesiser(voice, options, self.device, course.plan.chunk_seconds)
         self.inputs = frame_inputs(course.features())
         self.watch(self.synthesiser.network, "latent", "prior and flow")
@@ -66,8 +78,8 @@ class Compact(Entrant):
         self.workspace = voicewright.Workspace(course.scratch)
         voicewright.import_voice(self.workspace, course.voice, "compact")
         self.work()
-        self.watch(files, "decode", "decoding")
-        self.watch(extract, "track_pitch", "pitch")
+        self.watch(files, "read_clip", "decoding")
+        self.watch(performance, "track_pitch", "pitch")
         self.watch(ContentEncoder, "encode", "encoder")
         self.watch(Synthesiser, "synthesise", "synthesis")
 

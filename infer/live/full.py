@@ -109,7 +109,8 @@ class FullRenderer:
         sound = network.render(
             *(self.latent.T[None].to(device), self.f0_hz[None].to(device), synthesiser.speaker),
             *(noise.to(device), None if phase is None else phase.to(device)),
+            slice(self.reach, self.reach + count),
         )
         self.phase = self.phase if phase is None else phase[:, count].double()
         self.latent, self.f0_hz = self.latent[count:], self.f0_hz[count:]
-        return np.asarray(sound[0, self.reach * hop :][: count * hop].cpu().numpy())
+        return np.asarray(sound[0].cpu().numpy())

@@ -80,6 +80,12 @@ def keep_freed_memory() -> None:
         library.mallopt(_M_TRIM_THRESHOLD, _KEPT_BYTES)
 
 
+def return_freed_memory() -> None:
+    """Make glibc give freed blocks back to the system."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def _processor() -> str:
     named = re.search(r"model name\s*: (.+)", _text(Path("/proc/cpuinfo")))
     return named[1] if named else f"{platform.machine()} processor"

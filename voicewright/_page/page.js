@@ -7,15 +7,10 @@
     document.cookie = `voicewright_language=${target.value}; Path=/; Max-Age=31536000; ${reach}`;
     location.reload();
   });
-  // Gradio's own few words follow the browser's first language. Only its own code can change that.
-  let language;
+  // Chinese and Japanese share characters, which the browser draws by the page's language.
   new MutationObserver(() => {
     const shown = document.querySelector("#language")?.value.replace("_", "-");
-    if (!shown || shown === language) return;
-    document.documentElement.lang = language = shown;
-    for (const { name } of performance.getEntriesByType("resource")) {
-      if (/\/assets\/core-[\w-]+\.js$/.test(name)) import(name).then((core) => core.changeLocale?.(shown));
-    }
+    if (shown && document.documentElement.lang !== shown) document.documentElement.lang = shown;
   }).observe(document.documentElement, { childList: true, subtree: true });
 
   // The second click of a double click would start work twice, or hit the row that moved up.

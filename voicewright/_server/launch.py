@@ -11,6 +11,7 @@ from voicewright._page.host import Host
 from voicewright._page.layout import build_page, look
 from voicewright._server.access import Access, HostCheck
 from voicewright._server.endpoints import add_endpoints
+from voicewright._server.language import GradioLanguage
 from voicewright._server.live import live_route
 from voicewright._server.space.host import SpaceHost
 from voicewright._server.space.settings import on_space
@@ -25,7 +26,8 @@ def serve(
     bypass_proxy_for(access.host, "127.0.0.1", "localhost")
     host = SpaceHost(workspace) if on_space() else Host(workspace)
     os.environ["GRADIO_TEMP_DIR"] = str(host.cache)
-    page, hosted = build_page(host), host.start([Middleware(HostCheck, access=access)])
+    middleware = [Middleware(HostCheck, access=access), Middleware(GradioLanguage)]
+    page, hosted = build_page(host), host.start(middleware)
     hosted["app_kwargs"]["routes"] = [live_route(host)]
     with page:
         add_endpoints(host)

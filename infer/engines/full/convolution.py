@@ -89,6 +89,7 @@ class Conv(_Convolution):
         super().fold()
         if self.tuned and self.suits_winograd:
             self.evaluated = winograd.evaluated(self.weight)
+            del self.weight
 
     def forward(self, signal: Tensor) -> Tensor:
         if self.tuned and self.suits_winograd:

@@ -93,17 +93,22 @@ class Decoder(nn.Module):
     @property
     def context_frames(self) -> int:
         """Return how many input frames to each side a sample can depend on."""
-        config = self.config
+        return math.ceil(_OUTER_KERNEL / 2 + sum(self._stage_reaches()))
+
+    def _stage_reaches(self) -> list[float]:
+        config, reaches, steps_per_frame = self.config, [], 1
         shapes = zip(config.residual_kernels, config.residual_dilations, strict=True)
         block = max(size // 2 * (sum(dilations) + len(dilations)) for size, dilations in shapes)
-        frames, steps_per_frame = _OUTER_KERNEL / 2, 1
         for rate, size in zip(config.upsample_rates, config.upsample_kernels, strict=True):
             steps_per_frame *= rate
-            frames += (size / 2 + block) / steps_per_frame
-        return math.ceil(frames)
+            reaches.append((size / 2 + block) / steps_per_frame)
+        return reaches
 
-    def forward(self, latent: Tensor, source: Tensor | None, speaker: Tensor) -> Tensor:
-        """Return the waveform, [batch, samples], with one hop for each frame."""
+    def forward(
+        self, latent: Tensor, source: Tensor | None, speaker: Tensor, kept: slice | None = None
+    ) -> Tensor:
+        """Return the waveform, [batch, samples], of all frames or of those that are `kept`."""
+        hop, first_frame = self.config.hop, 0
         hidden = self.entry(latent) + self.speaker_in(speaker)
         count = len(self.config.residual_kernels)
         for stage, upsample in enumerate(self.upsamples):
@@ -112,4 +117,13 @@ class Decoder(nn.Module):
                 hidden = hidden + self.source_ins[stage](source)
             first, *others = (self.blocks[stage * count + n](hidden) for n in range(count))
             hidden = sum(others, first) / count
-        return self.out(F.leaky_relu(hidden, _LAST_SLOPE))[:, 0].float().tanh()
+            if kept and stage == 0:  # The later stages do most of the work, and reach far less.
+                reach = math.ceil(sum(self._stage_reaches()[1:]) + _OUTER_KERNEL / hop)
+                first_frame, stop = max(0, kept.start - reach), kept.stop + reach
+                steps = self.config.upsample_rates[0]
+                hidden = hidden[..., first_frame * steps : stop * steps]
+                source = None if source is None else source[..., first_frame * hop : stop * hop]
+        sound = self.out(F.leaky_relu(hidden, _LAST_SLOPE))[:, 0].float().tanh()
+        if kept:
+            return sound[:, (kept.start - first_frame) * hop : (kept.stop - first_frame) * hop]
+        return sound

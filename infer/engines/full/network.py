@@ -41,12 +41,13 @@ class FullNetwork(nn.Module):
         speaker: Tensor,
         noise: Tensor,
         phase: Tensor | None = None,
+        kept: slice | None = None,
     ) -> Tensor:
         """Decode a latent to [batch, samples]. `noise` is white, [batch, samples, sines]."""
         if self.source is None:
-            return self.decoder(latent, None, speaker)
+            return self.decoder(latent, None, speaker, kept)
         phase = self.source.frame_phase(f0_hz) if phase is None else phase
-        return self.decoder(latent, self.source(f0_hz, phase, noise), speaker)
+        return self.decoder(latent, self.source(f0_hz, phase, noise), speaker, kept)
 
 
 def meta_network(config: FullConfig, sample_rate: int) -> FullNetwork:

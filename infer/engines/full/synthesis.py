@@ -14,6 +14,7 @@ from infer.engines.full.voice import FullVoice
 from infer.kernels.threads import lanes_on, parallel_map
 from infer.options import NO_PROTECTION, ConvertOptions
 from runtime.files.rows import Rows, collect
+from runtime.hardware.system import return_freed_memory
 from runtime.progress import UNWATCHED, Meter
 
 _BLOCK_FRAMES = 100
@@ -23,6 +24,8 @@ _QUERY_BLOCK = 256
 # Attention costs the square of this length, and each chunk gets some of its neighbours as context.
 _LATENT_FRAMES, _LATENT_CONTEXT = 2000, 100
 _LOWEST_PREDICTED_HZ = 20.0
+# At 4 seconds it would be a little faster, and need half a gigabyte more.
+_PROCESSOR_CHUNK_SECONDS = 0.8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +53,8 @@ class Synthesiser:
         self.retrieval = Retrieval(voice.retrieval_vectors.to(device))
         self.noise = Noise(options.seed)
         self.hop = voice.config.hop
+        if device.type == "cpu":
+            chunk_seconds = min(chunk_seconds, _PROCESSOR_CHUNK_SECONDS)
         self.chunk_frames = max(1, int(chunk_seconds * voice.header.sample_rate / self.hop))
 
     @torch.no_grad()
@@ -61,6 +66,7 @@ class Synthesiser:
         chunks = drawing.over(plan_chunks(len(inputs.f0_hz), _LATENT_FRAMES, _LATENT_CONTEXT))
         f0_hz = torch.empty_like(inputs.f0_hz)[None]
         latent = collect(self._latent(inputs, chunk, f0_hz[0]).numpy() for chunk in chunks)
+        return_freed_memory()  # The decoder's threads cannot reuse what this one has freed.
         source, sines = self.network.source, self.network.sines
         offsets = self.noise.phase_offsets(sines)[None]
         phase = source.frame_phase(f0_hz, offsets) if source else None
@@ -76,11 +82,11 @@ class Synthesiser:
                 self.speaker,
                 noise.reshape(1, -1, sines).to(self.device),
                 None if phase is None else phase[:, tile.context].to(self.device),
-            ], tile.times(self.hop).kept
+            ], tile.kept
 
         def render(piece: tuple[list[Any], slice]) -> Tensor:
             given, kept = piece
-            return self.network.render(*given)[0, kept].cpu()
+            return self.network.render(*given, kept=kept)[0].cpu()
 
         tiles = plan_chunks(stop - start, self.chunk_frames, 0, lanes_on(self.device))
         pieces = map(arguments_for, decoding.over(tiles))
