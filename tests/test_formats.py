@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 
 import voicewright
+from infer.convert.stem_cache import read_stem
 from infer.engines.compact.synthesis import Synthesiser
 from infer.engines.compact.voice import CompactVoice
 from infer.engines.full import synthesis as full
@@ -147,6 +148,14 @@ def test_what_the_page_stored_opens():
     assert state.state_of(workspace, *state.summaries(workspace)).is_reviewed
     [clip], [done] = results.load_clips(workspace).paths, results.list_conversions(workspace)
     assert clip.endswith("clip.wav") and (done.voice, len(done.results)) == ("sample", 1)
+
+
+def test_a_stored_cover_and_stem_open():
+    workspace = Workspace(SAMPLES / "version-8")
+    [done] = results.list_conversions(workspace)
+    assert done.results[0].stems["vocals"].endswith("song (vocals).wav")
+    stem = read_stem(next(workspace.root.glob("stems/*.safetensors")))
+    assert (stem.audio.seconds, stem.median_pitch_hz, len(stem.warnings)) == (0.02, 200, 1)
 
 
 @pytest.mark.parametrize("number", range(1, 6))

@@ -5,6 +5,7 @@ values, so that a live stream shares this code with files.
 """
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,9 @@ class QuantisedEncoder:
         self.positions = Positions(model.encoder.pos_conv_embed.conv)
         self.heads, self.hidden = model.config.num_attention_heads, model.config.hidden_size
         self.depth = len(model.encoder.layers)
-        self._front = open_session(_front_graph(later, model.feature_projection), threads)
+        self._front = open_session(_front_graph(later, model.feature_projection), 1)
+        # Its steps are short, so each thread takes whole tiles instead of a share of each step.
+        self._pool = ThreadPoolExecutor(threads)
         self._transformer = open_session(_transformer_graph(model, layers), threads)
 
     @staticmethod
@@ -56,12 +59,14 @@ class QuantisedEncoder:
         weight, bias = fold_norm(self.first, self.first_norm, mean, covariance)
         layer = {"weight": weight.T.contiguous().numpy(), "bias": bias.numpy()}
         step, reach = _TILE_FRAMES * self.hop, (_TILE_FRAMES - 1) * self.hop + self.span
-        tiles = (
-            {"windows": windows[start : start + reach].contiguous().numpy()}
-            for start in range(0, len(windows) - self.span + 1, step)
-        )
-        frames = [self._front.run(None, tile | layer)[0] for tile in tiles]
-        return torch.from_numpy(np.concatenate(frames))
+
+        def run(start: int) -> Samples:
+            tile = {"windows": windows[start : start + reach].contiguous().numpy()}
+            return np.asarray(self._front.run(None, tile | layer)[0])
+
+        starts = range(0, len(windows) - self.span + 1, step)
+        frames = self._pool.map(run, starts) if len(starts) > 1 else map(run, starts)
+        return torch.from_numpy(np.concatenate(list(frames)))
 
     def no_past(self) -> list[Samples]:
         return [np.zeros((1, self.heads, 0, self.hidden // self.heads), "f")] * (2 * self.depth)

@@ -16,6 +16,8 @@ Piece = TypeVar("Piece")
 Result = TypeVar("Result")
 # Each lane holds a chunk in memory.
 _MAX_LANES = 2
+# A live block, or a search for its frames, is too small to share among more.
+SMALL_STEP_THREADS = min(2, torch.get_num_threads())
 
 
 def lanes_on(device: torch.device) -> int:

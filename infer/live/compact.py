@@ -18,7 +18,7 @@ from infer.engines.compact.synthesis import Synthesiser
 from infer.engines.compact.voice import CompactVoice
 from infer.features.frames import ClipFeatures
 from infer.live import adapter as adapters
-from infer.live.content import THREADS, ContentStream, LoadEncoder
+from infer.live.content import ContentStream, LoadEncoder
 from infer.live.listening import PAST_FRAMES
 from infer.live.running import RunningMean, last, slide
 from infer.options import ConvertOptions
@@ -46,7 +46,7 @@ class CompactRenderer:
     ) -> None:
         header, self.network = voice.header, voice.network
         self.synthesiser, self.block = Synthesiser(voice, torch.device("cpu")), block
-        self.retrieval = voice.retrieval.quantised(THREADS)
+        self.retrieval = voice.retrieval
         self.adapter = adapters.adapter_for(header.encoder, self.network.config.content_width)
         self.provisional = (
             max(_ADAPTED_DELAY - block, _ADAPTED_AHEAD) if self.adapter else _PLAIN_AHEAD

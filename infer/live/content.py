@@ -14,8 +14,6 @@ from infer.audio.rates import ANALYSIS_RATE, CONTENT_RATE
 from infer.features.quantised import QuantisedEncoder
 from infer.live.running import RunningMean, last, slide
 
-# A block is too small to share among more threads.
-THREADS = min(2, torch.get_num_threads())
 # The encoder learns the speaker from the past, so more of it keeps more words.
 _PAST_FRAMES = 4 * CONTENT_RATE
 _HOP = ANALYSIS_RATE // CONTENT_RATE

@@ -20,9 +20,9 @@ from infer.engines.protocol import Voice
 from infer.engines.registry import ENGINES, load_voice
 from infer.features.content import load_up_to, read_projection
 from infer.features.quantised import QuantisedEncoder
+from infer.kernels.threads import SMALL_STEP_THREADS
 from infer.live.chain import Chain, Renderer
 from infer.live.compact import CompactRenderer
-from infer.live.content import THREADS
 from infer.live.full import FullRenderer
 from infer.live.listening import Speaker
 from infer.options import ConvertOptions
@@ -119,4 +119,4 @@ def _load_encoder(folder: Path, layers: tuple[int, ...]) -> QuantisedEncoder:
             f"The content encoder in “{folder}” is of a kind that cannot run live. Convert files "
             "with this voice, or use a voice with one of the usual encoders."
         )
-    return QuantisedEncoder(model, layers, THREADS)
+    return QuantisedEncoder(model, layers, SMALL_STEP_THREADS)

@@ -1,9 +1,8 @@
 """Pull a source's content towards frames that the voice really produced."""
 
 from collections.abc import Callable
-from copy import copy
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor
@@ -15,6 +14,7 @@ from infer.engines.compact.enhance import moving_average
 from infer.features.frames import BatchFeatures
 from infer.kernels.matmul import product
 from infer.kernels.quantised import QuantisedProduct
+from infer.kernels.threads import SMALL_STEP_THREADS
 
 _NEIGHBOURS, _CANDIDATES = 8, 48
 # Few enough that their scores fit in memory that the process already holds.
@@ -25,13 +25,15 @@ _CONTRAST = 0.5
 _SHRINKAGE = 1.3
 # A match is judged over about one sound, so that the blend does not flicker.
 _MATCH_FRAMES = 3
+# From so many on, 8-bit scores save time. They only swap neighbours that are about equally near.
+_MANY_KEYS = 4000
 _PLAIN = Enhancement()
 # A little of the source's own loudness always stays, so that its phrasing survives.
 _LOUDNESS_SHARE = 0.875
 
 
 class Retrieval:
-    """This searches [n, width] vectors exactly, by cosine. Their frames' loudness is [n, 2]."""
+    """This searches all [n, width] vectors, by cosine. Their frames' loudness is [n, 2]."""
 
     def __init__(self, vectors: Tensor, loudness_db: Tensor, whitening: float = 1) -> None:
         self.vectors, self.loudness_db = vectors.float(), loudness_db.float()
@@ -40,13 +42,12 @@ class Retrieval:
         variances = variances.clamp(min=1e-4 * float(variances[-1]) + 1e-12)
         self.whiten = axes * (variances + (1 / whitening - 1) * variances.mean()).rsqrt()
         self.keys = F.normalize(self.vectors @ self.whiten, dim=1)
-        self._scores: Callable[[Tensor], Tensor] = partial(_exact_scores, self.keys)
 
-    def quantised(self, threads: int) -> "Retrieval":
-        """Return a copy for a few queries at a time, whose cost is that of reading the keys."""
-        quick = copy(self)
-        quick._scores = QuantisedProduct(self.keys, threads)
-        return quick
+    @cached_property
+    def _scores(self) -> Callable[[Tensor], Tensor]:
+        if len(self.keys) < _MANY_KEYS:
+            return partial(product, weight=self.keys)
+        return QuantisedProduct(self.keys, SMALL_STEP_THREADS)
 
     def nearest(self, queries: Tensor, context_weight: float = 0) -> Tensor:
         """Return the nearest rows. A context weight favours those whose neighbours match too."""
@@ -109,10 +110,6 @@ class Retrieval:
             return torch.ones(len(queries))
         cosines = self._cosines(F.normalize(queries @ self.whiten, dim=1), found).mean(dim=1)
         return (moving_average(cosines, _MATCH_FRAMES) / settings.good_match).clamp(0, 1)
-
-
-def _exact_scores(keys: Tensor, whitened: Tensor) -> Tensor:
-    return product(whitened, keys)
 
 
 def fit_map(moments: Tensor, amount: float) -> Tensor:

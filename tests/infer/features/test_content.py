@@ -6,7 +6,8 @@ import transformers
 from safetensors.torch import save
 
 import voicewright
-from infer.features.content import ContentEncoder, choose_encoder
+from infer.features.content import ContentEncoder, choose_encoder, load_up_to
+from infer.features.quantised import QuantisedEncoder
 from infer.pretrained.store import WeightStore
 from infer.voice import EncoderSpec
 from runtime.progress import Monitor
@@ -133,3 +134,12 @@ def test_features_are_those_layers_of_the_whole_model(tiny_encoder):
     expected = torch.cat([states[3][0], states[7][0]], dim=1)
     found = torch.from_numpy(encoder_in(tiny_encoder, 3, 7).encode(samples))
     torch.testing.assert_close(found.float(), expected, atol=3e-3, rtol=0)
+
+
+def test_8_bit_products_give_nearly_the_same_features(tiny_encoder):
+    model, samples = load_up_to(10, tiny_encoder), torch.from_numpy(sung(2, 200).samples)
+    with torch.no_grad():
+        states = model(samples[None], output_hidden_states=True).hidden_states
+    expected = torch.cat([states[4][0], states[10][0]], dim=1)
+    found = QuantisedEncoder(model, (4, 10), 2).features(samples)
+    assert 0 < (found - expected).norm() < 0.05 * expected.norm()

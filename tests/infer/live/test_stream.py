@@ -7,15 +7,28 @@ from scipy import signal
 
 import voicewright
 from benchmarks.takes import delay_ms
+from infer.audio.read import decode
 from infer.audio.waveform import Audio
 from infer.features.content import load_up_to
 from infer.features.quantised import QuantisedEncoder
 from infer.live import opening
+from infer.live.adapter import adapter_for
 from infer.live.content import ContentStream
 from infer.live.resampling import DELAY_MS, Resampler
+from infer.pretrained.store import DownloadFailed, WeightStore
+from infer.voice import EncoderSpec
 from tests.helpers import formula
-from tests.helpers.support import invoke, measured_pitch_hz, read_audio, rms, sung, write_audio
+from tests.helpers.support import (
+    invoke,
+    lacking,
+    measured_pitch_hz,
+    read_audio,
+    rms,
+    sung,
+    write_audio,
+)
 from voicewright import Converter, ConvertOptions, VoicewrightError
+from voicewright._api.training import DEMO_CLIP
 from voicewright._api.workspace import models_folder
 
 RATE = 16_000
@@ -156,3 +169,25 @@ def test_kept_keys_and_values_stand_in_for_the_past(trained):
     short, whole = ([each.push(block) for block in samples.split(1600)][-1] for each in streams)
     assert (len(short), len(whole)) == (11, 50)
     assert (short - whole[-11:]).norm() < 0.01 * short.norm()
+
+
+def test_the_adapter_brings_streamed_features_nearer_to_those_of_a_file(tmp_path):
+    try:
+        folder = WeightStore(tmp_path).encoder_folder("wav2vec2")
+    except DownloadFailed as error:
+        lacking(str(error))
+    speech = decode(DEMO_CLIP, print).for_analysis()[0][: 4 * RATE]
+    adapter = adapter_for(EncoderSpec(name="wav2vec2", layers=(4, 10)), 2 * 768)
+    encoder = QuantisedEncoder(load_up_to(10, folder), adapter.header.layers, 1)
+    wanted = adapter.own_of(encoder.features(torch.from_numpy(np.pad(speech, (120, 200)))))
+    stream = ContentStream(encoder, provisional=5)
+    windows = [stream.push(block) for block in torch.from_numpy(speech).split(4 * 320)][1:]
+    settled = torch.cat([each[-9:-5] for each in windows[1:]])
+    mean, errors = settled.mean(dim=0), []
+    for n in range(3, len(windows)):
+        window = torch.cat([settled[4 * n - 10 : 4 * n - 4], windows[n]])
+        truth = (wanted - wanted.mean(dim=0))[4 * n - 1 : 4 * n + 3]
+        guesses = adapter(window[None], mean[None])[0], adapter.own_of(window - mean)
+        errors.append([float((each[6:10] - truth).square().sum()) for each in guesses])
+    adapted, plain = np.sum(errors, axis=0)
+    assert adapted < 0.85 * plain

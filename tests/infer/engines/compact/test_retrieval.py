@@ -63,3 +63,9 @@ def test_the_linear_map_takes_out_what_only_the_source_s_speaker_has():
     kept = fit_map(retrieval.moments(source, Enhancement()), 1).diagonal()
     assert kept[3] < 0.6 < 0.8 < kept[:3].min()
     assert fit_map(retrieval.moments(0 * source, Enhancement()), 1).isfinite().all()
+
+
+def test_a_large_index_finds_each_of_its_own_frames():
+    torch.manual_seed(0)
+    retrieval = Retrieval(vectors := torch.randn(5000, 32), torch.zeros(5000, 2))
+    assert retrieval.nearest(vectors[::25])[:, 0].tolist() == list(range(0, 5000, 25))
