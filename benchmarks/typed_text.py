@@ -3,7 +3,7 @@
     python -m benchmarks.typed_text VOICE SOURCES HELD_OUT
     python -m benchmarks.typed_text VOICE SOURCES --memory
 
-The second form says all the transcripts twice, and then twenty times, as one text.
+The second form says all the transcripts once, and then ten times, as one text.
 """
 
 import argparse
@@ -40,7 +40,7 @@ def quality(given: argparse.Namespace, texts: dict[str, str], scratch: Path) -> 
 
 
 def memory(given: argparse.Namespace, texts: dict[str, str], scratch: Path) -> None:
-    for repeats in (2, 20):
+    for repeats in (1, 10):
         (text := scratch / "text.txt").write_text(". ".join([*texts.values()] * repeats), "utf-8")
         command = [sys.executable, "-m", "voicewright", "say", "--voice", given.voice]
         command += ["--text-file", str(text), "--out", str(out := scratch / "said.wav")]

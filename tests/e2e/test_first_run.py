@@ -37,6 +37,7 @@ def new_user(hub, tmp_path):
     shutil.rmtree(tmp_path)
 
 
+@pytest.mark.slow
 def test_full_trains_and_converts_and_so_does_an_imported_voice(new_user, tmp_path):
     clip = write_audio(tmp_path / "clip.wav", sung(1, 200))
     train_in_process(new_user, clip, "v", engine="full", steps=2)

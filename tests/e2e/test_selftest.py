@@ -49,6 +49,7 @@ def test_it_passes_says_what_it_skipped_and_changes_nothing(trained, hub):
     assert stored(trained) == before
 
 
+@pytest.mark.slow
 def test_a_failure_is_reported_without_paths_and_exits_non_zero(workspace, hub):
     (workspace.root / "models" / "wav2vec2" / "config.json").write_text("{}")
     done = run_command(workspace, "selftest")

@@ -255,6 +255,7 @@ def socket_of(space, frame):
     return f"{space.url.replace('http', 'ws')}/live?rate=16000&ticket={ticket_of(frame)}"
 
 
+@pytest.mark.slow
 def test_a_visitor_at_the_limit_makes_room_and_goes_on(space, browser, tmp_path):
     clips = [write_audio(tmp_path / f"{n}.wav", sung(110, 2000, seed=n)) for n in range(4)]
     with browser.new_page(viewport=WIDE) as page:

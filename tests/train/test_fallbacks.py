@@ -148,15 +148,21 @@ def test_an_error_that_recurs_on_the_processor_is_called_our_bug(
         heal(trained, precision="fp32")
 
 
-def test_features_that_are_silently_nan_are_made_again_elsewhere(workspace, recordings, simulate):
+def test_features_that_are_silently_nan_are_made_again_elsewhere(
+    workspace, recordings, simulate, monkeypatch
+):
+    # The simulated card is the processor, but a real one does not use 8-bit products.
+    monkeypatch.setattr("infer.features.content.QuantisedEncoder.fits", lambda config: False)
     simulate(fault="nan features")
     told = heal(workspace, recordings, "v", precision="fp32")
     assert "the content features are not finite" in told and "moves to the processor" in told
 
 
 def test_conversion_shortens_its_chunks_and_redoes_no_file(
-    workspace, wide_encoder, simulate, tmp_path
+    workspace, wide_encoder, simulate, tmp_path, monkeypatch
 ):
+    # The simulated card is the processor, but a real one takes chunks of any length.
+    monkeypatch.setattr("infer.engines.full.synthesis._PROCESSOR_CHUNK_SECONDS", 60)
     voice = formula.saved(tmp_path / "v.pth", formula.tiny_voice_file())
     voicewright.import_voice(
         workspace, voice, "v", voicewright.ImportOptions(encoder=str(wide_encoder))

@@ -9,7 +9,14 @@ from voicewright._api.studio import results
 from voicewright._language.catalogues import translations
 
 
-@pytest.mark.parametrize(("locale", "code"), [("es-MX", "es"), ("ja", "ja"), ("zh-CN", "zh_CN")])
+@pytest.mark.parametrize(
+    ("locale", "code"),
+    [
+        ("es-MX", "es"),
+        pytest.param("ja", "ja", marks=pytest.mark.slow),
+        pytest.param("zh-CN", "zh_CN", marks=pytest.mark.slow),
+    ],
+)
 def test_the_main_job_can_be_done_in_the_browsers_language(
     visit, home, clip, tmp_path, locale, code
 ):

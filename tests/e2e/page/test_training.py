@@ -41,6 +41,7 @@ def stop_at_first_step(page):
     page.locator("#stop").click()
 
 
+@pytest.mark.slow
 def test_two_drops_a_name_and_two_clicks(visit, home, recordings, clip):
     page = visit()
     drop(page, "#recordings-drop", *recordings.iterdir())
@@ -101,6 +102,7 @@ def test_the_main_job_by_keyboard_alone_on_a_narrow_screen(visit, home, recordin
     assert page.evaluate("document.documentElement.scrollWidth") == NARROW["width"]
 
 
+@pytest.mark.slow
 def test_resuming_trains_on_what_the_list_shows(visit, ada, tmp_path):
     page = visit()
     press(page, "Train for 5 min more")
@@ -186,6 +188,7 @@ def test_the_wait_covers_preparing_and_the_minutes(visit):
     expect(wait).to_contain_text(re.compile(r"to download \d00 MB"))
 
 
+@pytest.mark.slow
 def test_each_choice_can_be_changed_and_tried(visit):
     page = visit()
     choose(page, "Batch size", "2")
@@ -199,6 +202,7 @@ def test_each_choice_can_be_changed_and_tried(visit):
     expect(button(page, re.compile(r"^More settings.*\(Backend: native\)"))).to_be_visible()
 
 
+@pytest.mark.slow
 def test_the_self_test_reports_a_failure(visit, home):
     page, config = visit(), home.root / "models" / "wav2vec2" / "config.json"
     whole, status = config.read_bytes(), page.locator("#selftest-message")

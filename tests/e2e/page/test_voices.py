@@ -1,6 +1,7 @@
 import re
 import shutil
 
+import pytest
 import torch
 from playwright.sync_api import expect
 
@@ -14,6 +15,7 @@ from voicewright._api.workspace import voice_path
 CURRENT = "#voices [aria-current]"
 
 
+@pytest.mark.slow
 def test_the_selection_and_a_new_name_survive_a_reload(visit, ada):
     page = visit()
     press(page, "New voice")

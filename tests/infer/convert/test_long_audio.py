@@ -21,7 +21,6 @@ from infer.features.pitch import classic_tracker, track_pitch
 from runtime.errors import UnusableAudio
 from runtime.files import rows
 from tests.helpers.support import converter_for, on_disk, rms, sung, train_in_process, write_audio
-from train.dataset import intake
 from train.dataset.slicing import level_recording
 from train.options import Cleaning
 from voicewright import VoicewrightError
@@ -160,7 +159,7 @@ def hollow_wav(path, hours):
 
 
 def test_limits_are_refused_from_the_headers_alone(trained, tmp_path, monkeypatch):
-    monkeypatch.setattr(intake, "sha256_of", pytest.fail)
+    monkeypatch.setattr("train.dataset.slices.sha256_of", pytest.fail)
     monkeypatch.setattr("infer.audio.read.collect", pytest.fail)
     long, notices = hollow_wav(tmp_path / "long.wav", 6.1), []
     assert voicewright.check(trained, long).files[0].causes == ("too-long",)

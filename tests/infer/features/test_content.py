@@ -126,7 +126,8 @@ def test_another_file_under_huberts_name(tmp_path):
         WeightStore(tmp_path / "models").borrow(tmp_path)
 
 
-def test_features_are_those_layers_of_the_whole_model(tiny_encoder):
+def test_features_are_those_layers_of_the_whole_model(tiny_encoder, monkeypatch):
+    monkeypatch.setattr(QuantisedEncoder, "fits", lambda config: False)
     samples = torch.from_numpy(sung(1, 200).samples)
     whole = transformers.HubertModel.from_pretrained(tiny_encoder)
     padded = torch.nn.functional.pad(samples, (120, 200))

@@ -100,8 +100,8 @@ def test_the_rearranged_encoder_agrees_with_the_published_one(tiny_encoder):
 
     plain = transformers.AutoModel.from_pretrained(tiny_encoder).eval()
     spec = EncoderSpec(name="tiny", layers=(12,))
-    tuned = ContentEncoder(tiny_encoder, spec, True, torch.device("cpu"))
-    assert isinstance(tuned.model.feature_extractor, Front)
+    tuned = ContentEncoder(tiny_encoder, spec, False, torch.device("cpu"))
+    assert isinstance(tuned._layers.args[0].feature_extractor, Front)
     # Several tiles, one tile and a frame, and a single frame.
     clips = (sung(6, 200).samples + 0.1, sung(2.525, 200).samples, torch.arange(400.0).sin())
     for samples in map(torch.as_tensor, clips):
