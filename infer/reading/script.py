@@ -115,7 +115,11 @@ def _speakable(text: str) -> str:
     """Leave out markup and emoji, whose names a reader would say."""
     plain = html.unescape(_TAG.sub(_space_for, _LINK.sub(r"\1", text)))
     plain = unicodedata.normalize("NFC", _MARKS.sub(" ", _OPENER.sub("", plain)))
-    return "".join(filter(_is_read, plain))
+    # Some symbols stand for letters, as ℃ and № do.
+    spelt = (
+        unicodedata.normalize("NFKC", c) if unicodedata.category(c) == "So" else c for c in plain
+    )
+    return "".join(filter(_is_read, "".join(spelt)))
 
 
 def _space_for(tag: re.Match[str]) -> str:

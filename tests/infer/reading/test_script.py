@@ -18,6 +18,7 @@ LINES = [Line("Café for two, please.", (1, 2.5)), Line("Right away", (3, 4))]
 @pytest.mark.parametrize(
     ("typed", "read"),
     [
+        ("63 ℃ at № 7", ["63 °C at No 7"]),
         ("--help me", ["help me"]),
         ("-5 °C, 2*3 < 7", ["-5 °C, 2*3 < 7"]),
         ('She said "no", didn\'t she?', ['She said "no", didn\'t she?']),
