@@ -39,6 +39,8 @@ def requirements(zero_gpu: bool) -> list[str]:
     tested = {_name(pin): pin for pin in listed_in(ROOT / "constraints.txt")}
     pins = {name: tested[name] for name in map(_name, listed_in(ROOT / "requirements.txt"))}
     del pins["gradio"]  # The README's header names it.
+    # A Space adds Gradio's extra "mcp", which needs an older one than we have tested.
+    pins["pydantic"] = "pydantic>=2.12"
     # A Space has no launcher that could install these on first use.
     readers = optional_requirements(ROOT, ["piper", "piper-ja"])
     return [*readers, *(pins | _ZERO_GPU if zero_gpu else pins).values()]

@@ -72,7 +72,7 @@ class Synthesiser:
         phase = source.frame_phase(f0_hz, offsets) if source else None
         reach = self.network.decoder.context_frames
 
-        def arguments_for(chunk: Chunk) -> tuple[list[Any], slice]:
+        def arguments_for(chunk: Chunk) -> list[Any]:
             begin, end = start + chunk.start, start + chunk.stop
             tile = Chunk(max(0, begin - reach), begin, end, min(f0_hz.shape[1], end + reach))
             noise = self.noise.white(SOURCE, tile.context, self.hop * sines)
@@ -82,11 +82,11 @@ class Synthesiser:
                 self.speaker,
                 noise.reshape(1, -1, sines).to(self.device),
                 None if phase is None else phase[:, tile.context].to(self.device),
-            ], tile.kept
+                tile.kept,
+            ]
 
-        def render(piece: tuple[list[Any], slice]) -> Tensor:
-            given, kept = piece
-            return self.network.render(*given, kept=kept)[0].cpu()
+        def render(given: list[Any]) -> Tensor:
+            return self.network.render(*given)[0].cpu()
 
         tiles = plan_chunks(stop - start, self.chunk_frames, 0, lanes_on(self.device))
         pieces = map(arguments_for, decoding.over(tiles))
