@@ -76,14 +76,15 @@ class LiveVoice:
             seconds.append(time.perf_counter() - began)
         return statistics.median(seconds[_WARM_UP_BLOCKS:]) * CONTENT_RATE / block
 
-    def shortest_block(self, options: ConvertOptions, sample_rate: int) -> int:
-        least = 0.0
+    def shortest_block(self, options: ConvertOptions, sample_rate: int, share: float) -> int:
+        """`share` is the part of the processor that other work leaves to the stream."""
+        least, most = 0.0, share * MAX_LOAD
         for block in BLOCKS:
             # A longer block takes no less time, so those that it would not fit need no trial.
             if block >= least or block == BLOCKS[-1]:
-                if (load := self.load_at(options, sample_rate, block)) <= MAX_LOAD:
+                if (load := self.load_at(options, sample_rate, block)) <= most:
                     return block
-                least = block * load / MAX_LOAD
+                least = block * load / most
         raise VoicewrightError(
             f"This computer cannot keep up with “{self.name}” live: it would be busy {load:.0%} of "
             "the time, even with a long delay. Close other programs, or use a Compact voice."

@@ -11,13 +11,13 @@ import numpy as np
 from infer.audio.rates import Samples
 
 # Beyond its own length, a block gets this much time for its conversion.
-SPARE_MS = 20
+_SPARE_MS = 20
 _RING_SECONDS = 8
 
 
 class Relay:
     def __init__(self, block_samples: int, sample_rate: int) -> None:
-        self.block, self.lag = block_samples, 2 * block_samples + SPARE_MS * sample_rate // 1000
+        self.block, self.lag = block_samples, 2 * block_samples + _SPARE_MS * sample_rate // 1000
         size = _RING_SECONDS * sample_rate
         self._heard, self._made = np.zeros(size, np.float32), np.zeros(size, np.float32)
         # These count samples: all that have come in, those handed out, and those played as a gap.

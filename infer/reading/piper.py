@@ -77,7 +77,7 @@ class _Running:
 
 
 _running: list[_Running] = []
-_turn = threading.Lock()
+_turn = threading.RLock()
 
 
 def require_helper(model: Path, notify: Notify) -> None:
@@ -101,8 +101,9 @@ def read_line(line: str, model: Path, speed: float, downloads: Path) -> Audio:
 
 @atexit.register
 def close_piper() -> None:
-    while _running:
-        _running.pop().close()
+    with _turn:
+        while _running:
+            _running.pop().close()
 
 
 def settings_of(model: Path) -> tuple[float, str]:

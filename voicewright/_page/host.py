@@ -73,6 +73,9 @@ class Host:
     def is_training(self) -> bool:
         return Job.running(self.shared) is not None
 
+    def is_live(self) -> bool:
+        return self._live.locked()
+
     def check_quota(self) -> None:
         """Raise if the workspace is full. Call this before adding anything to it."""
 

@@ -15,7 +15,6 @@ import numpy as np
 from starlette.routing import WebSocketRoute
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from infer.live.relay import SPARE_MS
 from infer.options import ConvertOptions
 from runtime.errors import VoicewrightError
 from runtime.progress import Monitor
@@ -27,6 +26,8 @@ from voicewright._page.tickets import ISSUED, Ticket
 from voicewright._page.widgets import markup
 
 _HEADER_BYTES, _FULL_SCALE = 4, 32767
+# The browser and the server take some of the processor, and make its timing less even.
+_SHARE, _SPARE_MS = 0.8, 50
 # Older blocks than these would come back too late to be played.
 _WAITING_BLOCKS = 2
 # A tab that sends nothing for this long has gone without a word.
@@ -61,7 +62,7 @@ class _Call:
     async def run(self, rate: int, seconds: float) -> None:
         monitor = Monitor(notify=self.notices.append)
         self.stream = await asyncio.to_thread(
-            Stream, self.ticket.workspace, *self.current, rate, None, monitor
+            Stream, self.ticket.workspace, *self.current, rate, None, monitor, _SHARE
         )
         gc.freeze()  # Collecting among the imports' objects would take several blocks' time.
         await self._report()
@@ -114,6 +115,6 @@ class _Call:
         while self.notices:
             await self.socket.send_json({"notice": markup.told(self.notices.popleft())})
         stream = self.stream
-        figures: dict[str, Any] = {"block": stream.block_samples, "spare_ms": SPARE_MS}
+        figures: dict[str, Any] = {"block": stream.block_samples, "spare_ms": _SPARE_MS}
         figures |= {"look_ahead_ms": stream.look_ahead_ms, "load": stream.load}
         await self.socket.send_json({"stream": figures})

@@ -36,6 +36,7 @@ class Stream:
         sample_rate: int,
         block_ms: int | None,
         monitor: Monitor,
+        share: float = 1,
     ) -> None:
         self._workspace, self._monitor, self._options = (
             workspace,
@@ -46,7 +47,9 @@ class Stream:
         if block_ms is not None:
             block_ms = _multiple("block length in ms", block_ms, _FRAME_MS, _BLOCKS_MS)
         self._voice = self._load(voice, options)
-        block = block_ms // _FRAME_MS if block_ms else self._voice.shortest_block(options, rate)
+        block = (
+            block_ms // _FRAME_MS if block_ms else self._voice.shortest_block(options, rate, share)
+        )
         from infer.live.pipeline import Pipeline  # Late: torch takes seconds to import.
 
         self._pipeline = Pipeline(self._voice, options, rate, block)

@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 
 AUTO = "auto"
 SPEEDS, MAX_SECONDS = (0.5, 2), 6 * 3600
+# After a longer text, Piper holds up to a gigabyte, and starting it again costs little.
+_LONG_CHARACTERS = 500
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -144,3 +146,5 @@ def read_aloud(
     with writing(to), spooling_in(to.parent):
         meter = monitor.meter("Reading aloud")
         timeline.write_reading(to, lines, read, max_seconds, meter, monitor.notify)
+    if sum(len(line.text) for line in lines) > _LONG_CHARACTERS:
+        piper.close_piper()

@@ -254,7 +254,8 @@ def _review_if_needed(view: View) -> None:
         is_free = not (
             voice.is_training or desk.is_busy(voice.name) or voice.name in desk.unreviewable
         )
-        if is_free and not voice.is_reviewed:
+        # Checking would take the processor from a live stream.
+        if is_free and not (voice.is_reviewed or view.host.is_live()):
             desk.start(Work(voice.name, _SLOT, Progress(stage=_("Checking")), yields=True), review)
 
 
