@@ -44,16 +44,17 @@ class WeightStore:
     def find(self, name: str) -> Path | None:
         """Return the local folder of a catalogue entry or a custom encoder, or None."""
         entry = catalogue().get(name)
-        # An encoder that is placed by hand may have its weights in either of two formats.
-        needed = entry.files if entry and not entry.layers else ("config.json",)
-        for root in self._roots():
-            if _holds(folder := root / (entry.folder if entry else name), needed):
-                return folder
-        return self._found_elsewhere(entry) if entry else None
+        return self.find_entry(entry) if entry else self._placed(name, ("config.json",))
 
-    def _found_elsewhere(self, entry: Entry) -> Path | None:
+    def find_entry(self, entry: Entry) -> Path | None:
+        """Return the local folder of an entry, which need not be in the catalogue, or None."""
+        # An encoder that is placed by hand may have its weights in either of two formats.
+        needed = ("config.json",) if entry.layers else entry.files
         complete = (place for place in self._other_places(entry) if _holds(place, entry.files))
-        return next(complete, None)
+        return self._placed(entry.folder, needed) or next(complete, None)
+
+    def _placed(self, folder: str, files: tuple[str, ...]) -> Path | None:
+        return next((r / folder for r in self._roots() if _holds(r / folder, files)), None)
 
     def fetch(self, name: str) -> Path:
         """Return the folder of a catalogue entry, downloading it if there is no local copy."""
@@ -62,13 +63,6 @@ class WeightStore:
         if name == CONTENTVEC and (converted := self._convert_fairseq(self._roots())):
             return converted
         return self.fetch_entry(catalogue()[name])
-
-    def find_entry(self, entry: Entry) -> Path | None:
-        """Do what `find` does, for files that the catalogue does not list."""
-        placed = (root / entry.folder for root in self._roots())
-        return next((each for each in placed if _holds(each, entry.files)), None) or (
-            self._found_elsewhere(entry)
-        )
 
     def fetch_entry(self, entry: Entry) -> Path:
         if folder := self.find_entry(entry):

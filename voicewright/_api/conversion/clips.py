@@ -18,7 +18,7 @@ from runtime.files.inputs import common_folder, find_files, pasted_path
 from runtime.files.outputs import announce, free_path, identity
 from runtime.progress import Monitor
 from voicewright._api.conversion.live import LIVE_RATE, Stream
-from voicewright._api.conversion.running import no_audio, run_conversion
+from voicewright._api.conversion.running import files_monitor, no_audio, run_conversion
 from voicewright._api.jobs import CARD_WORKER
 from voicewright._api.storage import tidy_now_and_then
 from voicewright._api.workspace import (
@@ -143,12 +143,7 @@ def convert(
     An unusable source is reported to `notify` and skipped. Once `should_stop` is true, the file in
     hand is dropped and those before it are returned. `zip_to` also packs the results into a zip.
     """
-    monitor = Monitor(
-        report=on_progress,
-        notify=notify,
-        should_stop=should_stop,
-        deliver=lambda converted: on_file(converted.result),
-    )
+    monitor = files_monitor(notify, on_file, on_progress, should_stop)
     root = common_folder(paths := as_paths(sources))
     return convert_batch(workspace, paths, voice, out, options, monitor, zip_to, root)
 

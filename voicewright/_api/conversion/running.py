@@ -3,11 +3,13 @@
 The processor works in this process, and a graphics card in a warm worker process.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
 from infer.convert.task import Converted, FilesTask
 from infer.options import ConvertOptions
-from runtime.errors import VoicewrightError
+from runtime.errors import Notify, VoicewrightError
 from runtime.hardware.plan import Overrides, Plan
 from runtime.hardware.planner import plan_inference
 from runtime.hardware.recovery import Fallbacks, fault_of, run_with_fallbacks
@@ -17,7 +19,7 @@ from runtime.processes.probe import HardwareCache
 from runtime.progress import Monitor, Stopped
 from voicewright._api.conversion.zero_gpu import convert_on_borrowed_card
 from voicewright._api.jobs import CARD_WORKER, Job
-from voicewright._api.workspace import Workspace
+from voicewright._api.workspace import OnProgress, Workspace
 
 # The plan that worked after any fallbacks, by the worker's process id and the plan first tried.
 _working_plans: dict[tuple[int | None, str], Plan] = {}
@@ -59,6 +61,21 @@ def run_conversion(workspace: Workspace, task: FilesTask, monitor: Monitor) -> l
     if task.files and not done:
         raise no_audio(task.lacking)
     return done
+
+
+def files_monitor(
+    notify: Notify,
+    on_file: Callable[[Path], None],
+    on_progress: OnProgress,
+    should_stop: Callable[[], bool],
+) -> Monitor:
+    """Return a monitor for the API's callbacks. `on_file` gets every path that is written."""
+
+    def deliver(done: Converted) -> None:
+        for path in done.paths:
+            on_file(path)
+
+    return Monitor(report=on_progress, notify=notify, should_stop=should_stop, deliver=deliver)
 
 
 def no_audio(lacking: str = FilesTask.lacking) -> VoicewrightError:

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from infer.audio.sources import find_sources
 from infer.audio.tags import ALL_TAGS
-from infer.convert.task import BACKING, CONVERTED_VOCALS, VOCALS, Converted, SongTask
+from infer.convert.task import BACKING, CONVERTED_VOCALS, VOCALS, SongTask
 from infer.song_options import CoverOptions
 from runtime.errors import Notify
 from runtime.files.inputs import common_folder
 from runtime.progress import Monitor
-from voicewright._api.conversion.running import no_audio, run_conversion
+from voicewright._api.conversion.running import files_monitor, no_audio, run_conversion
 from voicewright._api.storage import tidy_now_and_then
 from voicewright._api.workspace import (
     OnProgress,
@@ -62,7 +62,7 @@ def separate(
     options = CoverOptions(
         separator=str(separator), device=device, track=track, keep_folders=keep_folders
     )
-    monitor = _monitor(notify, on_file, on_progress, should_stop)
+    monitor = files_monitor(notify, on_file, on_progress, should_stop)
     return song_batch(workspace, songs, None, out, options, monitor)
 
 
@@ -82,7 +82,7 @@ def cover(
 
     A song without singing is reported to `notify` and skipped. The rest is as in `convert`.
     """
-    monitor = _monitor(notify, on_file, on_progress, should_stop)
+    monitor = files_monitor(notify, on_file, on_progress, should_stop)
     path = existing_voice(workspace, voice)
     return song_batch(workspace, songs, path, out, options or CoverOptions(), monitor)
 
@@ -122,16 +122,3 @@ def song_batch(
         )
         for each in done
     ]
-
-
-def _monitor(
-    notify: Notify,
-    on_file: Callable[[Path], None],
-    on_progress: OnProgress,
-    should_stop: Callable[[], bool],
-) -> Monitor:
-    def deliver(done: Converted) -> None:
-        for path in done.paths:
-            on_file(path)
-
-    return Monitor(report=on_progress, notify=notify, should_stop=should_stop, deliver=deliver)
