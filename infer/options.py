@@ -98,7 +98,11 @@ class ConvertOptions:
         within=(0.5, 60),
         label="chunk length in seconds",
     )
-    format: str = option("wav", "The kind of file; by default wav.", choices=tuple(OUTPUT_FORMATS))
+    format: str | None = option(
+        None,
+        "The kind of file. By default wav, or the source's own if its form is kept.",
+        choices=tuple(OUTPUT_FORMATS),
+    )
     sample_rate: int | None = option(
         None,
         "By default the voice's, or the next one up that the format has.",
@@ -124,7 +128,7 @@ class ConvertOptions:
         None, "Which sound track to convert; by default the one that plays.", within=(1, 99)
     )
     like_source: bool = option(
-        False, "Keep the source's rate, channels and depth. A video stays a video."
+        False, "Keep the source's format, rate, channels, depth and tags. A video stays a video."
     )
     keep_folders: bool = option(False, "Put the results in folders like those of the sources.")
     start: str | float | None = option(
@@ -145,7 +149,7 @@ class ConvertOptions:
             pitch_classes(self.autotune)
         if self.backing is not None:
             object.__setattr__(self, "backing", str(pasted_path(self.backing).absolute()))
-        if self.sample_rate and (rates := OUTPUT_FORMATS[self.format].rates):
+        if self.sample_rate and self.format and (rates := OUTPUT_FORMATS[self.format].rates):
             check_choice(f"sample rate for {self.format}", self.sample_rate, rates)
 
 

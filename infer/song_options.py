@@ -41,9 +41,9 @@ class CoverOptions:
     speaker: str | int | None = option_like(ConvertOptions, "speaker")
     seed: int = option_like(ConvertOptions, "seed")
     device: str = option_like(ConvertOptions, "device")
-    format: str = option_like(ConvertOptions, "format")
+    format: str | None = option_like(ConvertOptions, "format")
     track: int | None = option_like(ConvertOptions, "track")
-    like_source: bool = option(False, "Keep the song's depth. A video stays a video.")
+    like_source: bool = option(False, "Keep the song's format and tags. A video stays a video.")
     keep_folders: bool = option_like(ConvertOptions, "keep_folders")
 
     def __post_init__(self) -> None:

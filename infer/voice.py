@@ -14,7 +14,7 @@ from runtime.errors import VoicewrightError
 from runtime.files import tensor_file
 from runtime.files.storage import DamagedFile, Format
 
-VOICE = Format("voice", 5, "Copy the file again, or train the voice again")
+VOICE = Format("voice", 6, "Copy the file again, or train the voice again")
 MAX_ENCODER_LAYERS = 48
 
 
@@ -25,6 +25,8 @@ class EncoderSpec:
     layers: tuple[int, ...]
     # Whether they then pass through the encoder's `final_proj`, as for RVC v1.
     projected: bool = False
+    # A hash of the weights that the voice was trained with. Other projects' voices state none.
+    fingerprint: str | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         # The name comes from voice files that people share, and becomes part of a path.
@@ -42,6 +44,12 @@ class PitchRange:
     low_hz: float
     median_hz: float
     high_hz: float
+    # Whether those are the pitches of singing. People sing well above their speech.
+    sung: bool = False
+
+    @property
+    def percentiles(self) -> tuple[float, float, float]:
+        return self.low_hz, self.median_hz, self.high_hz
 
     def __post_init__(self) -> None:
         if not 0 < self.low_hz <= self.median_hz <= self.high_hz < float("inf"):
@@ -54,7 +62,7 @@ class VoiceHeader:
     sample_rate: int
     config: dict[str, Any]
     encoder: EncoderSpec
-    # An imported voice records neither of these.
+    # An imported voice has no range, and one that an earlier release imported has no method.
     pitch_method: str | None
     pitch_range: PitchRange | None
     steps: int

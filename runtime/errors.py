@@ -2,12 +2,14 @@
 
 import errno
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 # Receives a sentence that the user should read, though the work goes on.
 Notify = Callable[[str], None]
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 _OTHER_FOLDER = "Choose a folder that you can write to"
 _WRITE_ERRORS: dict[int | None, tuple[str | None, str]] = {
     errno.ENOSPC: ("the disk is full", "Free some space and try again"),
@@ -57,11 +59,22 @@ class WriteError(VoicewrightError, OSError):
         self.errno = error.errno
 
 
+@contextmanager
+def naming_a_full_disk(folder: Path) -> Iterator[None]:
+    """Turn a lack of room into a sentence. The block may read too, so other errors stay as is."""
+    try:
+        yield
+    except OSError as error:
+        if isinstance(error, WriteError) or error.errno not in (*DISK_FULL, errno.EFBIG):
+            raise
+        raise WriteError(folder, error) from error
+
+
 def explain(error: Exception, where_to_look: str) -> str:
     """Return a sentence for any failure. An unforeseen one also gets `where_to_look`."""
     if isinstance(error, VoicewrightError):
         return str(error)
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+    if isinstance(error, OSError) and error.errno in DISK_FULL:
         return "The disk is full. Free some space and try again."
     if isinstance(error, OSError) and error.errno == errno.EFBIG:
         return "A file grew larger than this disk or account allows. Choose another disk."

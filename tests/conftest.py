@@ -11,6 +11,7 @@ from huggingface_hub import constants
 from hypothesis import Phase, settings
 from playwright.sync_api import sync_playwright
 
+from infer.pretrained.catalogue import Source
 from infer.pretrained.store import DownloadFailed, WeightStore
 from infer.reading.readers import fetch_reader
 from runtime.bundled import ROOT
@@ -164,6 +165,8 @@ def hub(monkeypatch, tmp_path):
                 f"huggingface_hub.{module}.time", SimpleNamespace(sleep=lambda seconds: None)
             )
         monkeypatch.setattr("infer.pretrained.download._PAUSE_SECONDS", 0)
+        # Its files are made up, so the published hashes apply only where a test lists one.
+        monkeypatch.setattr(Source, "listed_sha256", lambda source, file: server.listed.get(file))
         monkeypatch.delenv("HF_TOKEN", raising=False)
         monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "cache" / "token"))
         yield server
@@ -199,3 +202,12 @@ def reader(tmp_path_factory):
         return fetch_reader(READER, WeightStore(tmp_path_factory.mktemp("models"))).parent
     except DownloadFailed as error:
         lacking(str(error))
+
+
+@pytest.fixture
+def small_files():
+    """Give a function that limits the size of files, as a stand-in for a full disk."""
+    resource = pytest.importorskip("resource")
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    yield lambda size: resource.setrlimit(resource.RLIMIT_FSIZE, (size or before[0], before[1]))
+    resource.setrlimit(resource.RLIMIT_FSIZE, before)

@@ -155,7 +155,7 @@ def test_a_stored_cover_and_stem_open():
     [done] = results.list_conversions(workspace)
     assert done.results[0].stems["vocals"].endswith("song (vocals).wav")
     stem = read_stem(next(workspace.root.glob("stems/*.safetensors")))
-    assert (stem.audio.seconds, stem.median_pitch_hz, len(stem.warnings)) == (0.02, 200, 1)
+    assert (stem.audio.seconds, len(stem.warnings)) == (0.02, 1)
 
 
 @pytest.mark.parametrize("number", range(1, 6))

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from infer.pretrained.store import WeightStore
 from runtime.errors import VoicewrightError
 from runtime.files.leftovers import size_of
 from runtime.hardware.machine import GB
@@ -52,8 +51,8 @@ def prepare_and_plan(task: PrepareTask, monitor: Monitor) -> FitTask:
     options, paths = task.options, task.paths
     hardware = HardwareCache(paths.data, monitor)
     prepared = _prepare(task, hardware)
-    size, store = _size_of(prepared.recipe), WeightStore(paths.models, monitor)
-    assessment = assess(hardware, store, options, IF_RISKY, size)
+    size = _size_of(prepared.recipe)
+    assessment = assess(hardware, options, IF_RISKY, size)
     for sentence in assessment.trial.setbacks if assessment.trial else ():
         monitor.notify(sentence)
     plan, workload = assessment.plan, workload_of(size)
@@ -80,9 +79,8 @@ def _prepare(task: PrepareTask, hardware: HardwareCache) -> Prepared:
             "further. It still converts. Choose another name to train a new voice."
         )
     earlier = Project.load(paths.project).spec if begun else None
-    store = WeightStore(paths.models, monitor)
     engine = earlier.engine if earlier else options._chosen_engine
-    engine = engine or assess(hardware, store, options, IF_RISKY).plan.engine
+    engine = engine or assess(hardware, options, IF_RISKY).plan.engine
 
     def attempt(plan: Plan) -> Prepared:
         return parent.run_task(replace(task, plan=plan), monitor)

@@ -5,16 +5,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from infer.features.content import resolve_encoder
-from infer.pretrained.store import NotOffered, WeightStore
+from infer.features.content import resolve_encoder, with_fingerprint
+from infer.pretrained.store import WeightStore
 from runtime.errors import Notify, VoicewrightError
+from runtime.files.leftovers import remove
 from runtime.files.rows import spooling_in
 from runtime.hardware.devices import analysis_device
 from runtime.progress import Monitor
 from train.dataset.extraction import extract_examples, prepare_own_clip
 from train.dataset.flaws import rate_for
 from train.dataset.intake import gather_recordings
-from train.engines.registry import ENGINES, FALLBACK
+from train.engines.registry import ENGINES
 from train.loop.checkpoints import latest_settings
 from train.options import TrainOptions
 from train.project.history import OWN, forget_samples
@@ -22,7 +23,7 @@ from train.project.naming import listed
 from train.project.record import Project, Recipe, Recording, VoiceSpec
 from train.project.status import SLICES
 from train.project.upkeep import tidy_project
-from train.project.versions import TRAINED, keep_version
+from train.project.versions import TRAINED, keep_recordings, keep_version
 from train.tasks import Prepared, PrepareTask
 
 _ADVISED_SECONDS = 120
@@ -46,6 +47,8 @@ def run(task: PrepareTask, monitor: Monitor) -> Prepared:
     spec = VoiceSpec(**recipe.spec_fields())
     if earlier.spec != spec:
         forget_samples(folder, OWN)
+    if earlier.spec and earlier.spec.encoder.fingerprint not in (None, spec.encoder.fingerprint):
+        remove(folder / "examples")  # Their names tell the encoder, but not its weights.
     _announce_drops(task, earlier, project, monitor.notify)
     project = replace(project, spec=spec)
     project.save(folder)
@@ -69,7 +72,6 @@ def _announce_drops(task: PrepareTask, earlier: Project, project: Project, notif
     staying = {each.content for each in project.recordings}
     if not (dropped := [each for each in earlier.recordings if each.content not in staying]):
         return
-    keep_version(task.paths, TRAINED, task.run, earlier.recordings)
     sentences = [
         f"This run drops {len(dropped)} of the voice's {len(earlier.recordings)} recordings: "
         f"{listed(dropped)}."
@@ -77,23 +79,20 @@ def _announce_drops(task: PrepareTask, earlier: Project, project: Project, notif
     if task.files and not task.options.add:
         sentences.append("With --add, new recordings join the earlier ones.")
     if task.paths.voice.exists():
+        keep_version(task.paths, TRAINED, task.run, earlier.recordings)
         sentences.append("The voice as it was is kept, and “voicewright restore” brings it back.")
+    else:
+        keep_recordings(task.paths.project, TRAINED, earlier.recordings, project.recordings)
+        sentences.append("They are kept, and “voicewright restore” brings them back.")
     notify(" ".join(sentences))
 
 
 def new_recipe(
     options: TrainOptions, engine: str, recordings: Sequence[Recording], store: WeightStore
 ) -> Recipe:
-    """Settle a new voice's recipe. If the planner's own choice lacks weights, use the fallback."""
     rate = rate_for([r.bandwidth_hz for r in recordings], [r.seconds for r in recordings])
-    try:
-        return ENGINES[engine].recipe(options, rate, store)
-    except NotOffered as error:
-        if options._chosen_engine or ENGINES[engine] is FALLBACK:
-            raise
-        instead = f"{FALLBACK.name.title()} instead of {engine.title()}"
-        store.monitor.notify(f"This voice uses {instead}. {error}")
-    return FALLBACK.recipe(options, rate, store)
+    recipe = ENGINES[engine].recipe(options, rate, store)
+    return replace(recipe, encoder=with_fingerprint(recipe.encoder, store))
 
 
 def resume_recipe(

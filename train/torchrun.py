@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from infer.audio.sources import find_sources
-from infer.pretrained.store import WeightStore
 from runtime.hardware.devices import available_devices
 from runtime.hardware.plan import FP32, PRECISIONS, Plan
 from runtime.processes.probe import HardwareCache
@@ -32,14 +31,14 @@ def train_as_rank(
     options = replace(options, device=f"{kind}:{card}" if kind in ("cuda", "xpu") else kind, gpus=1)
     with join_group(rank, size, "env://", on_cuda=kind == "cuda") as group:
         if not group.is_leader:
-            hardware, store = HardwareCache(paths.data, monitor), WeightStore(paths.models, monitor)
+            hardware = HardwareCache(paths.data, monitor)
             shared = TrainOptions(
                 engine=FALLBACK.name,
                 device=options.device,
                 backend=options.backend,
                 precision=options.precision,
             )
-            own = assess(hardware, store, shared, NEVER).plan
+            own = assess(hardware, shared, NEVER).plan
             follow(*_agree_on_plan(own, group))
             return None
         with lock_project(paths.project):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import av
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
@@ -20,6 +21,7 @@ _AUDIBLE_POWER = 1e-6
 # A mix with less than this share of its channels' power has cancelled itself out.
 _CANCELLED_SHARE = 0.2
 _PLACE_STEPS = 3
+_USUAL_LAYOUTS = dict(enumerate(("mono", "stereo", "3.0", "quad", "5.0", "5.1", "6.1", "7.1"), 1))
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,26 @@ def downmix(audio: Audio) -> Downmix:
 
     dropped = np.flatnonzero(~live & (power > _AUDIBLE_POWER)) + 1
     return Downmix(Audio(mapped(audio.samples, mix), rate), dropped.tolist())
+
+
+def layout_for(audio: Audio, own: str | None) -> str:
+    """Return the source's layout if it names these channels, or else the usual one for them."""
+    if own and not own.endswith("channels") and av.AudioLayout(own).nb_channels == audio.channels:
+        return own
+    return _USUAL_LAYOUTS.get(audio.channels, f"{audio.channels} channels")
+
+
+def fold_down(audio: Audio, layout: str | None) -> Audio:
+    """Turn surround sound into stereo. Each channel keeps its side and its power."""
+    if audio.channels <= 2:
+        return audio
+    names = (each.name for each in av.AudioLayout(layout_for(audio, layout)).channels)
+    sides = [
+        (1, 0) if name.endswith(("L", "LC")) else (0, 1) if name.endswith(("R", "RC")) else (1, 1)
+        for name in names
+    ]
+    gains = (sides / np.linalg.norm(sides, axis=1, keepdims=True)).astype(np.float32)
+    return Audio(mapped(audio.samples, lambda block, _: block @ gains), audio.sample_rate)
 
 
 def place(voice: Audio, mono: Audio, unmixed: Audio, keep_channels: bool) -> Audio:

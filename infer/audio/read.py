@@ -13,6 +13,7 @@ import av
 import numpy as np
 import soundfile
 from av.container import InputContainer
+from av.stream import Disposition
 
 from infer.audio import headers
 from infer.audio.channels import downmix
@@ -40,6 +41,16 @@ _SOUNDFILE_DEPTHS = {"PCM_U8": "u8", "PCM_24": "s24", "PCM_32": "s32", "FLOAT": 
 
 
 @dataclass(frozen=True, kw_only=True)
+class Picture:
+    """This is an album's cover, as it is stored."""
+
+    codec: str
+    width: int
+    height: int
+    content: bytes
+
+
+@dataclass(frozen=True, kw_only=True)
 class Origin:
     """This says where in its file a sound lay, and how it was stored."""
 
@@ -49,6 +60,9 @@ class Origin:
     depth: str = "s16"
     layout: str | None = None
     is_video: bool = False
+    decoder: str = ""
+    tags: dict[str, str] = field(default_factory=dict)
+    picture: Picture | None = None
 
 
 @dataclass(frozen=True)
@@ -182,16 +196,19 @@ def _read_with_av(reading: _Reading) -> Audio | None:
         container = headers.open_container(reading.file)
     except (av.FFmpegError, ValueError, OSError):
         return None
-    runs: list[Audio] = []
+    runs, has_cover = list[Audio](), False
     with container, suppress(ValueError):
         track = choose_track(container, reading.track, reading.name)
         reading.stated_seconds = headers.track_seconds(track)
+        has_cover = bool(container.streams.video) and not has_picture(container)
         reading.origin = _origin_of(container, track)
         pieces: Iterator[Piece] = map(_as_piece, _intact_frames(container, track, reading.damage))
         if reading.keeps_time:
             pieces = on_time(pieces, origin_seconds(container) if reading.origin.is_video else None)
         alike = groupby(pieces, lambda piece: (piece.sample_rate, piece.samples.shape[1]))
         runs = [reading.gather((each.samples for each in run), rate) for (rate, _), run in alike]
+    if has_cover:
+        reading.origin = replace(reading.origin, picture=_cover_of(reading.file))
     if len(runs) < 2:
         return runs[0] if runs else None
     # Files glued end to end can change rate or channels part-way.
@@ -214,7 +231,22 @@ def _origin_of(container: InputContainer, track: av.AudioStream) -> Origin:
         depth=depth,
         layout=codec.layout.name,
         is_video=has_picture(container),
+        decoder=codec.name,
+        # Ogg keeps its tags with the track.
+        tags=(track.metadata if container.format.name == "ogg" else {}) | container.metadata,
     )
+
+
+def _cover_of(file: BinaryIO) -> Picture | None:
+    file.seek(0)
+    with suppress(av.FFmpegError, StopIteration), headers.open_container(file) as container:
+        stream = next(
+            s for s in container.streams.video if s.disposition & Disposition.attached_pic
+        )
+        if stream.codec_context.name in ("mjpeg", "png") and stream.width:
+            content, codec = bytes(next(container.demux(stream))), stream.codec_context.name
+            return Picture(codec=codec, width=stream.width, height=stream.height, content=content)
+    return None
 
 
 def _intact_frames(

@@ -1,53 +1,87 @@
 """Mark our results, and tell them from the user's files, which include results they edited."""
 
-import os
-import zlib
-from contextlib import suppress
-from pathlib import Path
+from __future__ import annotations
 
+import re
+import zlib
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from av.container import InputContainer
+
+T = TypeVar("T")
 CONVERTED_TAG = "Voice-converted with Voicewright"
 VOCALS_TAG, BACKING_TAG = "Vocals separated with Voicewright", "Backing separated with Voicewright"
 # What nobody means to train on or to convert, and what nobody means to separate.
 NOT_SOURCES, ALL_TAGS = (CONVERTED_TAG, BACKING_TAG), (CONVERTED_TAG, BACKING_TAG, VOCALS_TAG)
-_SEAL = "Voicewright "
-# Tags lie at the start of a file, or in M4A at its end.
-_TAGGED_BYTES = 4096
-# Results of earlier releases have no seal. They have no tags but these, which the encoder adds.
-_PLAIN_TAGS = {"comment", "encoder", "language", "handler_name", "vendor_id"}
-_PLAIN_TAGS |= {"major_brand", "minor_version", "compatible_brands"}
+# A checksum and a recipe, at the end of a tag. Earlier releases stated no recipe.
+_SEAL = re.compile(r"(?:^|\n)Voicewright ([0-9a-f]{8})(?: (\w+))?$")
+# These describe the source's own encoding, and would be false of a result.
+_OF_THE_ENCODING = re.compile(
+    r"encoder|.*_brands?|minor_version|handler_name|vendor_id|itun(smpb|norm)|replaygain_.*|r128_.*"
+    r"|duration|tlen|coding_history"
+)
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A result says what it is in its comment, and in its seal what it was made from."""
+
+    comment: str
+    # A hash of the source, the voice and the settings.
+    recipe: str
+
+    def added_to(self, own: Mapping[str, str]) -> dict[str, str]:
+        """Return the tags for a result of a source with those, before it is sealed."""
+        tags = {
+            name.lower(): value
+            for name, value in _unsealed(own).items()
+            if not _OF_THE_ENCODING.fullmatch(name.lower())
+        }
+        lines = (line for line in tags.get("comment", "").splitlines() if line not in ALL_TAGS)
+        return tags | {"comment": "\n".join([self.comment, *lines])}
+
+    def sealing(self, tags: dict[str, str], name: str, written: Path) -> dict[str, str]:
+        """Add a checksum of a file that was written with these tags, to the tag of that name."""
+        seal = f"Voicewright {_looking_into(written, _checksum)} {self.recipe}"
+        return tags | {name: "\n".join(filter(None, [tags.get(name), seal]))}
+
+    def is_on(self, path: Path) -> bool:
+        """Tell whether a file is this result, just as we wrote it. Editors keep tags."""
+
+        def matches(container: InputContainer) -> bool:
+            seals = filter(None, map(_SEAL.search, _tags(container).values()))
+            return any(seal[2] == self.recipe and seal[1] == _checksum(container) for seal in seals)
+
+        return bool(_looking_into(path, matches))
 
 
 def is_tagged(path: Path, tags: tuple[str, ...] = NOT_SOURCES) -> bool:
-    """Tell whether a file has one of these tags. This needs no decoder, so it is quick."""
-    with suppress(OSError), path.open("rb") as file:
-        head = file.read(_TAGGED_BYTES)
-        file.seek(max(0, file.seek(0, os.SEEK_END) - _TAGGED_BYTES))
-        ends = head + file.read()
-        # A zip's own bytes show the tags of its members.
-        return not head.startswith(b"PK") and any(tag.encode() in ends for tag in tags)
-    return False
+    stated = _looking_into(path, _tags) or {}
+    return any(tag in value for value in stated.values() for tag in tags)
 
 
-def is_untouched_result(path: Path) -> bool:
-    """Tell whether a file is just as we wrote it. Editors keep tags, so the tag cannot say that."""
-    if not is_tagged(path, ALL_TAGS) or (found := _read(path)) is None:
-        return False
-    tags, seal = found
-    if stated := [value for value in tags.values() if value.startswith(_SEAL)]:
-        return stated == [seal]
-    is_plain = tags.keys() <= _PLAIN_TAGS and tags.get("encoder", "").startswith("Lav")
-    return is_plain and tags.get("comment") == CONVERTED_TAG
+def _tags(container: InputContainer) -> dict[str, str]:
+    return container.streams.audio[0].metadata | container.metadata
 
 
-def seal_of(path: Path) -> str:
-    """Return a checksum of the file's sound and other tags, to be stored as one more tag."""
-    found = _read(path)
-    assert found
-    return found[1]
+def _unsealed(tags: Mapping[str, str]) -> dict[str, str]:
+    return {name: rest for name, value in tags.items() if (rest := _SEAL.sub("", value))}
 
 
-def _read(path: Path) -> tuple[dict[str, str], str] | None:
-    import av  # Late: listing files needs no decoder.
+def _checksum(container: InputContainer) -> str:
+    checksum = zlib.crc32(ascii(sorted(_unsealed(_tags(container)).items())).encode())
+    for packet in container.demux():
+        checksum = zlib.crc32(bytes(packet), checksum)
+    return f"{checksum:08x}"
+
+
+def _looking_into(path: Path, look: Callable[[InputContainer], T]) -> T | None:
+    import av  # Late: most commands need no decoder.
 
     from infer.audio.headers import open_container
 
@@ -56,10 +90,5 @@ def _read(path: Path) -> tuple[dict[str, str], str] | None:
         path.open("rb") as file,
         open_container(file) as container,
     ):
-        tags = container.streams.audio[0].metadata | container.metadata
-        others = sorted(item for item in tags.items() if not item[1].startswith(_SEAL))
-        checksum = zlib.crc32(ascii(others).encode())
-        for packet in container.demux():
-            checksum = zlib.crc32(bytes(packet), checksum)
-        return tags, f"{_SEAL}{checksum:08x}"
+        return look(container)
     return None

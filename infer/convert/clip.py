@@ -5,15 +5,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from infer.audio.channels import place
-from infer.audio.formats import OUTPUT_FORMATS
+from infer.audio.formats import OUTPUT_FORMATS, USUAL_FORMAT, format_like
 from infer.audio.loudness import loudness_db
 from infer.audio.rates import rate_at_least
-from infer.audio.read import Decoded, read_recording
+from infer.audio.read import Decoded, Origin, read_recording
 from infer.audio.waveform import Audio
 from infer.effects.denoise import denoise
 from infer.effects.formants import shift_formants
 from infer.effects.limiter import match_loudness
 from infer.effects.mix import mix_backing, splice
+from infer.effects.room_tone import with_room_tone
 from infer.effects.tuning import pitch_range, semitones_for
 from infer.engines.protocol import Engine
 from infer.engines.warnings import Warn
@@ -55,7 +56,7 @@ def convert_clip(
     mono, unmixed = source.audio.part(start, stop), source.unmixed.part(start, stop)
     start_seconds = start / mono.sample_rate
 
-    kind = OUTPUT_FORMATS[options.format]
+    kind = OUTPUT_FORMATS[format := format_for(options, source.origin)]
     own_rate = max(converter.header.sample_rate, backing.sample_rate if backing else 0)
     own_rate = mono.sample_rate if keeps_form(options) else own_rate
     rate = options.sample_rate or kind.rate_for(own_rate)
@@ -65,7 +66,7 @@ def convert_clip(
 
     apart = keeps_form(options) and unmixed.channels > 1
     if apart and unmixed.channels > kind.max_channels:
-        problem = f"has {unmixed.channels} channels, too many for {options.format}, so it gets one"
+        problem = f"has {unmixed.channels} channels, too many for {format}, so it gets one"
         warn(problem, "Choose the format wav to keep them")
         apart = False
     if backing and not apart:  # The mix puts the voice on both sides, where it was.
@@ -78,7 +79,8 @@ def convert_clip(
         backing = backing.excerpt(start_seconds, mono.seconds) if backing and has_begun else None
     elif has_span(options):
         whole = (source.unmixed if apart else source.audio).resampled(rate)
-        voice = splice(whole, voice, round(start_seconds * rate))
+        first = round(start_seconds * rate)
+        voice = splice(whole, with_room_tone(voice, whole, first), first)
     return mix_backing(voice, backing) if backing else voice
 
 
@@ -90,6 +92,12 @@ def sung_by(engine: Engine, mono: Audio, rate: int, meter: Meter, warn: Warn) ->
     if len(voice.samples):
         voice = shift_formants(voice, engine.options.formant_shift).resampled(rate)
     return Audio(pad_or_trim(voice.samples, mono.length_at(rate)), rate)
+
+
+def format_for(options: ConvertOptions, origin: Origin) -> str:
+    if not options.format and options.like_source and not origin.is_video:
+        return format_like(origin.decoder, options.sample_rate)
+    return options.format or USUAL_FORMAT
 
 
 def has_span(options: ConvertOptions) -> bool:

@@ -1,7 +1,6 @@
 """Make a cover: sing a song's vocals in a voice, and mix them with its band."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,7 +14,7 @@ from infer.effects.limiter import match_loudness
 from infer.effects.metering import lufs
 from infer.effects.mix import mix_backing
 from infer.effects.reverb import add_reverb
-from infer.effects.tuning import pitch_range
+from infer.effects.tuning import pitch_range, sings_above, whole_octaves
 from infer.engines.protocol import Engine
 from infer.engines.warnings import HOLDS_MUSIC
 from infer.features.contour import contour_of
@@ -36,20 +35,18 @@ class Cover:
 
 def make_cover(
     song: Audio,
+    model: Audio,
     sung: Audio,
-    converter: Callable[[], Engine],
+    voice: Stem,
     options: CoverOptions,
-    caches: tuple[StemCache, StemCache],
+    cache: StemCache,
     meter: Meter,
 ) -> Cover:
-    """Cover a song whose vocals, without leaks, are `sung`. Song and voice each have a cache."""
-    converting, shifting, mixing = meter.split([20, 3 * bool(options.key_shift), 2])
-    of_song, of_voice = caches
-    of_voice = of_voice.of(options._for_engine(), options.key_shift, options.octave)
-    voice = of_voice.get(lambda: _sing(sung, converter(), options, converting))
+    """Replace the vocals `sung` by `voice`, and make the mix as loud as `model`."""
+    shifting, mixing = meter.split([3 * bool(options.key_shift), 2])
     backing = band = without(song, sung)
     if options.key_shift:
-        shifted = of_song.of("backing", options.key_shift)
+        shifted = cache.of("backing", options.key_shift)
         backing = shifted.get(lambda: Stem(shift_key(band, options.key_shift, shifting))).audio
     mixing.tick(0)
     old, backing = _in_stereo(sung), _in_stereo(backing)
@@ -58,23 +55,25 @@ def make_cover(
     gain_db = options.vocal_db + _lufs(dry) - _lufs(wet)
     mixing.tick(0.5)
     mix = mix_backing(wet.scaled(10 ** (gain_db / 20)), backing)
-    mix = match_loudness(mix, _in_stereo(song), is_voice=False)
+    mix = match_loudness(mix, model, is_voice=False)
     return Cover(mix=mix, vocals=replace(voice, audio=dry), backing=backing)
 
 
-def suited_shift(singer_hz: float | None, voice: PitchRange | None) -> int | None:
+def suited_shift(singer: PitchRange | None, voice: PitchRange | None) -> int | None:
     """Return the least change of key that, with whole octaves, reaches the voice's pitch."""
-    if not (singer_hz and voice):
+    if not (singer and voice):
         return None
-    return (round(12 * math.log2(voice.median_hz / singer_hz)) + 6) % 12 - 6
+    if sings_above(singer, voice):  # Its singing range is wider than an octave.
+        return 0
+    return (round(12 * math.log2(voice.median_hz / singer.median_hz)) + 6) % 12 - 6
 
 
-def _sing(sung: Audio, engine: Engine, options: CoverOptions, meter: Meter) -> Stem:
+def sing(sung: Audio, engine: Engine, options: CoverOptions, meter: Meter) -> Stem:
     mono = Audio(mapped(sung.samples, lambda block, _: block.mean(axis=1)), sung.sample_rate)
     singer, voice = pitch_range(contour_of(mono).tracks), engine.header.pitch_range
     octaves = options.octave or 0
     if options.octave is None and singer and voice:
-        octaves = round(math.log2(voice.median_hz / singer.median_hz) - options.key_shift / 12)
+        octaves = whole_octaves(singer, voice, options.key_shift)
     engine.options = replace(options._for_engine(), pitch=options.key_shift + 12 * octaves)
     warnings: list[tuple[str, str]] = []
     made = sung_by(engine, mono, mono.sample_rate, meter, lambda *warning: warnings.append(warning))
@@ -84,7 +83,7 @@ def _sing(sung: Audio, engine: Engine, options: CoverOptions, meter: Meter) -> S
         for problem, _ in warnings
         if problem != HOLDS_MUSIC
     ]
-    return Stem(made, kept, singer.median_hz if singer else None)
+    return Stem(made, kept, singer)
 
 
 def _in_stereo(audio: Audio) -> Audio:

@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from infer.audio.formats import USUAL_FORMAT
 from infer.audio.headers import stated_seconds
 from infer.audio.read import Decoded
 from infer.audio.sources import each_recording
 from infer.convert.clip import convert_clip, read_clip
 from infer.convert.opening import open_converter
-from infer.convert.saving import Saving
+from infer.convert.saving import Saving, recipe_of
 from infer.convert.task import Converted, ConvertTask, FilesTask
 from infer.effects.mix import read_backing
 from infer.engines.warnings import Warn
@@ -19,7 +20,7 @@ from infer.options import ConvertOptions
 from infer.pretrained.catalogue import RMVPE
 from infer.pretrained.store import WeightStore
 from infer.voice import VoiceHeader
-from runtime.errors import Flaw, Notify, UnusableAudio, WriteError
+from runtime.errors import DISK_FULL, Flaw, Notify, UnusableAudio, WriteError
 from runtime.files.archives import folders_in, is_zip
 from runtime.files.inputs import absolute
 from runtime.files.leftovers import remove_partials
@@ -69,18 +70,19 @@ def run(task: ConvertTask, monitor: Monitor) -> None:
         meter, warn = source.meter, source.warn
         clip = read_clip(source.file, options, meter.part(0, _READ))
         report_flaws(clip, options, warn)
+        recipe = recipe_of(source.file, task.voice, options)
         result = convert_clip(
             clip, converter(), options, backing, meter.part(_READ, _CONVERTED), warn
         )
         saving = Saving(source.file, clip.origin, options, source.taken, monitor.notify)
-        target = saving.save(result, source.wanted, meter.part(_CONVERTED, 1))
+        target = saving.save(result, source.wanted, recipe, meter.part(_CONVERTED, 1))
         return Converted(source=source.shown, result=target, sample_rate=result.sample_rate)
 
     each_source(task, monitor, "Converting", convert)
 
 
 def each_source(
-    task: FilesTask, monitor: Monitor, stage: str, work: Callable[[Source], Converted]
+    task: FilesTask, monitor: Monitor, stage: str, work: Callable[[Source], Converted | None]
 ) -> None:
     """Do the work for each of the task's files that is left, and deliver what it returns."""
     options = task.options
@@ -92,7 +94,7 @@ def each_source(
     with spooling_in(task.out):
         for shown, file, meter in _sources(task, monitor, stage):
             stem = f"{file.stem} (preview)" if options.preview else file.stem
-            suffix = "npy" if task.as_arrays else options.format
+            suffix = "npy" if task.as_arrays else options.format or USUAL_FORMAT
             wanted = _folder_for(shown, task) / f"{stem}.{suffix}"
             warn = functools.partial(_warn, file.name, monitor.notify)
             source = Source(
@@ -103,8 +105,9 @@ def each_source(
             except (UnusableAudio, OSError) as error:
                 _skip(error, wanted, task, monitor.notify)
                 continue
-            source.claim(done.result)
-            monitor.deliver(done)
+            if done:
+                source.claim(done.result)
+                monitor.deliver(done)
 
 
 def _warn(name: str, notify: Notify, problem: str, cure: str) -> None:
@@ -153,7 +156,7 @@ def _sources(task: FilesTask, monitor: Monitor, stage: str) -> Iterator[tuple[Pa
 def _skip(error: Exception, wanted: Path, task: FilesTask, notify: Notify) -> None:
     """Report what concerns one file of a batch, and raise what would stop the others too."""
     if isinstance(error, OSError):
-        if error.errno not in (*_ONE_FILE, errno.ENOSPC, errno.EDQUOT):
+        if error.errno not in (*_ONE_FILE, *DISK_FULL):
             raise error
         error = error if isinstance(error, WriteError) else WriteError(wanted, error)
         if error.errno not in _ONE_FILE or (len(task.files) == 1 and not is_zip(task.files[0])):
@@ -163,9 +166,9 @@ def _skip(error: Exception, wanted: Path, task: FilesTask, notify: Notify) -> No
     notify(f"Skipped: {error}")
 
 
-def fetch_weights(task: ConvertTask, monitor: Monitor) -> None:
-    """Download what the task needs, without loading it."""
+def part_for_card(task: ConvertTask, monitor: Monitor) -> ConvertTask:
     fetch_for(task.voice, task.options, WeightStore(task.models, monitor))
+    return task
 
 
 def fetch_for(voice: Path, options: ConvertOptions, store: WeightStore) -> None:

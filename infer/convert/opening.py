@@ -52,7 +52,7 @@ def pitch_method_for(header: VoiceHeader, options: ConvertOptions, store: Weight
             f"To use its own, {ADD_PYWORLD}."
         )
         return PITCH_METHODS[0]
-    return options.pitch_method or own or store.best_pitch_method()
+    return options.pitch_method or own or PITCH_METHODS[0]
 
 
 @functools.lru_cache(maxsize=2)

@@ -2,18 +2,19 @@
 
 import functools
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from infer.audio.formats import OUTPUT_FORMATS
 from infer.audio.read import Decoded, Origin, read_recording
-from infer.audio.tags import BACKING_TAG, CONVERTED_TAG, VOCALS_TAG
+from infer.audio.tags import BACKING_TAG, CONVERTED_TAG, VOCALS_TAG, Mark
 from infer.audio.waveform import Audio
 from infer.convert import files
-from infer.convert.cover import make_cover, suited_shift
+from infer.convert.clip import format_for
+from infer.convert.cover import make_cover, sing, suited_shift
 from infer.convert.files import Source, each_source, report_flaws
 from infer.convert.opening import open_converter
-from infer.convert.saving import Saving
+from infer.convert.saving import Saving, recipe_of
 from infer.convert.stem_cache import Stem, StemCache
 from infer.convert.task import BACKING, CONVERTED_VOCALS, VOCALS, Converted, SongTask
 from infer.effects.leaks import without_leaks
@@ -23,7 +24,7 @@ from infer.separation.stems import song_of, vocals_of, without
 from infer.voice import VoiceHeader
 from runtime.bundled import our_version
 from runtime.errors import UnusableAudio
-from runtime.files.storage import sha256_of, version_of
+from runtime.files.outputs import identity
 from runtime.hardware.devices import analysis_device
 from runtime.progress import Meter, Monitor
 
@@ -33,16 +34,38 @@ _NOTABLE_SHIFT = 3
 
 
 def run(task: SongTask, monitor: Monitor) -> None:
+    songs = _Songs(task, monitor)
     stage = "Making the cover" if task.voice else "Separating"
-    each_source(task, monitor, stage, _Songs(task, monitor).work_on)
+    each_source(task, monitor, stage, songs.only_sing if task.only_sings else songs.work_on)
 
 
-def fetch_weights(task: SongTask, monitor: Monitor) -> None:
-    """Download what the task needs, without loading it."""
-    store = WeightStore(task.models, monitor)
-    find_separator(task.song.separator, store)
-    if task.voice:
-        files.fetch_for(task.voice, task.options, store)
+def part_for_card(task: SongTask, monitor: Monitor) -> SongTask | None:
+    """Separate the songs, and leave to the card only the vocals that are yet to be converted."""
+    if (voice := task.voice) is None:
+        return None
+    songs, unsung = _Songs(task, monitor), list[Path]()
+
+    def separate(source: Source) -> None:
+        song = songs.separated(source, source.meter)
+        if song.sung is not None and not songs.cache_of_voice(song, voice).path.exists():
+            unsung.append(source.shown)
+
+    each_source(task, monitor, "Separating", separate)
+    if not (given := tuple(file for file in task.files if file in unsung)):
+        return None
+    files.fetch_for(voice, task.options, songs.store)
+    return replace(task, files=given, only_sings=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Song:
+    decoded: Decoded
+    # In mono or stereo.
+    whole: Audio
+    vocals: Audio
+    # The vocals without leaks, or None if that leaves nothing.
+    sung: Audio | None
+    cache: StemCache
 
 
 class _Songs:
@@ -52,26 +75,54 @@ class _Songs:
         # Found only once a file has proved usable, because that may be a download.
         self.separator = functools.cache(lambda: find_separator(task.song.separator, self.store))
 
-    def work_on(self, source: Source) -> Converted:
-        task, options = self.task, self.task.song
-        reading, separating, singing, writing = source.meter.split([1, 8, 20 * bool(task.voice), 2])
-        decoded = read_recording(source.file, reading, options.track, keep_time=True)
-        song, found = _checked_song(decoded, source, task), self.separator()
-        cache = StemCache(task.cache, (our_version(), sha256_of(source.file), options.track, found))
+    def separated(self, source: Source, meter: Meter) -> _Song:
+        task, track, (reading, separating) = self.task, self.task.song.track, meter.split([1, 8])
+        decoded = read_recording(source.file, reading, track, keep_time=True)
+        report_flaws(replace(decoded, dropped_channels=[]), task.options, source.warn)
+        whole, found = song_of(decoded), self.separator()
+        cache = StemCache(task.cache, (our_version(), recipe_of(source.file), track, found))
 
         def separate() -> Stem:
             separator = load_separator(found, analysis_device(task.plan))
-            return Stem(vocals_of(song, separator, separating))
+            return Stem(vocals_of(whole, separator, separating))
 
         vocals = cache.get(separate).audio
-        sung = without_leaks(vocals, song)
+        sung = without_leaks(vocals, whole)
+        return _Song(decoded=decoded, whole=whole, vocals=vocals, sung=sung, cache=cache)
+
+    def cache_of_voice(self, song: _Song, voice: Path) -> StemCache:
+        options = self.task.song
+        return song.cache.sung_by(voice).of(
+            options._for_engine(), options.key_shift, options.octave
+        )
+
+    def converted(self, song: _Song, sung: Audio, voice: Path, meter: Meter) -> Stem:
+        def convert() -> Stem:
+            engine = open_converter(voice, self.task.options, self.store, self.task.plan)
+            return sing(sung, engine, self.task.song, meter)
+
+        return self.cache_of_voice(song, voice).get(convert)
+
+    def only_sing(self, source: Source) -> None:
+        song = self.separated(source, source.meter.part(0, 0))
+        if song.sung is not None and self.task.voice:
+            self.converted(song, song.sung, self.task.voice, source.meter)
+
+    def work_on(self, source: Source) -> Converted:
+        task, options, voice = self.task, self.task.song, self.task.voice
+        separating, singing, mixing, writing = source.meter.split(
+            [9, 18 * bool(voice), 3 * bool(voice), 2]
+        )
+        song = self.separated(source, separating)
+        decoded, sung, whole, vocals = song.decoded, song.sung, song.whole, song.vocals
         saving = Saving(source.file, decoded.origin, task.options, source.taken, self.notify)
-        done = Converted(source=source.shown, result=source.wanted, sample_rate=song.sample_rate)
-        stems = {VOCALS: vocals, BACKING: without(song, vocals)}
-        if task.voice is None:
+        done = Converted(source=source.shown, result=source.wanted, sample_rate=whole.sample_rate)
+        stems = {VOCALS: vocals, BACKING: without(whole, vocals)}
+        if voice is None:
             if sung is None:
                 source.warn("seems to have no singing", "Its vocals are nearly silent")
-            paths = self._save_stems(stems, source, saving, writing)
+            recipe = recipe_of(source.file, options.separator, options.track)
+            paths = self._save_stems(stems, source.wanted, recipe, saving, writing)
             return replace(done, result=paths[VOCALS], stems=paths)
         if sung is None:
             cure = (
@@ -79,42 +130,38 @@ class _Songs:
             )
             raise UnusableAudio(source.file.name, "no-singing", "has no singing to cover", cure)
 
-        voice = task.voice
-        converter = functools.partial(open_converter, voice, task.options, self.store, task.plan)
-        caches = cache, cache.of(version_of(voice))
-        cover = make_cover(song, sung, converter, options, caches, singing)
+        recipe = recipe_of(source.file, voice, options)
+        converted = self.converted(song, sung, voice, singing)
+        cover = make_cover(whole, decoded.unmixed, sung, converted, options, song.cache, mixing)
         for warning in cover.vocals.warnings:
             source.warn(*warning)
-        shift = suited_shift(cover.vocals.median_pitch_hz, VoiceHeader.read(voice).pitch_range)
+        shift = suited_shift(cover.vocals.singer, VoiceHeader.read(voice).pitch_range)
         if shift is not None and abs(shift) >= _NOTABLE_SHIFT and not options.key_shift:
             problem = f"is sung {abs(shift)} semitones from where this voice is at home"
             source.warn(problem, f"A key shift of {shift:+d} would suit it better")
 
-        rate = OUTPUT_FORMATS[options.format].rate_for(song.sample_rate)
-        done = replace(done, result=saving.save(cover.mix.resampled(rate), source.wanted, writing))
+        rate = OUTPUT_FORMATS[format_for(task.options, decoded.origin)].rate_for(whole.sample_rate)
+        result = saving.save(cover.mix.resampled(rate), source.wanted, recipe, writing)
+        done = replace(done, result=result)
         if options.stems:
             stems[CONVERTED_VOCALS] = cover.vocals.audio
             if options.key_shift:
                 stems[BACKING] = cover.backing
-            source.claim(done.result)
-            done = replace(done, stems=self._save_stems(stems, source, saving, writing.part(1, 1)))
+            source.claim(result)
+            paths = self._save_stems(stems, result, recipe, saving, writing.part(1, 1))
+            done = replace(done, stems=paths)
         return replace(done, sample_rate=rate, suggested_key_shift=shift)
 
     def _save_stems(
-        self, stems: Mapping[str, Audio], source: Source, saving: Saving, meter: Meter
+        self, stems: Mapping[str, Audio], beside: Path, recipe: str, saving: Saving, meter: Meter
     ) -> dict[str, Path]:
         """Write floats, because a loud song's backing exceeds full scale and must still add up."""
         paths = {}
         for name, audio in stems.items():
-            wanted = source.wanted.with_name(f"{source.file.stem} ({name}).wav")
-            paths[name] = saving.save_as(audio, wanted, _TAGS[name], Origin(depth="f32"), meter)
-            source.claim(paths[name])
+            wanted, mark = (
+                beside.with_name(f"{beside.stem} ({name}).wav"),
+                Mark(_TAGS[name], recipe),
+            )
+            paths[name] = saving.save_as(audio, wanted, mark, Origin(depth="f32"), meter)
+            saving.taken.add(identity(paths[name]))
         return paths
-
-
-def _checked_song(decoded: Decoded, source: Source, task: SongTask) -> Audio:
-    report_flaws(replace(decoded, dropped_channels=[]), task.options, source.warn)
-    if (channels := decoded.unmixed.channels) > 2:
-        problem = f"has {channels} channels, which are mixed into one"
-        source.warn(problem, "To keep its sides apart, export it in stereo")
-    return song_of(decoded)

@@ -4,17 +4,17 @@ import hashlib
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from infer.audio.waveform import Audio
+from infer.convert.task import STEM, stems_prefix
+from infer.voice import PitchRange
 from runtime.files import tensor_file
 from runtime.files.rows import mapped
-from runtime.files.storage import DamagedFile, Format
-
-STEM = Format("stem", 1, "Delete it, and it is made again")
+from runtime.files.storage import DamagedFile, version_of
 
 
 @dataclass(frozen=True)
@@ -22,14 +22,14 @@ class Stem:
     audio: Audio
     # Each problem and cure that making it has found, to be said again whenever it is used.
     warnings: list[tuple[str, str]] = field(default_factory=list)
-    median_pitch_hz: float | None = None
+    singer: PitchRange | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Header:
     sample_rate: int
     warnings: list[tuple[str, str]]
-    median_pitch_hz: float | None
+    singer: PitchRange | None = None
 
 
 @dataclass(frozen=True)
@@ -37,14 +37,22 @@ class StemCache:
     folder: Path
     # All that the stem depends on.
     key: tuple[object, ...] = ()
+    prefix: str = ""
 
     def of(self, *more: object) -> "StemCache":
         return replace(self, key=(*self.key, *more))
 
+    def sung_by(self, voice: Path) -> "StemCache":
+        return replace(self.of(version_of(voice)), prefix=stems_prefix(voice))
+
+    @property
+    def path(self) -> Path:
+        name = self.prefix + hashlib.sha256(ascii(self.key).encode()).hexdigest()
+        return self.folder / f"{name[:24]}.safetensors"
+
     def get(self, make: Callable[[], Stem]) -> Stem:
         """Return the stem as it is stored, so that a first run gives what a later one does."""
-        name = hashlib.sha256(ascii(self.key).encode()).hexdigest()[:24]
-        path = self.folder / f"{name}.safetensors"
+        path = self.path
         with suppress(FileNotFoundError, DamagedFile):
             os.utime(path)  # The stems that were used longest ago are deleted first.
             return read_stem(path)
@@ -52,14 +60,14 @@ class StemCache:
         header = _Header(
             sample_rate=made.audio.sample_rate,
             warnings=made.warnings,
-            median_pitch_hz=made.median_pitch_hz,
+            singer=made.singer,
         )
         samples = mapped(made.audio.samples, lambda block, _: np.asarray(block, np.float32))
-        tensor_file.write_rows(path, STEM, vars(header), {"samples": samples})
+        tensor_file.write_rows(path, STEM, asdict(header), {"samples": samples})
         return read_stem(path)
 
 
 def read_stem(path: Path) -> Stem:
     stored, rows = tensor_file.open_rows(path, STEM)
     header = STEM.build(_Header, stored, path)
-    return Stem(Audio(rows["samples"], header.sample_rate), header.warnings, header.median_pitch_hz)
+    return Stem(Audio(rows["samples"], header.sample_rate), header.warnings, header.singer)

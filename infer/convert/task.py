@@ -1,15 +1,24 @@
 """Describe a conversion task and what it delivers. This module needs no torch."""
 
+import hashlib
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
 
 from infer.options import ConvertOptions
 from infer.song_options import CoverOptions
+from runtime.files.storage import Format
 from runtime.hardware.plan import Plan
 from runtime.processes.task import Task
 
 VOCALS, BACKING, CONVERTED_VOCALS = "vocals", "backing", "converted vocals"
+STEM = Format("stem", 2, "Delete it, and it is made again")
+
+
+def stems_prefix(voice: Path) -> str:
+    """Return how the names of a voice's cached vocals start, so that they can go with it."""
+    return hashlib.sha256(os.fsencode(voice.name)).hexdigest()[:8]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +39,8 @@ class Converted:
 class FilesTask(Task[None, Converted]):
     """This task works on files, and writes into the folder `out`.
 
-    Its module also has `fetch_weights(task, monitor)`, which only downloads what it needs.
+    Its module also has `part_for_card(task, monitor)`. That downloads and prepares, and returns
+    the task for a borrowed card: this one, a part of it that delivers nothing, or None.
     """
 
     # What there is none of, if no file can be used.
@@ -65,3 +75,5 @@ class SongTask(FilesTask):
     voice: Path | None
     song: CoverOptions
     cache: Path
+    # With this, it only puts the converted vocals into the cache.
+    only_sings: bool = False

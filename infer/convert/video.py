@@ -1,6 +1,7 @@
 """Copy a video with one sound track replaced. The picture is not encoded again."""
 
 import math
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from fractions import Fraction
@@ -10,14 +11,15 @@ import av
 from av.container import InputContainer, OutputContainer
 from av.stream import Disposition, Stream
 
+from infer.audio.channels import layout_for
 from infer.audio.headers import open_container
 from infer.audio.rates import rate_at_least
 from infer.audio.read import Origin
-from infer.audio.tags import CONVERTED_TAG, seal_of
+from infer.audio.tags import Mark
 from infer.audio.tracks import choose_track, origin_seconds
 from infer.audio.waveform import Audio
-from infer.audio.write import layout_for, packets_of, pcm_codec, safe_gain
-from runtime.files.storage import atomic_path
+from infer.audio.write import packets_of, pcm_codec, safe_gain
+from infer.convert import matroska
 from runtime.progress import Meter
 
 # FFmpeg's writers, with their extensions, by the first name of its reader.
@@ -28,8 +30,10 @@ _WRITERS = {
     "avi": {".avi": "avi"},
     "flv": {".flv": "flv"},
 }
-_ENCODERS = {"mp3float": "libmp3lame", "opus": "libopus", "vorbis": "libopus", "pcm_bluray": "aac"}
-_KEPT_CODECS = ("aac", "ac3", "eac3", "mp2", "flac", "alac", "libopus", "pcm_")
+_ENCODERS = {"mp3float": "libmp3lame", "opus": "libopus", "vorbis": "libopus"}
+# Any other decoder's sound, such as that of a broadcast's aac_latm, comes back as AAC.
+_KEPT_CODECS = re.compile(r"e?ac3|mp2|[fa]lac|libopus|pcm_(u8|[sf]\d\d[lb]e)")
+_MATROSKA = ("matroska", "webm")
 _BITS_PER_CHANNEL, _MAX_BITS_PER_SAMPLE, _MAX_BITS = 96_000, 3, 640_000
 
 
@@ -44,21 +48,26 @@ def video_suffix(source: Path) -> str:
     return source.suffix if source.suffix.lower() in writers else next(iter(writers))
 
 
-def write_video(path: Path, source: Path, audio: Audio, origin: Origin, meter: Meter) -> int:
-    """Write the sealed copy, and return how many tracks could not be carried over."""
-    audio, tags = audio.scaled(safe_gain(audio, 1)), {"comment": CONVERTED_TAG}
-    with atomic_path(path) as temporary:
-        for part in meter.split([1, 1]):  # Tags come before the sound, so it is written twice.
-            with source.open("rb") as file, open_container(file) as old:
-                writer = _writers(old)[path.suffix.lower()]
-                try:
-                    with av.open(f"file:{temporary}", "w", writer) as new:
-                        lost = _copy(old, new, audio, origin, tags, part)
-                except (av.FFmpegError, ValueError) as error:
-                    if isinstance(error, OSError):
-                        raise
-                    raise NotCopied from error
-            tags["description" if writer in ("mp4", "mov") else "encoded_by"] = seal_of(temporary)
+def write_video(
+    file: Path, suffix: str, source: Path, audio: Audio, origin: Origin, mark: Mark, meter: Meter
+) -> int:
+    """Fill a file with the sealed copy, and return how many tracks could not be carried over."""
+    audio, tags = audio.scaled(safe_gain(audio, 1)), mark.added_to(origin.tags)
+    for part in meter.split([1, 1]):  # Tags come before the sound, so it is written twice.
+        with source.open("rb") as opened, open_container(opened) as old:
+            writer = _writers(old)[suffix.lower()]
+            sizes = list(filter(None, map(_stated_size, old.streams.video)))
+            options = matroska.WRITER_OPTIONS if sizes and writer in _MATROSKA else {}
+            try:
+                with av.open(f"file:{file}", "w", writer, container_options=options) as new:
+                    lost = _copy(old, new, audio, origin, tags, part)
+            except (av.FFmpegError, ValueError) as error:
+                if isinstance(error, OSError):
+                    raise
+                raise NotCopied from error
+        if options:
+            matroska.set_display_sizes(file, sizes)
+        tags = mark.sealing(tags, "description" if writer in ("mp4", "mov") else "encoded_by", file)
     return lost
 
 
@@ -87,7 +96,9 @@ def _copy(
             continue
         copies[stream.index].metadata.update(stream.metadata)
         copies[stream.index].disposition = stream.disposition
-    new.metadata.update({k: v for k, v in old.metadata.items() if k.lower() not in tags} | tags)
+        if isinstance(stream, av.VideoStream) and _stated_size(stream):
+            _keep_shape(new, copies[stream.index], stream)
+    new.metadata.update(tags)
     new.set_chapters(old.chapters())
     new.start_encoding()
 
@@ -110,7 +121,7 @@ def _add_sound(
     new: OutputContainer, replaced: av.AudioStream, audio: Audio, origin: Origin
 ) -> av.AudioStream:
     own = replaced.codec_context.name
-    codec = _ENCODERS.get(own, own if own.startswith(_KEPT_CODECS) else "aac")
+    codec = _ENCODERS.get(own, own if _KEPT_CODECS.fullmatch(own) else "aac")
     if new.format.name == "avi":  # It has no timestamps with which to hide an encoder's delay.
         codec = pcm_codec(origin.depth)
     rates = sorted(av.Codec(codec, "w").audio_rates or [audio.sample_rate])
@@ -137,6 +148,24 @@ def _add_copy(new: OutputContainer, stream: Stream) -> Stream | None:
     if isinstance(stream, av.VideoStream) and new.format.name in ("mp4", "mov", "avi"):
         copy.codec_context.codec_tag = stream.codec_context.codec_tag  # Apple's players need it.
     return copy
+
+
+def _stated_size(stream: av.VideoStream) -> tuple[int, int] | None:
+    """Return the size at which a picture is shown, if its container overrules the picture's own."""
+    shape = stream.codec_context and stream.sample_aspect_ratio
+    if not shape or stream.disposition & Disposition.attached_pic:
+        return None
+    is_own = shape == (stream.codec_context.sample_aspect_ratio or 1)
+    return None if is_own else (round(stream.width * shape), stream.height)
+
+
+def _keep_shape(new: OutputContainer, copy: Stream, stream: av.VideoStream) -> None:
+    assert isinstance(copy, av.VideoStream)
+    if new.format.name in _MATROSKA:
+        copy.metadata["title"] = stream.metadata.get("title", "") + matroska.PADDING
+    elif new.format.name not in _WRITERS["mov"].values():
+        raise NotCopied
+    copy.codec_context.sample_aspect_ratio = stream.sample_aspect_ratio
 
 
 def _intact_packets(container: InputContainer) -> Iterator[av.Packet]:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from infer.audio.channels import fold_down
 from infer.audio.rates import Samples
 from infer.audio.read import read_recording
 from infer.audio.waveform import Audio
@@ -14,14 +15,15 @@ _FADE_SECONDS = 0.01
 
 
 def read_backing(path: Path, gain_db: float, notify: Notify) -> Audio:
-    """Read a backing track at that gain. Stereo stays stereo; anything else becomes mono."""
+    """Read a backing track at that gain. Surround sound becomes stereo."""
     try:
         decoded = read_recording(path, keep_time=True)
     except UnusableAudio as error:
         raise VoicewrightError(f"The backing track {error}") from error
     for flaw in decoded.flaws:
         notify(str(flaw))
-    audio = decoded.unmixed if decoded.unmixed.channels == 2 else decoded.audio
+    is_mono = decoded.unmixed.channels == 1
+    audio = decoded.audio if is_mono else fold_down(decoded.unmixed, decoded.origin.layout)
     return audio.scaled(10 ** (gain_db / 20))
 
 

@@ -18,6 +18,11 @@ _F0_LIMITS_HZ = (20.0, 4000.0)
 _MEDIAN_FRAMES = 17
 _GLIDE_FRAMES = 3
 _A4_HZ, _A4_MIDI = 440.0, 69
+# A held note stays within so many semitones for so many frames, once its vibrato is smoothed away.
+# Of the voiced frames, about a third lie in such notes in singing, and up to an eighth in speech.
+_HELD_SEMITONES, _HELD_FRAMES, _SUNG_SHARE = 0.5, 13, 0.2
+# In semitones above a person's speech: where their songs usually lie, and where they can.
+_USUAL_SINGING, _POSSIBLE_SINGING = 6, (-2, 16)
 
 
 def pitch_range(features: ClipFeatures) -> PitchRange | None:
@@ -26,7 +31,31 @@ def pitch_range(features: ClipFeatures) -> PitchRange | None:
     if len(voiced_hz) == 0:
         return None
     low, median, high = map(float, np.percentile(voiced_hz, [5, 50, 95]))
-    return PitchRange(low_hz=low, median_hz=median, high_hz=high)
+    return PitchRange(low_hz=low, median_hz=median, high_hz=high, sung=_is_sung(features))
+
+
+def _is_sung(features: ClipFeatures) -> bool:
+    voiced = features.voicing >= VOICED
+    steady = _windows(12 * features.f0_hz.log2(), _MEDIAN_FRAMES).mean(dim=1)
+    lowest, highest = _windows(steady, _HELD_FRAMES).aminmax(dim=1)
+    unbroken = _windows(voiced.float(), 2 * _HELD_FRAMES - 1).amin(dim=1) > 0
+    return bool(
+        ((highest - lowest < _HELD_SEMITONES) & unbroken).sum() > _SUNG_SHARE * voiced.sum()
+    )
+
+
+def sings_above(source: PitchRange | None, voice: PitchRange | None) -> bool:
+    """Tell whether the source is sung, and the voice's range is only that of its speech."""
+    return bool(source and voice and source.sung and not voice.sung)
+
+
+def whole_octaves(source: PitchRange, voice: PitchRange, key_shift: float = 0) -> int:
+    """Return the octaves by which to move a source, after a shift of its key, to suit a voice."""
+    above = 12 * math.log2(source.median_hz / voice.median_hz) + key_shift
+    if not sings_above(source, voice):
+        return round(-above / 12)
+    is_possible = _POSSIBLE_SINGING[0] <= above <= _POSSIBLE_SINGING[1]
+    return 0 if is_possible else round((_USUAL_SINGING - above) / 12)
 
 
 def transpose(source: ClipFeatures, options: ConvertOptions, voice: PitchRange | None) -> Tensor:
@@ -49,7 +78,7 @@ def semitones_for(pitch: str | float, source: PitchRange | None, voice: PitchRan
     if source is None or voice is None:
         return 0.0
     octaves = math.log2(voice.median_hz / source.median_hz)
-    semitones = 12.0 * (round(octaves) if pitch == "octave" else octaves)
+    semitones = 12.0 * (whole_octaves(source, voice) if pitch == "octave" else octaves)
     return min(max(semitones, -MAX_SEMITONES), MAX_SEMITONES)
 
 

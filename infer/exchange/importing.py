@@ -2,7 +2,6 @@
 
 import json
 import re
-import tempfile
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -20,11 +19,13 @@ from infer.exchange.foreign_voice import ForeignVoice, unsupported
 from infer.exchange.index import read_index
 from infer.exchange.stated_encoder import StatedEncoder
 from infer.exchange.voice_files import find_voice, is_native, only_one, quote_names, with_suffix
-from infer.options import ImportOptions
+from infer.options import PITCH_METHODS, ImportOptions
+from infer.pretrained.catalogue import RMVPE
+from infer.pretrained.store import WeightStore
 from infer.voice import PitchRange, VoiceHeader
 from runtime.errors import Notify, VoicewrightError
 from runtime.files.archives import unpack
-from runtime.files.storage import read_settings
+from runtime.files.storage import read_settings, scratch_folder
 
 # Where Applio's training folder and w-okada's voice changer note a voice's encoder.
 _NOTES = ("model_info.json", "params.json")
@@ -35,12 +36,11 @@ _MAX_UNPACKED_BYTES = 5 * 1024**3
 def import_files(
     files: Sequence[Path], target: Path, options: ImportOptions, models: Path, notify: Notify
 ) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".tmp", dir=target.parent) as scratch:
+    with scratch_folder(target.parent) as scratch:
         found: list[Path] = []
         for index, file in enumerate(files):
             if file.suffix.lower() == ".zip":
-                found += unpack(file, Path(scratch, str(index)), _MAX_UNPACKED_BYTES).values()
+                found += unpack(file, scratch / str(index), _MAX_UNPACKED_BYTES).values()
             else:
                 found.append(file)
         native = list(filter(is_native, found))
@@ -51,6 +51,9 @@ def import_files(
     if (hz := options.median_pitch_hz) is not None:
         pitches = PitchRange(low_hz=hz, median_hz=hz, high_hz=hz)
         voice = replace(voice, header=replace(voice.header, pitch_range=pitches))
+    if voice.header.pitch_method is None:
+        method = RMVPE if WeightStore(models).find(RMVPE) else PITCH_METHODS[0]
+        voice = replace(voice, header=replace(voice.header, pitch_method=method))
     voice.save(target)
 
 

@@ -1,10 +1,12 @@
 """Choose, load and run the HuBERT-style encoder, whose features say what is said more than who."""
 
 import functools
+import hashlib
 import math
 import os
 import shutil
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +24,7 @@ from infer.kernels.matmul import tune_linear_layers
 from infer.kernels.threads import parallel_map
 from infer.pretrained.catalogue import CONTENTVEC, WAV2VEC2, encoders
 from infer.pretrained.foreign import read_torch_file
-from infer.pretrained.store import NotOffered, Offline, WeightStore
+from infer.pretrained.store import WeightStore
 from infer.voice import MAX_ENCODER_LAYERS, EncoderSpec
 from runtime.errors import VoicewrightError
 from runtime.files.rows import Rows, collect
@@ -37,10 +39,7 @@ _HOP = ANALYSIS_RATE // CONTENT_RATE
 _CENTRING, _AS_IN_RVC = (120, 200), (0, 80)
 _CHUNK, _CONTEXT = 12 * CONTENT_RATE, CONTENT_RATE // 2
 _MAX_WIDTH = 2048
-_DRAWBACKS = {
-    WAV2VEC2: "which works best for English",
-    CONTENTVEC: "with which Compact has not been scored",
-}
+_FINGERPRINT_VALUES = 1000
 
 
 class ContentEncoder:
@@ -53,6 +52,7 @@ class ContentEncoder:
         self.layers, self.device = spec.layers, device
         self.padding = _CENTRING if centred else _AS_IN_RVC
         model = load_up_to(max(spec.layers), folder)
+        self.fingerprint = fingerprint_of(model)
         self.projection = (
             [t.to(device) for t in read_projection(folder)] if spec.projected else None
         )
@@ -110,26 +110,39 @@ def feature_width(folder: Path, spec: EncoderSpec) -> int:
     return read_encoder_config(folder).hidden_size * len(spec.layers)
 
 
-def choose_encoder(
-    choice: str, store: WeightStore, preferred: tuple[str, str] = (CONTENTVEC, WAV2VEC2)
-) -> EncoderSpec:
-    """Return the encoder for a new voice. Nothing else may fall back from one to another."""
+def choose_encoder(choice: str, store: WeightStore, usual: str = CONTENTVEC) -> EncoderSpec:
+    """Return the encoder for a new voice, once it is on this computer."""
     if choice != "auto":
         return resolve_encoder(choice, store.models)
-    first, second = preferred
-    try:
-        store.fetch(first)
-        return resolve_encoder(first, store.models)
-    except NotOffered as error:
-        # Offline, only a local copy can help: a download would fail as the first one did.
-        if isinstance(error, Offline) and not store.find(second):
-            raise
-        store.fetch(second)
-    store.monitor.notify(
-        f"{encoders()[first].title} could not be downloaded, so this voice uses "
-        f"{encoders()[second].title} instead, {_DRAWBACKS[second]}."
-    )
-    return resolve_encoder(second, store.models)
+    other = CONTENTVEC if usual == WAV2VEC2 else WAV2VEC2
+    store.fetch(usual, f"To give this voice another encoder for good, add --encoder {other}.")
+    return resolve_encoder(usual, store.models)
+
+
+def with_fingerprint(spec: EncoderSpec, store: WeightStore) -> EncoderSpec:
+    model = load_up_to(max(spec.layers), store.encoder_folder(spec.name))
+    return replace(spec, fingerprint=fingerprint_of(model))
+
+
+def fingerprint_of(model: Any) -> str:
+    """Hash a sample of every weight, so that copies in other formats and precisions agree."""
+    digests = [
+        hashlib.sha256(
+            each.flatten()[:: 1 + each.numel() // _FINGERPRINT_VALUES].half().numpy().tobytes()
+        ).digest()
+        for name, each in model.named_parameters()
+        # Some copies lack the first, and the second can be split into its factors in several ways.
+        if "masked_spec_embed" not in name and "pos_conv_embed" not in name
+    ]
+    return hashlib.sha256(b"".join(sorted(digests))).hexdigest()[:16]
+
+
+def check_fingerprint(spec: EncoderSpec, found: str, folder: Path) -> None:
+    if spec.fingerprint not in (None, found):
+        raise VoicewrightError(
+            f"The content encoder in “{folder}” has other weights than those that this voice was "
+            "trained with. Move that folder away, or put the voice's own encoder there."
+        )
 
 
 def resolve_encoder(choice: str, models: Path) -> EncoderSpec:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 
 from infer.audio.loudness import loudness_db
-from infer.features.content import ContentEncoder, load_encoder
+from infer.features.content import ContentEncoder, check_fingerprint, load_encoder
 from infer.features.frames import ClipFeatures
 from infer.features.pitch import Tracker, classic_tracker, track_pitch
 from infer.features.rmvpe import load_rmvpe
@@ -36,7 +36,8 @@ class FeatureExtractor:
 def load_extractor(
     centred: bool, encoder: EncoderSpec, pitch_method: str, store: WeightStore, device: torch.device
 ) -> FeatureExtractor:
-    content = load_encoder(store.encoder_folder(encoder.name), encoder, centred, device)
+    content = load_encoder(folder := store.encoder_folder(encoder.name), encoder, centred, device)
+    check_fingerprint(encoder, content.fingerprint, folder)
     if pitch_method == "rmvpe":
         return FeatureExtractor(content, load_rmvpe(store.rmvpe(), device).track)
     return FeatureExtractor(content, classic_tracker(pitch_method))

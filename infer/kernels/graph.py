@@ -1,8 +1,10 @@
 """Build small ONNX graphs from weights in memory, and open them in ONNX Runtime."""
 
+import os
 from collections.abc import Mapping, Sequence
 from itertools import count
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 import onnx
@@ -14,6 +16,14 @@ from onnx import helper, numpy_helper
 Value = str | NDArray[Any]
 RUNTIME = "com.microsoft"
 _OPSETS, _IR_VERSION = {"": 20, RUNTIME: 1}, 9
+
+# A program that has loaded the library before us has missed the variable that turns this off.
+onnxruntime.disable_telemetry_events()
+
+# Freeing a session waits for its threads, which a forked process lacks. So that keeps them all.
+_open, _inherited = WeakSet[onnxruntime.InferenceSession](), list[onnxruntime.InferenceSession]()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _inherited.extend(_open))
 
 
 class Graph:
@@ -68,4 +78,5 @@ def open_session(model: bytes | str, threads: int) -> onnxruntime.InferenceSessi
     # A plan of its memory is kept for each length of input, and clips come in every length.
     options.enable_mem_pattern = False
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    _open.add(session)
     return session

@@ -9,17 +9,20 @@ from scipy import signal
 from torch import Tensor
 
 from infer.audio.rates import ANALYSIS_RATE, FRAME_RATE, FRAMES_PER_CONTENT, Samples
-from infer.effects.tuning import moved, semitones_for
+from infer.effects.tuning import moved, semitones_for, whole_octaves
 from infer.features.frames import ClipFeatures
 from infer.live.listening import Heard, Listener, Speaker
 from infer.live.resampling import DELAY_MS, Resampler
 from infer.options import ConvertOptions
 from infer.voice import PitchRange, VoiceHeader
 
-# The result's level follows the speaker's over about this many frames, by at most this many dB.
-_LEVEL_FRAMES, _MAX_GAIN_DB = 30, 15.0
+# The result's level follows the speaker's over about this many frames, by a gain in this range.
+_LEVEL_FRAMES, _GAINS_DB = 30, (-60.0, 15.0)
+# Its running power counts for at most this share of the loudest frame in hearing.
+_REMEMBERED = 0.5
 # After so many voiced frames, the automatic shift stays until it is this many semitones off.
 _FIRST_FRAMES, _OFF_IN_PAUSE, _OFF_IN_PHRASE = 10, 1.0, 4.0
+_OCTAVE_LEEWAY = (-3, 3)
 _KNEE, _OFFSET_HZ = 0.8, 15
 
 
@@ -79,13 +82,15 @@ class Chain:
         estimate = self.listener.speaker.median_hz
         if (hz := estimate.value) is None:
             return 0.0
-        usual, own = PitchRange(low_hz=hz, median_hz=hz, high_hz=hz), self.header.pitch_range
+        usual = PitchRange(low_hz=hz, median_hz=hz, high_hz=hz, sung=options.pitch == "octave")
+        own = self.header.pitch_range
         wanted, now = semitones_for(options.pitch, usual, own), self.semitones
         if now is None or len(estimate.values) < _FIRST_FRAMES:
             now = wanted
         elif options.pitch == "octave":
             # A singer halfway between two octaves must not flip from one to the other.
-            stays = now % 12 == 0 and abs(semitones_for("auto", usual, own) - now) < 9
+            near = [whole_octaves(usual, own, by) for by in _OCTAVE_LEEWAY] if own else []
+            stays = now / 12 in near
             now = now if stays else wanted
         elif abs(wanted - now) > (_OFF_IN_PAUSE if self.has_paused else _OFF_IN_PHRASE):
             now = wanted
@@ -97,14 +102,15 @@ class Chain:
         stop = len(heard.dbfs) - self.renderer.ahead_frames
         rendered = np.square(sound).reshape(self.frames, -1).mean(axis=1)
         source = 10 ** ((heard.dbfs[stop - self.frames : stop] + heard.gain_db) / 10)
+        # What has died away must not outweigh what is heard now, however loud it was.
+        loudest = 10 ** ((heard.dbfs.max() + heard.gain_db) / 10)
+        self.powers *= min(1, _REMEMBERED * loudest / self.powers[0])
         gains = [self.gain]
         for powers, gate in zip(
             zip(source, rendered, strict=True), heard.gate[stop - self.frames + 1 :], strict=False
         ):
             self.powers += gate * (np.array(powers) - self.powers) / _LEVEL_FRAMES
-            gain_db = np.clip(
-                10 * np.log10(self.powers[0] / self.powers[1]), -_MAX_GAIN_DB, _MAX_GAIN_DB
-            )
+            gain_db = np.clip(10 * np.log10(self.powers[0] / self.powers[1]), *_GAINS_DB)
             gains.append(gate * 10 ** ((gain_db - heard.gain_db) / 20))
         self.gain = gains[-1]
         at = np.arange(len(sound)) * self.frames / len(sound)

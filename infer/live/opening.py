@@ -5,7 +5,7 @@ import statistics
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from infer.audio.rates import CONTENT_RATE
 from infer.engines import COMPACT, FULL
 from infer.engines.protocol import Voice
 from infer.engines.registry import ENGINES, load_voice
-from infer.features.content import load_up_to, read_projection
+from infer.features.content import check_fingerprint, fingerprint_of, load_up_to, read_projection
 from infer.features.quantised import QuantisedEncoder
 from infer.kernels.threads import SMALL_STEP_THREADS
 from infer.live.chain import Chain, Renderer
@@ -36,6 +36,7 @@ from runtime.hardware.plan import Plan
 BLOCKS, MAX_LOAD = (2, 3, 4, 5, 6, 8, 12, 16, 25, 40), 0.53
 _WARM_UP_BLOCKS, _TIMED_BLOCKS = 2, 7
 _RENDERERS: dict[str, Callable[..., Renderer]] = {COMPACT: CompactRenderer, FULL: FullRenderer}
+_FOR_CARDS, _PROCESSOR = (FULL,), torch.device("cpu")
 
 
 @dataclass(frozen=True)
@@ -43,19 +44,23 @@ class LiveVoice:
     name: str
     voice: Voice
     encoder_folder: Path
-    device: torch.device
+    device: torch.device = _PROCESSOR
 
     @staticmethod
-    def load(
-        name: str, path: Path, options: ConvertOptions, store: WeightStore, plan: Plan
-    ) -> "LiveVoice":
+    def load(name: str, path: Path, options: ConvertOptions, store: WeightStore) -> "LiveVoice":
         voice = load_voice(path)
         voice.header.speaker_row(options.speaker)  # Refuses a wrong one before any download.
         for sentence in ENGINES[voice.header.engine].notices(voice.header, options):
             store.monitor.notify(sentence)
-        return LiveVoice(
-            name, voice, store.encoder_folder(voice.header.encoder.name), activate(plan)
-        )
+        return LiveVoice(name, voice, store.encoder_folder(voice.header.encoder.name))
+
+    @property
+    def can_use_card(self) -> bool:
+        """Merely choosing a card takes some of its memory, so only such a voice may."""
+        return self.voice.header.engine in _FOR_CARDS
+
+    def on(self, plan: Plan) -> "LiveVoice":
+        return replace(self, device=activate(plan))
 
     def chain(
         self, options: ConvertOptions, speaker: Speaker, sample_rate: int, block: int
@@ -93,8 +98,9 @@ class LiveVoice:
     def _encoder(
         self, layers: tuple[int, ...]
     ) -> tuple[QuantisedEncoder, Callable[[Tensor], Tensor]]:
-        encoder = _load_encoder(self.encoder_folder, layers)
-        if not self.voice.header.encoder.projected:
+        encoder, fingerprint = _load_encoder(self.encoder_folder, layers)
+        check_fingerprint(own := self.voice.header.encoder, fingerprint, self.encoder_folder)
+        if not own.projected:
             return encoder, lambda features: features
         weight, bias = read_projection(self.encoder_folder)
         return encoder, lambda features: F.linear(features, weight, bias)
@@ -113,11 +119,11 @@ def working_on(chain: Chain) -> Iterator[None]:
 
 
 @functools.lru_cache(maxsize=2)
-def _load_encoder(folder: Path, layers: tuple[int, ...]) -> QuantisedEncoder:
+def _load_encoder(folder: Path, layers: tuple[int, ...]) -> tuple[QuantisedEncoder, str]:
     model: Any = load_up_to(max(layers), folder)
     if not QuantisedEncoder.fits(model.config):
         raise VoicewrightError(
             f"The content encoder in “{folder}” is of a kind that cannot run live. Convert files "
             "with this voice, or use a voice with one of the usual encoders."
         )
-    return QuantisedEncoder(model, layers, SMALL_STEP_THREADS)
+    return QuantisedEncoder(model, layers, SMALL_STEP_THREADS), fingerprint_of(model)

@@ -56,10 +56,9 @@ class Pipeline:
         """Prepare a voice, which speaks from the next block on. Another thread may call this."""
         header, own = voice.voice.header, self.chain.header
         is_alike = (header.engine, header.config) == (own.engine, own.config)
-        if (
-            not is_alike
-            and voice.load_at(options, self.sample_rate, self.block) > _MAX_LOAD_AFTER_CHANGE
-        ):
+        if (not is_alike or voice.device.type != "cpu") and voice.load_at(
+            options, self.sample_rate, self.block
+        ) > _MAX_LOAD_AFTER_CHANGE:
             raise VoicewrightError(
                 f"“{voice.name}” needs a longer delay. Stop, and start again with it."
             )

@@ -15,6 +15,8 @@ _VOICED_FRAMES = 15 * FRAME_RATE
 _LOUD_PERCENTILE = 92
 # Until so many voiced frames have come, the level is partly a guess.
 _GUESS_DBFS, _GUESS_FRAMES = -22.0, 3
+# The networks hear the loudest of this many latest voiced frames within these dB of the reference.
+_PHRASE_FRAMES, _PHRASE_DB = 25, (-14.0, 8.0)
 
 
 class RunningMean:
@@ -49,14 +51,19 @@ class RunningLevel:
 
     def __init__(self) -> None:
         self.loud = RunningPercentile(_LOUD_PERCENTILE)
+        self.phrase = deque[float](maxlen=_PHRASE_FRAMES)
 
     def add(self, voiced_dbfs: Samples) -> None:
         self.loud.add(voiced_dbfs)
+        self.phrase.extend(voiced_dbfs.tolist())
 
     @property
     def gain_db(self) -> float:
         trust = len(self.loud.values) / (len(self.loud.values) + _GUESS_FRAMES)
-        return REFERENCE_DBFS - trust * (self.loud.value or 0) - (1 - trust) * _GUESS_DBFS
+        # A shout must not set the level of the soft words after it, nor the other way round.
+        latest, (least, most) = max(self.phrase, default=0), _PHRASE_DB
+        loud = min(max(self.loud.value or 0, latest - most), latest - least)
+        return REFERENCE_DBFS - trust * loud - (1 - trust) * _GUESS_DBFS
 
 
 def last(rows: Tensor, count: int) -> Tensor:

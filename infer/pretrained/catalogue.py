@@ -15,6 +15,7 @@ SPLEETER, HTDEMUCS = "spleeter", "htdemucs"
 class Source:
     repo: str
     folder: str = ""
+    kind: str = "model"
 
     def path_of(self, file: str) -> str:
         return f"{self.folder}/{file}" if self.folder else file

@@ -36,23 +36,24 @@ class DownloadError(Exception):
 
 
 class Refused(DownloadError):
-    """The hub says that it does not have the file, or will not give it."""
+    """The hub says that it does not have the file, will not give it, or gives another."""
 
 
 class Unreachable(DownloadError):
     """No hub answers."""
 
 
-def download(url: str, target: Path, title: str, monitor: Monitor) -> str:
-    """Download a file and return its SHA-256. `target` appears only once it is whole."""
+def download(url: str, target: Path, sha256: str | None, title: str, monitor: Monitor) -> None:
+    """Download a file. `target` appears only once it is whole, and only with that hash, if any."""
     if constants.HF_HUB_OFFLINE:
         raise Unreachable("HF_HUB_OFFLINE is set")
     fix_socks_proxy()
-    transfer, outcome = _Transfer(url, target, title), Future[str]()
+    transfer, outcome = _Transfer(url, target, sha256, title), Future[None]()
 
     def work() -> None:
         try:
-            outcome.set_result(transfer.run())
+            transfer.run()
+            outcome.set_result(None)
         except Exception as error:
             outcome.set_exception(error)
 
@@ -63,11 +64,10 @@ def download(url: str, target: Path, title: str, monitor: Monitor) -> str:
             monitor.report_or_stop(transfer.progress)
     finally:
         transfer.abandoned.set()
-    digest = outcome.result()
+    outcome.result()
     monitor.report(transfer.progress)
     if transfer.token is False:
         monitor.notify("The model hub refused your Hugging Face token, so it was not used.")
-    return digest
 
 
 def is_offered(url: str) -> bool:
@@ -87,19 +87,19 @@ def _is_busy(error: HfHubHTTPError) -> bool:
 
 
 class _Transfer:
-    def __init__(self, url: str, target: Path, title: str) -> None:
-        self.url, self.target, self.title = url, target, title
+    def __init__(self, url: str, target: Path, sha256: str | None, title: str) -> None:
+        self.url, self.target, self.sha256, self.title = url, target, sha256, title
         self.progress = Progress(stage=f"Downloading {title}")
         self.abandoned = threading.Event()
         # None sends the user's own token, if they have one, and False sends none.
         self.token: bool | None = None
         self.answered = False
 
-    def run(self) -> str:
+    def run(self) -> None:
         self.target.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(self.target.with_name(f".{self.target.name}.lock")):
             if self.target.exists():  # Another process has fetched it meanwhile.
-                return sha256_of(self.target)
+                return None
             for _ in range(_ATTEMPTS - 1):
                 try:
                     return self._attempt()
@@ -110,9 +110,9 @@ class _Transfer:
                         raise
             return self._attempt()
 
-    def _attempt(self) -> str:
+    def _attempt(self) -> None:
         try:
-            return self._receive(self._metadata())
+            self._receive(self._metadata())
         except HfHubHTTPError as error:
             answer = f"the model hub answered {error.response.status_code}"
             if _is_busy(error):
@@ -145,7 +145,7 @@ class _Transfer:
         timeout = min(constants.HF_HUB_ETAG_TIMEOUT, 3600)
         return get_hf_file_metadata(self.url, timeout=timeout, **options)
 
-    def _receive(self, metadata: HfFileMetadata) -> str:
+    def _receive(self, metadata: HfFileMetadata) -> None:
         self.answered, partial = True, self._partial_for(metadata)
         with partial.open("ab") as file:
             http_get(
@@ -160,8 +160,10 @@ class _Transfer:
         if flaw := _find_flaw(partial, digest, metadata):
             partial.unlink()
             raise DownloadError(flaw)
+        if self.sha256 not in (None, digest):
+            partial.unlink()
+            raise Refused(f"“{self.target.name}” is not the file that was published")
         retry_if_locked(lambda: partial.replace(self.target), _SCANNING_SECONDS)
-        return digest
 
     def _partial_for(self, metadata: HfFileMetadata) -> Path:
         """Return the partial file for this version, and delete those of any other version."""

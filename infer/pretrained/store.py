@@ -9,7 +9,6 @@ from pathlib import Path
 import huggingface_hub
 from huggingface_hub import constants
 
-from infer.options import PITCH_METHODS
 from infer.pretrained.catalogue import CONTENTVEC, RMVPE, Entry, Source, catalogue, encoders
 from infer.pretrained.download import DownloadError, Refused, Unreachable, download, is_offered
 from runtime.bundled import ASSETS, IMPORT_ROOT
@@ -25,15 +24,11 @@ _NOT_SEARCHED = {"env", "venv", "runtime", "site-packages", "logs", "node_module
 
 
 class DownloadFailed(VoicewrightError):
-    """Some weights did not arrive. The fault may pass, so a voice must not fall back to others."""
+    """Some weights did not arrive. A voice keeps its weights for good, so no others stand in."""
 
 
 class NotOffered(DownloadFailed):
-    """No source has these weights for this computer, so trying again would not help."""
-
-
-class Offline(NotOffered):
-    """This computer has no way to the model hub."""
+    """No source has these weights for this computer."""
 
 
 @dataclass(frozen=True)
@@ -56,17 +51,27 @@ class WeightStore:
     def _placed(self, folder: str, files: tuple[str, ...]) -> Path | None:
         return next((r / folder for r in self._roots() if _holds(r / folder, files)), None)
 
-    def fetch(self, name: str) -> Path:
-        """Return the folder of a catalogue entry, downloading it if there is no local copy."""
+    def fetch(self, name: str, instead: str = "") -> Path:
+        """Return the folder of a catalogue entry, downloading it if there is no local copy.
+
+        `instead` ends the message of a failure, and says how to do without these weights.
+        """
         if folder := self.find(name):
             return folder
         if name == CONTENTVEC and (converted := self._convert_fairseq(self._roots())):
             return converted
-        return self.fetch_entry(catalogue()[name])
+        return self.fetch_entry(catalogue()[name], instead)
 
-    def fetch_entry(self, entry: Entry) -> Path:
-        if folder := self.find_entry(entry):
-            return folder
+    def fetch_entry(self, entry: Entry, instead: str = "") -> Path:
+        return self.find_entry(entry) or self._download_entry(entry, instead)
+
+    def renew(self, entry: Entry) -> Path:
+        """Download an entry again, because it changes on the hub."""
+        for file in entry.files:
+            (_download_folder(entry.sources[0]) / file).unlink(missing_ok=True)
+        return self._download_entry(entry, "")
+
+    def _download_entry(self, entry: Entry, instead: str) -> Path:
         causes: list[DownloadError] = []
         if entry.terms:
             self.monitor.notify(entry.terms)
@@ -78,12 +83,13 @@ class WeightStore:
             except DownloadError as cause:  # The other sources are on the same hub.
                 causes.insert(0, cause)
                 break
-        failure = {Refused: NotOffered, Unreachable: Offline}.get(type(causes[0]), DownloadFailed)
-        cure = "Connect to the internet and try again" if failure is Offline else "Try again later"
+        failure = NotOffered if isinstance(causes[0], Refused) else DownloadFailed
+        is_offline = isinstance(causes[0], Unreachable)
+        cure = "Connect to the internet and try again" if is_offline else "Try again later"
         raise failure(
             f"{entry.title} could not be downloaded ({causes[0]}). {cure}, or copy "
             f"{' and '.join(entry.files)} from huggingface.co/{entry.sources[0].repo} into "
-            f"“{self.models / entry.folder}”."
+            f"“{self.models / entry.folder}”. {instead}".rstrip()
         )
 
     def can_fetch(self, name: str) -> bool:
@@ -110,13 +116,8 @@ class WeightStore:
         )
 
     def rmvpe(self) -> Path:
-        try:
-            return self.fetch(RMVPE) / catalogue()[RMVPE].files[0]
-        except DownloadFailed as error:
-            raise type(error)(f"{error} The pitch method swiftf0 needs no download.") from error
-
-    def best_pitch_method(self) -> str:
-        return RMVPE if self.find(RMVPE) else PITCH_METHODS[0]
+        instead = "The pitch method swiftf0 needs no download: choose it with --pitch-method."
+        return self.fetch(RMVPE, instead) / catalogue()[RMVPE].files[0]
 
     def borrow(self, install: Path) -> list[str]:
         """Use an RVC or Applio folder's weights in place from now on, and return their names."""
@@ -154,7 +155,7 @@ class WeightStore:
         for source, revision in _places_on_hub(entry):
             yield _download_folder(source)
             cached = huggingface_hub.try_to_load_from_cache(
-                source.repo, source.path_of(entry.files[-1]), revision=revision
+                source.repo, source.path_of(entry.files[-1]), None, revision, source.kind
             )
             if isinstance(cached, str):
                 yield Path(cached).parent
@@ -172,12 +173,7 @@ class WeightStore:
         folder = _download_folder(source)
         for file in entry.files:
             url = _url(source, revision, file)
-            digest = download(url, folder / file, entry.title, self.monitor)
-            if source.listed_sha256(file) not in (None, digest):
-                self.monitor.notify(
-                    f"“{file}” differs from the version that Voicewright expects. It has probably "
-                    "been updated since, and is used if its layers fit."
-                )
+            download(url, folder / file, source.listed_sha256(file), entry.title, self.monitor)
         return folder
 
 
@@ -186,7 +182,9 @@ def _places_on_hub(entry: Entry) -> list[tuple[Source, str]]:
 
 
 def _url(source: Source, revision: str, file: str) -> str:
-    return huggingface_hub.hf_hub_url(source.repo, source.path_of(file), revision=revision)
+    return huggingface_hub.hf_hub_url(
+        source.repo, source.path_of(file), repo_type=source.kind, revision=revision
+    )
 
 
 def downloads_folder() -> Path:

@@ -12,7 +12,7 @@ from pathlib import Path
 from pydantic import PositiveFloat
 
 from infer.pretrained.catalogue import Entry, Source
-from infer.pretrained.store import DownloadFailed, WeightStore
+from infer.pretrained.store import DownloadFailed, NotOffered, WeightStore
 from runtime.bundled import reading_config
 from runtime.errors import VoicewrightError
 from runtime.files.inputs import pasted_path
@@ -29,8 +29,13 @@ _LANGUAGES_BY_SCRIPT = {"HIRAGANA": "ja", "KATAKANA": "ja", "CJK": "zh", "HANGUL
 
 @dataclass(frozen=True, kw_only=True)
 class _Listed:
-    pitch_hz: PositiveFloat | None = None
+    pitch_hz: PositiveFloat | list[PositiveFloat] | None = None
     licence: str | None = None
+
+    def distances(self, voice_hz: float | None) -> list[float]:
+        """Return how far each of its speakers lies from that pitch."""
+        pitches = self.pitch_hz if isinstance(self.pitch_hz, list) else [self.pitch_hz]
+        return [abs(math.log(hz / (voice_hz or _USUAL_HZ))) for hz in pitches if hz]
 
 
 def usual_readers() -> dict[str, _Listed]:
@@ -41,11 +46,7 @@ def usual_readers() -> dict[str, _Listed]:
 
 def hub_readers(store: WeightStore, language: str = "") -> list[str]:
     """Return the names of the hub's readers, or of one language's, those of one speaker first."""
-    path = store.fetch_entry(_entry("Piper's list of readers", "", _INDEX)) / _INDEX
-    try:
-        speakers = {n: each["num_speakers"] for n, each in json.loads(path.read_bytes()).items()}
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise VoicewrightError(f"“{path}” is damaged. Delete it, and try again.") from error
+    speakers = _read_list(store.fetch_entry(_list_entry()))
     names = [name for name in speakers if _NAME.fullmatch(name) and _speaks(name, language)]
     if not names:
         known = ", ".join(sorted({name.partition("_")[0] for name in speakers}))
@@ -74,7 +75,7 @@ def choose_reader(choice: str, voice_hz: float | None, store: WeightStore) -> st
         return choice
     if _LANGUAGE.fullmatch(choice):
         distances = {
-            name: abs(math.log(each.pitch_hz / (voice_hz or _USUAL_HZ)))
+            name: min(each.distances(voice_hz))
             for name, each in usual_readers().items()
             if each.pitch_hz and _speaks(name, choice)
         }
@@ -93,14 +94,47 @@ def choose_reader(choice: str, voice_hz: float | None, store: WeightStore) -> st
     return models[0].absolute()
 
 
+def speaker_for(reader: str | Path, voice_hz: float | None) -> int | None:
+    """Return the number of the reader's speaker who is nearest in pitch, if it has several."""
+    distances = usual_readers().get(str(reader), _Listed()).distances(voice_hz)
+    return distances.index(min(distances)) if distances[1:] else None
+
+
 def fetch_reader(reader: str | Path, store: WeightStore) -> Path:
     """Return the model's path. One from the hub is downloaded once, after its model card."""
     if isinstance(reader, Path):
         return reader
-    files = _files_of(reader, f"{reader}.onnx.json", f"{reader}.onnx")
-    if not store.find_entry(files):
-        fetch_card(reader, store)
-    return store.fetch_entry(files) / f"{reader}.onnx"
+    if not store.find_entry(_model_of(reader)) and (listed := store.find_entry(_list_entry())):
+        reader = _as_listed(reader, listed)
+    try:
+        return _fetch_model(reader, store)
+    except NotOffered:
+        with suppress(NotOffered):  # The hub renames its readers now and then.
+            if (renamed := _as_listed(reader, store.renew(_list_entry()))) != reader:
+                return _fetch_model(renamed, store)
+        raise
+
+
+def _fetch_model(name: str, store: WeightStore) -> Path:
+    if not store.find_entry(files := _model_of(name)):
+        fetch_card(name, store)
+    return store.fetch_entry(files) / f"{name}.onnx"
+
+
+def _as_listed(name: str, folder: Path) -> str:
+    """Return the list's name for that reader, which may state another country."""
+    same = re.compile(re.sub("_[A-Z]{2}-", "_[A-Z]{2}-", name, count=1))
+    found = [each for each in _read_list(folder) if same.fullmatch(each)]
+    return found[0] if found and name not in found else name
+
+
+def _read_list(folder: Path) -> dict[str, int]:
+    """Return each reader's number of speakers."""
+    path = folder / _INDEX
+    try:
+        return {name: each["num_speakers"] for name, each in json.loads(path.read_bytes()).items()}
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise VoicewrightError(f"“{path}” is damaged. Delete it, and try again.") from error
 
 
 def fetch_card(name: str, store: WeightStore) -> None:
@@ -139,6 +173,14 @@ def config_of(model: Path) -> Path:
 def _speaks(name: str, language: str) -> bool:
     own, wanted = name.partition("-")[0].lower(), language.lower().replace("-", "_")
     return wanted in ("", own, own.partition("_")[0])
+
+
+def _list_entry() -> Entry:
+    return _entry("Piper's list of readers", "", _INDEX)
+
+
+def _model_of(name: str) -> Entry:
+    return _files_of(name, f"{name}.onnx.json", f"{name}.onnx")
 
 
 def _files_of(name: str, *files: str) -> Entry:

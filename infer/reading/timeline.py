@@ -1,11 +1,11 @@
 """Have lines read, and lay them out in time: one after another, or each at its subtitle's time."""
 
 import math
+import wave
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-import soundfile
 
 from infer.audio.rates import Samples
 from infer.audio.waveform import Audio
@@ -30,10 +30,12 @@ def write_reading(
 ) -> None:
     """Write the reading as a WAV file. It is never held in memory as a whole."""
     sounds = (_timed if lines[0].window else _in_turn)(lines, read, meter, notify)
-    with soundfile.SoundFile(path, "w", RATE, 1, "PCM_16") as file:
+    # Python's own writer, because libsndfile does not say that a disk is full.
+    with path.open("wb") as opened, wave.open(opened, "wb") as file:
+        file.setparams((1, 2, RATE, 0, "NONE", ""))
         for sound in sounds:
-            file.write((_GAIN * sound).clip(-1, 1))
-            _check_seconds(file.frames / RATE, max_seconds)
+            file.writeframes((32767 * (_GAIN * sound).clip(-1, 1)).round().astype("<i2").tobytes())
+            _check_seconds(file.getnframes() / RATE, max_seconds)
 
 
 def refuse_if_too_long(lines: Sequence[Line], speed: float, max_seconds: float) -> None:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from infer.audio.channels import fold_down
 from infer.audio.read import Decoded
 from infer.audio.waveform import Audio
 from infer.separation.protocol import SEPARATION_RATE, Separator
@@ -10,8 +11,8 @@ from runtime.progress import UNWATCHED, Meter
 
 
 def song_of(decoded: Decoded) -> Audio:
-    """Return [time, channels] in mono or stereo. Surround sound becomes mono."""
-    return decoded.unmixed if decoded.unmixed.channels <= 2 else decoded.audio.with_channels(1)
+    """Return [time, channels] in mono or stereo. Surround sound becomes stereo."""
+    return fold_down(decoded.unmixed, decoded.origin.layout)
 
 
 def vocals_of(song: Audio, separator: Separator, meter: Meter = UNWATCHED) -> Audio:

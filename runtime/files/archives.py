@@ -3,14 +3,13 @@
 import shutil
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 
-from runtime.errors import VoicewrightError
+from runtime.errors import Notify, VoicewrightError
 from runtime.files.inputs import is_visible, on_disk
-from runtime.files.outputs import fit_name
-from runtime.files.storage import atomic_path
+from runtime.files.outputs import fit_name, write_result
 from runtime.limits import current_limits
 
 _MAX_MEMBERS = 100_000
@@ -31,20 +30,32 @@ def is_zip(path: Path) -> bool:
     return False
 
 
-def pack(files: Sequence[Path], target: Path, root: Path | None = None) -> None:
-    """Pack the files by their names, or by their paths from `root`."""
-    with atomic_path(target) as temporary, zipfile.ZipFile(temporary, "w") as archive:
-        for file in files:
-            name = file.relative_to(root or file.parent).as_posix()
-            archive.write(file, name.encode(errors="replace").decode())
-        archive.comment = _seal(archive)
+def pack(
+    files: Sequence[Path], wanted: Path, root: Path, taken: Collection[str], notify: Notify
+) -> Path:
+    """Pack the files by their paths from `root`. Only a zip of the very same files is replaced."""
+
+    def write(path: Path) -> None:
+        with zipfile.ZipFile(path, "w") as archive:
+            for file in files:
+                name = file.relative_to(root).as_posix()
+                archive.write(file, name.encode(errors="replace").decode())
+            archive.comment = _seal(archive)
+
+    return write_result(
+        wanted, write, lambda old, new: _seal_on(old) == _seal_on(new), taken, notify
+    )
 
 
 def is_packed_by_us(path: Path) -> bool:
     """Tell whether `pack` made this zip, and nothing in it has changed since."""
+    return _seal_on(path) is not None
+
+
+def _seal_on(path: Path) -> bytes | None:
     with suppress(OSError, ValueError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
-        return archive.comment == _seal(archive)
-    return False
+        return archive.comment if archive.comment == _seal(archive) else None
+    return None
 
 
 def _seal(archive: zipfile.ZipFile) -> bytes:

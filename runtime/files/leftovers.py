@@ -26,10 +26,15 @@ def remove_partials(folder: Path) -> None:
     """Remove what our killed writes left in a folder, and nothing else. It may be the user's."""
     with suppress(OSError):
         for path in list(folder.glob(".*.partial")):
-            if found := _PARTIAL.fullmatch(path.name):
-                has_ended = found[1] == _COMPUTER and not psutil.pid_exists(int(found[2]))
-                if has_ended or is_abandoned(path):
-                    remove(path)
+            if has_ended(path.name, path):
+                remove(path)
+
+
+def has_ended(partial: str, path: Path) -> bool:
+    """Tell whether the process is gone that took that `partial_name` for its work on a path."""
+    if not (found := _PARTIAL.fullmatch(partial)):
+        return False
+    return not psutil.pid_exists(int(found[2])) if found[1] == _COMPUTER else is_abandoned(path)
 
 
 def is_abandoned(path: Path) -> bool:

@@ -2,39 +2,61 @@
 
 import os
 import stat
-from collections.abc import Callable, Mapping
+import threading
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
 from runtime.errors import Notify
 from runtime.files.leftovers import remove_partials
-from runtime.files.storage import write_together
+from runtime.files.storage import atomic_path, write_together
 
 _LONGEST_NAME_BYTES = 255
+_exporting = threading.Lock()
 
 
-def free_path(wanted: Path, is_ours: Callable[[Path], bool], taken: Callable[[Path], bool]) -> Path:
-    """Return the first of "a.wav", "a (2).wav" and so on that is free, or is ours to replace."""
+def write_result(
+    wanted: Path,
+    write: Callable[[Path], object],
+    is_repeated: Callable[[Path, Path], bool],
+    taken: Collection[str],
+    notify: Notify,
+) -> Path:
+    """Have a file written, give it the first open one of "a.wav", "a (2).wav"..., and return that.
+
+    A name is open if it is free, or if `is_repeated(old, new)` says that the new file only repeats
+    the one that has it. `taken` holds the identities of files that must stay even then.
+    """
     paths = (with_number(wanted, number) for number in count(1))
-    return next(path for path in paths if not taken(path) and _is_open(path, is_ours))
+    path, is_new = next(paths), True
 
+    def settle(new: Path) -> Path:
+        nonlocal path, is_new
+        while identity(path) in taken or not (
+            (is_new := _claim(path)) or (_may_be_ours(path) and is_repeated(path, new))
+        ):
+            path = next(paths)
+        return path
 
-def announce(wanted: Path, path: Path, notify: Notify) -> None:
-    """Tell the user what writing to the path that `free_path` chose will do, if it is news."""
+    with atomic_path(path, settle) as temporary:
+        write(temporary)
     if path != wanted:
         why = "is taken" if fit_name(wanted.stem, wanted.suffix) == wanted.name else "is too long"
         notify(f"The name “{wanted.name}” {why}, so the new file is saved as “{path.name}”.")
-    if os.path.lexists(path):
+    if not is_new:
         notify(f"“{path.name}” was an earlier conversion, and is replaced.")
+    return path
 
 
 def write_beside(contents_for: Callable[[int], Mapping[Path, bytes]], notify: Notify) -> list[Path]:
     """Write a set of files under the first number, from 1, that replaces no different file."""
-    number = next(n for n in count(1) if all(map(_is_free_or_same, contents_for(n).items())))
-    contents = contents_for(number)
-    wanted, path = next(iter(contents_for(1))), next(iter(contents))
-    remove_partials(path.parent)
-    write_together({each: data for each, data in contents.items() if not os.path.lexists(each)})
+    with _exporting:
+        number = next(n for n in count(1) if all(map(_is_free_or_same, contents_for(n).items())))
+        contents = contents_for(number)
+        wanted, path = next(iter(contents_for(1))), next(iter(contents))
+        remove_partials(path.parent)
+        write_together({each: data for each, data in contents.items() if not os.path.lexists(each)})
     if number > 1:
         notify(f"The name “{wanted.name}” is taken, so the new file is saved as “{path.name}”.")
     return list(contents)
@@ -57,12 +79,19 @@ def identity(path: Path) -> str:
     return os.path.realpath(path).casefold()
 
 
-def _is_open(path: Path, is_ours: Callable[[Path], bool]) -> bool:
-    if not os.path.lexists(path):
-        return True
+def _claim(path: Path) -> bool:
+    """Take a free name in one step, so that no other thread or program can take it too."""
+    with suppress(FileExistsError):
+        if not os.path.lexists(path):
+            path.touch(exist_ok=False)
+            return True
+    return False
+
+
+def _may_be_ours(path: Path) -> bool:
     # We make no links and protect no files, so either is the user's doing.
     mode = path.lstat().st_mode
-    return stat.S_ISREG(mode) and bool(mode & stat.S_IWUSR) and is_ours(path)
+    return stat.S_ISREG(mode) and bool(mode & stat.S_IWUSR)
 
 
 def _is_free_or_same(item: tuple[Path, bytes]) -> bool:

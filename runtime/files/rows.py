@@ -21,6 +21,8 @@ from typing import IO, Any, Protocol
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from runtime.errors import naming_a_full_disk
+
 MAX_HELD_BYTES = 16 << 20
 BLOCK_VALUES = 1 << 20
 
@@ -54,10 +56,11 @@ class _Lazy:
 @contextmanager
 def spooling_in(folder: Path) -> Iterator[None]:
     """Keep long arrays on this folder's disk. The system's temporary folder may be in memory."""
-    folder.mkdir(parents=True, exist_ok=True)
     token = _scratch.set(folder)
     try:
-        yield
+        with naming_a_full_disk(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            yield
     finally:
         _scratch.reset(token)
 

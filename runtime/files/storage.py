@@ -13,8 +13,8 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from runtime import validation
-from runtime.errors import VoicewrightError, WriteError
-from runtime.files.leftovers import partial_name
+from runtime.errors import VoicewrightError, WriteError, naming_a_full_disk
+from runtime.files.leftovers import partial_name, remove
 
 T = TypeVar("T")
 _RETRY_SECONDS = 0.05
@@ -26,8 +26,11 @@ class DamagedFile(VoicewrightError):
 
 
 @contextmanager
-def atomic_path(path: Path) -> Iterator[Path]:
-    """Yield a temporary path that replaces `path` only if the block succeeds."""
+def atomic_path(path: Path, settle: Callable[[Path], Path] | None = None) -> Iterator[Path]:
+    """Yield a temporary path that replaces `path` only if the block succeeds.
+
+    `settle` can look at the finished file, and choose another path for it.
+    """
     temporary = path.with_name(partial_name())
     try:
         with writing(path):
@@ -35,10 +38,24 @@ def atomic_path(path: Path) -> Iterator[Path]:
             yield temporary
             with temporary.open("rb+") as written:
                 os.fsync(written.fileno())
-            retry_if_locked(lambda: temporary.replace(path))
+            target = settle(temporary) if settle else path
+            retry_if_locked(lambda: temporary.replace(target))
     finally:
         with suppress(OSError):
             temporary.unlink()
+
+
+@contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """Yield an empty folder that goes with the block, or after a kill at the next tidying."""
+    folder = parent / partial_name()
+    try:
+        with writing(parent):
+            folder.mkdir(parents=True)
+        with naming_a_full_disk(parent):
+            yield folder
+    finally:
+        remove(folder)
 
 
 @contextmanager

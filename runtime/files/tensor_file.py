@@ -1,4 +1,7 @@
-"""Store tensors with a versioned JSON header in one safetensors file. Nothing is pickled."""
+"""Store tensors with a versioned JSON header in one safetensors file. Nothing is pickled.
+
+The header has a checksum, since after a power cut a file can have its full length and zeros inside.
+"""
 
 from __future__ import annotations
 
@@ -7,11 +10,13 @@ import json
 import math
 import os
 import re
-from collections.abc import Mapping
+import zlib
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
 from runtime.files.rows import Rows, blocks, stored
@@ -21,7 +26,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 
-HEADER_KEY = "voicewright"
+HEADER_KEY, _CHECKSUM = "voicewright", "crc32"
 _WINDOWS_DISK_FULL = 112
 _ROW_TYPES = {"F32": "<f4", "F16": "<f2"}
 T = TypeVar("T")
@@ -31,6 +36,7 @@ def write(path: Path, kind: Format, header: dict[str, Any], tensors: Mapping[str
     from safetensors.torch import save_file  # Late, so that reading a header needs no torch.
 
     packed = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    header = header | {_CHECKSUM: _checksum(_bytes_of(packed))}
     with atomic_path(path) as temporary:
         temporary.touch()
         usual_mode = temporary.stat().st_mode  # The library would make the file private.
@@ -46,23 +52,22 @@ def write(path: Path, kind: Format, header: dict[str, Any], tensors: Mapping[str
 
 
 def read_header(path: Path, kind: Format) -> dict[str, Any]:
-    try:
-        with safe_open(path, "np") as file:
-            text = (file.metadata() or {}).get(HEADER_KEY, "")
-    except SafetensorError as error:
-        raise kind.damaged(path) from error
-    return kind.parse(text, path)
+    return _header_and_checksum(path, kind)[0]
 
 
 def read(path: Path, kind: Format) -> tuple[dict[str, Any], dict[str, Tensor]]:
-    header = read_header(path, kind)
+    header, checksum = _header_and_checksum(path, kind)
     with safe_open(path, "pt") as file:
         # Copies, because Windows cannot replace a file that is still mapped.
-        return header, {name: file.get_tensor(name).clone() for name in list(file.keys())}
+        tensors = {name: file.get_tensor(name).clone() for name in list(file.keys())}
+    if checksum not in (None, _checksum(_bytes_of(tensors))):
+        raise kind.damaged(path)
+    return header, tensors
 
 
 def write_rows(path: Path, kind: Format, header: dict[str, Any], rows: Mapping[str, Rows]) -> None:
     """Write the same format as `write`, block by block. The library needs it all in memory."""
+    header = header | {_CHECKSUM: _checksum(_blocks_of(rows))}
     table: dict[str, Any] = {"__metadata__": {HEADER_KEY: kind.stamp(header)}}
     codes, start = {dtype: code for code, dtype in _ROW_TYPES.items()}, 0
     dtypes = {name: np.asarray(each[:0]).dtype for name, each in rows.items()}
@@ -83,17 +88,20 @@ def write_rows(path: Path, kind: Format, header: dict[str, Any], rows: Mapping[s
 
 def open_rows(path: Path, kind: Format) -> tuple[dict[str, Any], dict[str, Rows]]:
     """Return the header, and rows that are read from the file only when they are sliced."""
-    header, opened = read_header(path, kind), lambda: path.open("rb")
+    (header, checksum), opened = _header_and_checksum(path, kind), lambda: path.open("rb")
     with opened() as file:
         table = json.loads(file.read(int.from_bytes(file.read(8), "little")))
         start = file.tell()
     del table["__metadata__"]
-    return header, {
+    rows = {
         name: stored(
             opened, start + each["data_offsets"][0], tuple(each["shape"]), _ROW_TYPES[each["dtype"]]
         )
         for name, each in table.items()
     }
+    if checksum not in (None, _checksum(_blocks_of(rows))):
+        raise kind.damaged(path)
+    return header, rows
 
 
 def nest(prefix: str, values: Mapping[str, T]) -> dict[str, T]:
@@ -103,3 +111,32 @@ def nest(prefix: str, values: Mapping[str, T]) -> dict[str, T]:
 def unnest(prefix: str, values: Mapping[str, T]) -> dict[str, T]:
     start = f"{prefix}."
     return {name.removeprefix(start): v for name, v in values.items() if name.startswith(start)}
+
+
+def _header_and_checksum(path: Path, kind: Format) -> tuple[dict[str, Any], int | None]:
+    """Files of earlier versions have no checksum."""
+    try:
+        with safe_open(path, "np") as file:
+            text = (file.metadata() or {}).get(HEADER_KEY, "")
+    except SafetensorError as error:
+        raise kind.damaged(path) from error
+    header = kind.parse(text, path)
+    return header, header.pop(_CHECKSUM, None)
+
+
+def _bytes_of(tensors: Mapping[str, Tensor]) -> Iterable[NDArray[Any]]:
+    import torch  # Late, as in `write`.
+
+    filled = (tensors[name] for name in sorted(tensors) if tensors[name].numel())
+    return (each.reshape(-1).view(torch.uint8).numpy() for each in filled)
+
+
+def _blocks_of(rows: Mapping[str, Rows]) -> Iterable[NDArray[Any]]:
+    return (np.ascontiguousarray(block) for name in sorted(rows) for block in blocks(rows[name]))
+
+
+def _checksum(pieces: Iterable[NDArray[Any]]) -> int:
+    checksum = 0
+    for piece in pieces:
+        checksum = zlib.crc32(piece.data, checksum)
+    return checksum

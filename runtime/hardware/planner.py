@@ -182,7 +182,7 @@ def _engine(machine: Machine, devices: Sequence[Device], workloads: Workloads) -
         return fallback, f"{title} needs {about} here, far more than the time that was given."
     if workloads.obstacle:
         return fallback, workloads.obstacle
-    return preferred.engine, f"Its base is at hand, and it takes {about} here."
+    return preferred.engine, f"It is quick enough, and takes {about} here."
 
 
 def _shared_precision(devices: Sequence[Device]) -> Choice:

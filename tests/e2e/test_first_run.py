@@ -30,9 +30,10 @@ from voicewright._api.workspace import project_folder, voice_path
 
 @pytest.fixture
 def new_user(hub, tmp_path):
-    """An empty data folder, and a hub with all that Full needs. They take gigabytes."""
+    """An empty data folder, and downloads of all that Full needs. They take gigabytes."""
     for name in ("contentvec", "rmvpe", "base-v2-32k"):
         publish(hub, name)
+        WeightStore(tmp_path).fetch(name)  # A child process would refuse their hashes.
     yield Workspace(tmp_path / "home")
     shutil.rmtree(tmp_path)
 

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import pickle
 import re
 import shlex
 import shutil
@@ -14,7 +13,6 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
 
@@ -29,7 +27,6 @@ from websockets.sync.client import connect
 import voicewright
 from deploy.space import publishing_commands, stage
 from runtime.bundled import ROOT
-from tests.helpers import simulation
 from tests.helpers.browsing import (
     PATIENCE_MS,
     WIDE,
@@ -50,13 +47,10 @@ from tests.helpers.support import (
     rms,
     stock_encoders,
     sung,
-    tasks_in_process,
     wait_until,
     write_audio,
 )
-from voicewright._api.conversion import zero_gpu
 from voicewright._api.workspace import voice_path
-from voicewright._server.space.host import SpaceHost
 from voicewright._server.space.middleware import COOKIE
 from voicewright._server.space.visitors import Visitors
 
@@ -376,46 +370,6 @@ def test_files_go_once_their_last_owner_has_left(workspace):
     visitors.sweep(time.time() + 61 * 60)
     assert set(visitors.folder.iterdir()) == {shared.parent, staying.workspace.root}
     assert (workspace.root / "models" / "contentvec" / "config.json").exists()
-
-
-@pytest.mark.parametrize("quota", [True, False])
-def test_on_zero_gpu_only_conversion_takes_the_card(
-    trained, simulate, monkeypatch, tmp_path, quota
-):
-    def marked(duration, function):
-        def borrowing(arguments):
-            asked.append(duration(arguments))
-            if not quota:
-                raise RuntimeError("quota exceeded")
-            result = pickle.dumps(function(pickle.loads(pickle.dumps(arguments))))  # noqa: S301
-            devices.append(simulation.Now.device)
-            return pickle.loads(result)  # noqa: S301
-
-        return borrowing
-
-    simulate(kind="cuda", capability=9.0, gflops=50_000)
-    monkeypatch.setenv("SPACE_ID", "someone/voicewright")
-    monkeypatch.setenv("SPACES_ZERO_GPU", "true")
-    monkeypatch.setenv("VOICEWRIGHT_LIMITS", "{}")  # So that the next test is free of them.
-    SpaceHost(trained)
-    monkeypatch.setitem(
-        sys.modules, "spaces", SimpleNamespace(GPU=lambda duration: partial(marked, duration))
-    )
-    zero_gpu.gpu_function.cache_clear()
-    with tasks_in_process():
-        report = voicewright.check_hardware(trained, trial=False)
-    assert report.plan.device == "cpu" and "Simulated" not in report.text
-
-    asked, devices, notices, clip = [], [], [], write_audio(tmp_path / "clip.wav", sung(1, 130))
-    [result] = voicewright.convert(trained, clip, "Ada", tmp_path / "out", notify=notices.append)
-    assert read_audio(result).seconds == 1
-    assert devices == ["cuda"] * quota
-    assert any("quota exceeded" in notice for notice in notices) != quota
-    # An anonymous visitor has 120 s a day, and 1.5 times what is asked must be left of them.
-    assert 1.5 * asked[0] <= 20
-    long = write_audio(tmp_path / "long.wav", sung(100, 2000, 8000))
-    asked += [zero_gpu.seconds_needed(SimpleNamespace(files=[long] * count)) for count in (1, 9)]
-    assert asked[0] < asked[1] < asked[2] <= 120 / 1.5
 
 
 class FreeAccount(BaseHTTPRequestHandler):

@@ -56,7 +56,7 @@ class Hub(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.files, self.requests = {}, []
+        self.files, self.requests, self.listed = {}, [], {}
         self.tamper, self.refusal = lambda body: body, lambda request: None
         self.sha256 = functools.cache(lambda body: hashlib.sha256(body).hexdigest())
 

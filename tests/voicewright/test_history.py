@@ -1,18 +1,29 @@
 """A voice's past: its versions, its checkpoints and its recordings."""
 
 import zipfile
+from contextlib import suppress
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
 
 import voicewright as vw
 from runtime.progress import Monitor, Stopped
-from tests.helpers.support import TINY_STEPS, invoke, sung, train_in_process, write_audio
+from tests.helpers.support import (
+    TINY_STEPS,
+    invoke,
+    read_audio,
+    sung,
+    train_in_process,
+    write_audio,
+)
 from train.engines.compact.trainer import CompactTrainer
 from train.engines.full.trainer import FullTrainer
 from train.project import snapshots, versions
+from train.project.history import History
 from voicewright import VoicewrightError
+from voicewright._api.history import original_sample
 from voicewright._api.workspace import project_folder, voice_path
 
 
@@ -42,6 +53,44 @@ def test_a_name_used_twice_is_announced_and_can_be_undone(trained, her):
     assert state(trained) == him
     vw.restore_voice(trained, "Ada")
     assert state(trained) == replaced
+
+
+@pytest.mark.parametrize("trains", [True, False])
+def test_recordings_that_had_no_voice_yet_can_be_brought_back(workspace, recordings, her, trains):
+    def names():
+        return [each.name for each in vw.list_recordings(workspace, "Ada")]
+
+    vw.add_recordings(workspace, "Ada", recordings)
+    first, notices = names(), []
+    monitor = Monitor(notify=notices.append, should_stop=lambda: not trains and bool(notices[1:]))
+    with suppress(Stopped):
+        train_in_process(workspace, her, "Ada", monitor, steps=1)
+    assert names() == ["her.flac"] and "“voicewright restore” brings them back" in notices[1]
+    for wanted in (first, ["her.flac"], first):
+        assert invoke(workspace, "restore", "Ada").exit_code == 0 and names() == wanted
+    assert train_in_process(workspace, [], "Ada", steps=2).finished
+
+
+def test_the_only_copy_of_a_recording_outlives_its_removal_and_old_versions(
+    trained, her, monkeypatch
+):
+    monkeypatch.setattr(versions, "MIN_VERSIONS", 1)
+    monkeypatch.setattr(versions, "MAX_VERSIONS", 1)
+    [take] = vw.add_recordings(trained, "Ada", her)
+    her.unlink()
+    vw.remove_recording(trained, "Ada", take.id)
+    vw.restore_voice(trained, "Ada")
+    for steps, left_out in enumerate(([], "her.flac", [], []), TINY_STEPS + 1):
+        train_in_process(trained, [], "Ada", steps=steps, keep="last", leave_out=left_out)
+    assert holding(trained, take)
+    vw.remove_recording(trained, "Ada", take.id, now=True)
+    assert not holding(trained, take)
+
+
+def test_no_other_voice_takes_the_name_of_recordings(trained, her):
+    vw.add_recordings(trained, "Bea", her)
+    with pytest.raises(VoicewrightError, match="“Bea”, which is unfinished"):
+        vw.import_voice(trained, voice_path(trained, "Ada"), "Bea")
 
 
 def test_training_goes_on_from_what_was_restored(trained, her, monkeypatch):
@@ -142,14 +191,22 @@ def test_removed_audio_goes_with_the_last_version_that_needs_it(trained, monkeyp
     assert [each.id for each in vw.list_recordings(trained, "Ada", removed=True)] == [gone.id]
     train_in_process(trained, [], "Ada", steps=TINY_STEPS + 2)
     assert not holding(trained, gone)
-    assert not vw.training_history(trained, "Ada")[0].sample
 
 
-def test_audio_can_be_deleted_at_once_and_versions_still_work(trained):
-    gone = vw.remove_recording(trained, "Ada", "take 1.wav")
+@pytest.mark.parametrize("is_heard", [True, False])
+def test_audio_can_be_deleted_at_once_with_only_its_own_samples(trained, is_heard):
+    heard = History.load(project_folder(trained, "Ada")).sampled[TINY_STEPS]
+    listed = vw.list_recordings(trained, "Ada")
+    gone = next(each for each in listed if heard[0].startswith(each.id) == is_heard)
+    [slices] = project_folder(trained, "Ada").glob(f"slices/{gone.id}*")
+    sample = read_audio(original_sample(trained, "Ada")).samples
+    alike = np.corrcoef(sample[:16_000], load_file(slices)["0"][:16_000])[0, 1]
+    assert (alike > 0.99) == is_heard
+    vw.remove_recording(trained, "Ada", gone.id)
     train_in_process(trained, [], "Ada", steps=TINY_STEPS + 1)
     assert "is deleted" in invoke(trained, "recordings", "Ada", "--remove", gone.id, "--now").stderr
-    assert not holding(trained, gone) and not list(trained.root.rglob("heldout-*"))
+    first, second = vw.training_history(trained, "Ada")[-2:]
+    assert not holding(trained, gone) and second.sample and (first.sample is None) == is_heard
     vw.restore_voice(trained, "Ada")
     assert len(vw.list_recordings(trained, "Ada")) == 3
     assert train_in_process(trained, [], "Ada", steps=TINY_STEPS + 2).finished

@@ -1,14 +1,28 @@
 """Typed text, with Piper and one of its real readers."""
 
+import importlib.util
 import shutil
+import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 import voicewright
+from infer.reading import piper
 from runtime.extras import LAUNCHER_VARIABLE, Extra
-from tests.helpers.support import READER, invoke, measured_pitch_hz, read_audio, rms
+from tests.helpers.support import (
+    COMMAND,
+    READER,
+    environment,
+    invoke,
+    measured_pitch_hz,
+    read_audio,
+    rms,
+    wait_until,
+)
 from voicewright import VoicewrightError
 
 TEXT = "The quick brown fox jumps over the lazy dog."
@@ -57,6 +71,42 @@ def test_what_cannot_be_said_gets_a_sentence(trained, reader, tmp_path):
         with pytest.raises(VoicewrightError, match=words):
             voicewright.say(trained, text, "Ada", tmp_path / out, **options)
     assert not list(tmp_path.glob("a.*")) and not list(trained.root.glob("converted/*"))
+
+
+def test_piper_reads_from_a_folder_that_espeak_cannot_open(reader, tmp_path, monkeypatch):
+    (copy := tmp_path / "piper").mkdir()
+    for part in Path(importlib.util.find_spec("piper").origin).parent.iterdir():
+        if part.name != "espeak-ng-data":
+            (copy / part.name).symlink_to(part)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    setting = piper.Setting(model=reader / f"{READER}.onnx", speaker=1, speed=1, scratch=tmp_path)
+    assert piper.read_line(TEXT, setting).seconds > 2
+    [child] = [each for each in psutil.Process().children() if "piper" in each.cmdline()]
+    assert "--speaker 1" in " ".join(child.cmdline())
+    piper.close_piper()
+
+
+def test_a_killed_reading_goes_at_the_next_tidying(trained, reader, tmp_path):
+    (temporary := tmp_path / "temporary").mkdir()
+    command = [*COMMAND, "say", TEXT * 200, "--voice", "Ada", "--out", tmp_path / "secret.wav"]
+    before = set(trained.root.rglob("*.wav"))
+    with subprocess.Popen(command, env=environment(trained, TMPDIR=str(temporary))) as saying:
+        wait_until(lambda: len(set(trained.root.rglob("*.wav")) - before) > 1)
+        for process in (*psutil.Process(saying.pid).children(), saying):
+            process.kill()
+    voicewright.storage(trained)
+    assert set(trained.root.rglob("*.wav")) == before and not list(temporary.rglob("*.wav"))
+
+
+@pytest.mark.parametrize("most", [30_000, 400_000])
+def test_a_disk_that_refuses_a_line_or_the_reading_is_named(
+    trained, reader, tmp_path, small_files, most
+):
+    piper.espeak_data()
+    small_files(most)
+    with pytest.raises(VoicewrightError, match="cannot be written, because it is larger"):
+        voicewright.say(trained, f"{TEXT}\n" * 6, "Ada", tmp_path / "a.wav")
+    piper.close_piper()
 
 
 def test_the_launcher_installs_an_extra_on_first_use_and_says_so(tmp_path, monkeypatch):

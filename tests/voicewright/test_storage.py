@@ -1,13 +1,16 @@
 import os
+import subprocess
+import sys
 import time
 
 import pytest
 
 import voicewright as vw
 from runtime.files.leftovers import size_of
-from tests.helpers.support import invoke
+from tests.helpers.support import invoke, train_in_process
 from voicewright import VoicewrightError
 from voicewright._api.jobs import JOB, Job, JobStatus, ProcessId
+from voicewright._api.studio import results
 from voicewright._api.workspace import voice_path
 
 
@@ -40,6 +43,53 @@ def test_what_has_had_its_time_goes_and_nothing_else(trained):
     going = [aged(root / name, 8) for name in old]
     assert invoke(trained, "voices").exit_code == 0
     assert not any(map(os.path.exists, going)) and all(map(os.path.exists, staying))
+
+
+def test_results_stay_for_a_week_however_large(trained):
+    result = aged(trained.root / "converted" / ("f" * 16) / "long.wav", 0)
+    os.truncate(result, 6 * 10**9)
+    aged(result, 6)
+    vw.storage(trained)
+    assert result.exists()
+
+
+def test_what_a_killed_page_had_not_listed_yet_goes(trained, recordings):
+    code = (
+        "import sys, voicewright as vw; from pathlib import Path\n"
+        "from voicewright._api.studio.results import add_clips, begin_conversion, hold\n"
+        "home, files = vw.Workspace(sys.argv[1]), [Path(sys.argv[2])]\n"
+        "add_clips(home, hold(home, files)), hold(home, files), begin_conversion(home, 'Ada', files)"
+    )
+    subprocess.run(
+        [sys.executable, "-c", code, trained.root, recordings / "take 0.wav"], check=True
+    )
+    in_use = results.hold(trained, [recordings / "take 1.wav"])
+    vw.storage(trained)
+    clip = results.full_path(trained, *results.load_clips(trained).paths)
+    assert set(trained.root.glob("converted/**/*.wav")) == {clip, *in_use}
+
+
+@pytest.mark.parametrize("part", ["slices", "examples"])
+def test_a_cache_that_was_overwritten_is_made_again(trained, recordings, part):
+    path = next(trained.root.glob(f"projects/Ada/{part}/*.safetensors"))
+    stored = path.read_bytes()
+    path.write_bytes(stored[: len(stored) // 2].ljust(len(stored), b"\0"))
+    train_in_process(trained, recordings, "Ada", steps=41)
+    assert path.read_bytes() == stored
+
+
+def test_a_voice_that_was_overwritten_is_refused(trained):
+    (path := voice_path(trained, "Ada")).write_bytes(path.read_bytes()[:-1000] + bytes(1000))
+    with pytest.raises(VoicewrightError, match="is damaged"):
+        vw.Converter(trained, "Ada")
+
+
+def test_a_preset_under_a_used_name_keeps_the_old_one(workspace):
+    said = []
+    for pitch in (1, 2, 2, 3):
+        vw.save_preset(workspace, "Low", vw.ConvertOptions(pitch=pitch), notify=said.append)
+    pitches = {name: vw.load_preset(workspace, name).pitch for name in vw.list_presets(workspace)}
+    assert pitches == {"Low": 3, "Low (earlier 1)": 1, "Low (earlier 2)": 2} and len(said) == 2
 
 
 def test_storage_accounts_for_every_byte(trained, hub):

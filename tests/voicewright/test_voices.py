@@ -1,8 +1,12 @@
+from dataclasses import replace
+
 import pytest
 import torch
 
 import voicewright
+from infer.convert.opening import pitch_method_for
 from infer.engines.full.voice import FullVoice
+from infer.pretrained.store import WeightStore
 from tests.helpers import formula
 from tests.helpers.support import TINY_STEPS, invoke, train_in_process
 from train.project.record import lock_project
@@ -20,6 +24,15 @@ def add_rvc_voice(workspace, name, hz, scale=1, **shape):
     files = [formula.saved(workspace.root / "v.pth", stored), formula.INDEX]
     voicewright.import_voice(workspace, files, name, ImportOptions(median_pitch_hz=hz))
     return FullVoice.load(voice_path(workspace, name))
+
+
+def test_an_imported_voices_pitch_method_is_settled_at_import(trained, hub):
+    before = add_rvc_voice(trained, "a", 100).header
+    formula.saved(trained.root / "models" / "rmvpe" / "rmvpe.pt", {})
+    after, store = add_rvc_voice(trained, "b", 100).header, WeightStore(trained.root / "models")
+    headers = before, after, replace(before, pitch_method=None)
+    methods = [pitch_method_for(each, voicewright.ConvertOptions(), store) for each in headers]
+    assert methods == ["swiftf0", "rmvpe", "swiftf0"]
 
 
 def test_a_renamed_voice_keeps_its_training_and_replaces_nothing(trained):

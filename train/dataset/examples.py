@@ -23,7 +23,7 @@ from runtime.files.rows import Rows, joined, part_of, peak_of, take
 from runtime.files.storage import Format
 from runtime.files.tensor_file import nest, unnest
 
-EXAMPLES = Format("examples", 1, "Train again to rebuild it")
+EXAMPLES = Format("examples", 2, "Train again to rebuild it")
 _HELDOUT_SHARE = 0.03
 _MAX_HELDOUT = 12
 _TRACKS = ("f0_hz", "voicing", "loudness_db")
@@ -89,10 +89,11 @@ class Corpus:
     heldout: Example
     # For each slice of `training` in turn, the frame that it ends at and the file that it is from.
     origins: tuple[tuple[int, str], ...] = ()
+    heldout_origins: tuple[tuple[int, str], ...] = ()
 
-    def recordings_in(self, crop: slice) -> set[str]:
-        starts = (0, *(stop for stop, _ in self.origins))
-        spans = zip(starts, self.origins, strict=False)
+    def recordings_in(self, crop: slice, heldout: bool = False) -> set[str]:
+        origins = self.heldout_origins if heldout else self.origins
+        spans = zip((0, *(stop for stop, _ in origins)), origins, strict=False)
         return {file for start, (stop, file) in spans if start < crop.stop and crop.start < stop}
 
     def tensors(self) -> dict[str, Tensor]:
@@ -143,12 +144,12 @@ def load_corpus(names: Mapping[str, str], crop_frames: int, notify: Notify) -> C
         slices = [(file, only.part(edge, only.features.frames)), (file, only.part(0, edge))]
     drawn = sum(value < _HELDOUT_SHARE for value, _, _ in by_hash)
     count = max(1, min(drawn, _MAX_HELDOUT, len(slices) // 5))
-    files, training = zip(*slices[count:], strict=True)
-    stops = accumulate(example.features.frames for example in training)
+    training, heldout = slices[count:], slices[:count]
     return Corpus(
-        training=Example.join(training, crop_frames),
-        heldout=Example.join([example for _, example in slices[:count]], crop_frames),
-        origins=tuple(zip(stops, files, strict=True)),
+        training=Example.join([example for _, example in training], crop_frames),
+        heldout=Example.join([example for _, example in heldout], crop_frames),
+        origins=_origins(training),
+        heldout_origins=_origins(heldout),
     )
 
 
@@ -167,6 +168,11 @@ def spread_runs(count: int, length: int, run: int) -> Tensor:
 
 def subsample(count: int, rows: Tensor) -> Tensor:
     return rows[spread(count, len(rows))]
+
+
+def _origins(slices: Sequence[tuple[str, Example]]) -> tuple[tuple[int, str], ...]:
+    stops = accumulate(example.features.frames for _, example in slices)
+    return tuple(zip(stops, (file for file, _ in slices), strict=True))
 
 
 def _finite_examples(path: Path, name: str, notify: Notify) -> list[Example]:

@@ -57,7 +57,7 @@ def prepare_own_clip(
     """Replace the user's sample clip. One that cannot be used does not hold up the training."""
     try:
         path = history_folder(folder) / f"{OWN}-{spec.examples_name(content_digest(clip))}"
-        if path.exists():
+        if _is_cached(path):
             return
         audio = decode(clip, store.monitor.notify)
         cleaning = Cleaning(slice_seconds=_OWN_CLIP_SECONDS)
@@ -94,7 +94,7 @@ def _extract(
 
 def _is_cached(path: Path) -> bool:
     try:
-        tensor_file.read_header(path, EXAMPLES)
+        tensor_file.open_rows(path, EXAMPLES)
     except (FileNotFoundError, DamagedFile):
         return False
     return True

@@ -22,7 +22,7 @@ from train.dataset.vocals import OpenSeparator, has_music, singing_in
 from train.options import Cleaning
 from train.project.record import CONTENT_DIGITS, SEPARATED, Recording, slices_path
 
-SLICES = Format("slices", 1, "Train again with the original recordings to rebuild it")
+SLICES = Format("slices", 2, "Train again with the original recordings to rebuild it")
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class Slicer:
     def _cached(self, digest: str, name: str) -> Recording | None:
         path = slices_path(self.folder, digest)
         with suppress(FileNotFoundError, DamagedFile):
-            stored = tensor_file.read_header(path, SLICES).get("recording")
+            stored = tensor_file.open_rows(path, SLICES)[0].get("recording")
             return replace(SLICES.build(Recording, stored, path), name=name)
         return None
 

@@ -57,7 +57,7 @@ class TrainingEngine(Protocol):
 
     def costs(self, size: ModelSize) -> Costs: ...
 
-    def obstacle(self, options: TrainOptions, store: WeightStore) -> str | None:
+    def obstacle(self, options: TrainOptions) -> str | None:
         """Say why the planner must not choose this engine, or return None if it may."""
         return None
 
@@ -65,7 +65,7 @@ class TrainingEngine(Protocol):
         """Return the name of the pretrained weights that a new voice starts from, if any."""
         return None
 
-    def weights_needed(self, options: TrainOptions, store: WeightStore) -> list[str]:
+    def weights_needed(self, options: TrainOptions) -> list[str]:
         """Return the names of the pretrained weights that a new voice would probably use."""
 
     def recipe(self, options: TrainOptions, recorded_rate: int, store: WeightStore) -> Recipe:

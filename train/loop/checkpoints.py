@@ -1,13 +1,11 @@
 """Save and restore everything that a run needs in order to go on exactly where it was."""
 
-import zlib
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from runtime.errors import Notify, VoicewrightError
@@ -36,7 +34,7 @@ def save_checkpoint(
     tensors = {name: tensor.cpu() for name, tensor in state_of(trainer).items()}
     if not all(tensor.isfinite().all() for tensor in tensors.values()):
         raise Fault(NOT_FINITE, f"in the weights at step {budget.step}, which were not saved")
-    header = {"run": asdict(budget), "settings": settings, "crc32": _checksum(tensors)}
+    header = {"run": asdict(budget), "settings": settings}
     path = project / "checkpoints" / f"step-{budget.step:09d}.safetensors"
     tensor_file.write(path, CHECKPOINT, header, tensors)
     for old in [*checkpoint_paths(project)[_KEPT:], *path.parent.glob("*.damaged")]:
@@ -94,20 +92,9 @@ def restore(trainer: Trainer, tensors: dict[str, Tensor]) -> None:
 
 def _read(path: Path) -> Checkpoint:
     header, tensors = tensor_file.read(path, CHECKPOINT)
-    # Version 1 has no checksum.
-    if "crc32" in header and header["crc32"] != _checksum(tensors):
-        raise CHECKPOINT.damaged(path)
     budget = CHECKPOINT.build(Budget, header.get("run"), path)
     settings = CHECKPOINT.build(dict, header.get("settings"), path)
     return Checkpoint(budget=budget, settings=settings, tensors=tensors)
-
-
-def _checksum(tensors: dict[str, Tensor]) -> int:
-    """Return a CRC, since after a power cut a file can have its full length and zeros inside."""
-    checksum = 0
-    for name in sorted(tensors):
-        checksum = zlib.crc32(tensors[name].reshape(-1).view(torch.uint8).numpy().data, checksum)
-    return checksum
 
 
 def _raise_if_damaged(damaged: list[Path]) -> None:

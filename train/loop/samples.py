@@ -16,6 +16,7 @@ from runtime.files.storage import atomic_path
 from train.dataset.examples import read_examples
 from train.loop.trainer import Trainer
 from train.project.history import HELDOUT, OWN, own_clip_paths, sample_path
+from train.project.record import CONTENT_DIGITS
 
 _HELDOUT_FRAMES = 5 * FRAME_RATE
 # Short enough for the smallest card, which training has nearly filled.
@@ -26,6 +27,12 @@ _SILENT_SHARE = 0.01
 # Speech scores about 1, white noise 0.5, and a tone or a buzz next to 0.
 _STEADY_VARIATION = 0.15
 _WINDOW = 1024
+
+
+def sampled_recordings(trainer: Trainer) -> tuple[str, ...]:
+    """Return the contents of the recordings that a held-out sample repeats."""
+    files = trainer.corpus.recordings_in(slice(0, _HELDOUT_FRAMES), heldout=True)
+    return tuple(sorted(Path(file).name[:CONTENT_DIGITS] for file in files))
 
 
 def write_samples(trainer: Trainer, voice: Voice, project: Path, step: int) -> None:

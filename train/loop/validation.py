@@ -15,7 +15,7 @@ from runtime.files.leftovers import remove
 from runtime.files.storage import DamagedFile, atomic_path
 from runtime.files.tensor_file import unnest
 from train.loop.budget import Budget
-from train.loop.samples import sound_defect, write_samples
+from train.loop.samples import sampled_recordings, sound_defect, write_samples
 from train.loop.trainer import Trainer
 from train.options import TrainOptions
 from train.project import snapshots, versions
@@ -71,7 +71,8 @@ class Validator:
         is_wanted = self.options.keep == "last" or self.history.beats_kept(point)
         if is_wanted and not (point.step >= _BARELY_TRAINED_STEPS and self._defect()):
             self._keep(voice, point.step)
-        self.history = self.history.with_point(point)
+        sampled = self.history.sampled | {point.step: sampled_recordings(self.trainer)}
+        self.history = replace(self.history.with_point(point), sampled=sampled)
         folder = self.paths.project
         with self._tolerate_failure("The samples of a checkpoint"):
             snapshots.save_snapshot(folder, point.step, voice.header, voice.tensors())

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-from infer.pretrained.store import WeightStore
 from runtime.hardware.plan import FP32, Overrides, Plan, Workloads
 from runtime.hardware.planner import make_plan
 from runtime.hardware.recovery import NoPlanLeft
@@ -38,7 +37,6 @@ class Assessment:
 
 def assess(
     hardware: HardwareCache,
-    store: WeightStore,
     options: TrainOptions,
     trying: str,
     size: ModelSize | None = None,
@@ -58,6 +56,7 @@ def assess(
         preferred=workload_of(sizes[PREFERRED.name]),
         fallback=workload_of(sizes[FALLBACK.name]),
         minutes=options.minutes,
+        obstacle=PREFERRED.obstacle(options),
     )
 
     def plan_and_try(workloads: Workloads) -> Assessment:
@@ -68,12 +67,11 @@ def assess(
         trial = trial_of(hardware, plan, size, options.batch_size is not None, may_run)
         return Assessment(plan=trial.apply_to(plan) if trial else plan, size=size, trial=trial)
 
-    # Only a computer that suits the preferred engine goes on to ask the hub for its weights.
     first_choice = make_plan(hardware.machine(), workloads, overrides).engine
     if overrides.engine or first_choice == FALLBACK.name:
         return plan_and_try(workloads)
     try:
-        assessment = plan_and_try(replace(workloads, obstacle=PREFERRED.obstacle(options, store)))
+        assessment = plan_and_try(workloads)
     except NoPlanLeft as error:
         obstacle = f"{PREFERRED.name.title()} failed its trial: {error.__cause__}."
         return plan_and_try(replace(workloads, obstacle=obstacle))

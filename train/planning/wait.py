@@ -14,7 +14,7 @@ _ENCODER_GFLOP, _PROCESSOR_SECONDS = 18, 0.03
 
 
 def download_megabytes(engine: str, options: TrainOptions, store: WeightStore) -> int:
-    needed = ENGINES[engine].weights_needed(options, store)
+    needed = ENGINES[engine].weights_needed(options)
     return sum(catalogue()[name].megabytes for name in needed if not store.find(name))
 
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import math
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from runtime.files.storage import Format
+from runtime.files.storage import DamagedFile, Format
 
-HISTORY = Format("history", 2, "Delete it; only the curves and the samples are lost")
+HISTORY = Format("history", 3, "Delete it; only the curves and the samples are lost")
 HELDOUT, OWN = "heldout", "own"
 # A gain below this share, over this many checkpoints, is no improvement.
 _MIN_GAIN, _PATIENCE = 0.005, 5
@@ -38,6 +39,8 @@ class History:
     restored_at: int | None = None
     # The run of training that last replaced the voice.
     run: str = ""
+    # The contents of the recordings that each step's held-out sample repeats.
+    sampled: dict[int, tuple[str, ...]] = field(default_factory=dict)
 
     @staticmethod
     def load(project: Path) -> History:
@@ -92,11 +95,29 @@ def sample_path(project: Path, clip: str, step: int | None) -> Path:
     return history_folder(project) / f"{clip}-{'original' if step is None else step}.wav"
 
 
-def forget_samples(project: Path, clip: str, up_to_step: float = math.inf) -> None:
+def forget_samples(project: Path, clip: str) -> None:
     for path in history_folder(project).glob(f"{clip}-*"):
-        step = path.stem.removeprefix(f"{clip}-")
-        if up_to_step == math.inf or (step.isdecimal() and int(step) <= up_to_step):
+        path.unlink()
+
+
+def forget_samples_of(project: Path, contents: Collection[str], up_to_step: float) -> None:
+    """Delete the samples that repeat those recordings.
+
+    Of samples from before history 3 that is not known, so they go up to that step.
+    """
+    history = History()
+    with suppress(DamagedFile):
+        history = History.load(project)
+    sampled, last = history.sampled, max((point.step for point in history.points), default=0)
+    for path in history_folder(project).glob(f"{HELDOUT}-*"):
+        name = path.stem.removeprefix(f"{HELDOUT}-")
+        # The original is what the latest sample imitates.
+        step = int(name) if name.isdecimal() else max(sampled, default=last)
+        heard = sampled.get(step)
+        if step <= up_to_step if heard is None else any(each in contents for each in heard):
             path.unlink()
+    if any(path.name.split("-")[1] in contents for path in own_clip_paths(project)):
+        forget_samples(project, OWN)
 
 
 def own_clip_paths(project: Path) -> list[Path]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, fields
@@ -18,11 +19,13 @@ from runtime.files.leftovers import remove
 from runtime.files.storage import Format
 from train.options import Cleaning
 
-PROJECT = Format("project", 4, "Restore it from a backup, or train under another name")
+PROJECT = Format("project", 5, "Restore it from a backup, or train under another name")
 CHECKPOINT = Format("checkpoint", 5, "The one before it is used instead, if there is one")
 CONTENT_DIGITS, _ID_DIGITS = 24, 10
 # This ends the digest of a recording whose music has been taken out.
 SEPARATED = "-vocals"
+# This starts the name of what was recorded on the page.
+TAKE = "Microphone take"
 BEING_TRAINED = "This voice is already being trained. Wait for that run to end, or stop it."
 # A run whose window was closed needs a moment to save before it lets go.
 _LOCK_WAIT_SECONDS = 10
@@ -88,6 +91,13 @@ class Recording:
     def is_separated(self) -> bool:
         return self.digest.endswith(SEPARATED)
 
+    @property
+    def is_only_copy(self) -> bool:
+        """Tell whether the user may have no file of it. An upload's source is only its name."""
+        if not (source := Path(self.source)).is_absolute():
+            return not self.source or self.name.startswith(TAKE)
+        return not any(map(os.path.isfile, (source, *source.parents)))
+
 
 @dataclass(frozen=True, kw_only=True)
 class Project:
@@ -130,6 +140,16 @@ def recordings_id(examples: Iterable[Path]) -> str:
 def checkpoint_paths(folder: Path) -> list[Path]:
     """Return the paths of the project's checkpoints, newest first."""
     return sorted(folder.glob(f"checkpoints/step-{'[0-9]' * 9}.safetensors"), reverse=True)
+
+
+def waiting_batches(folder: Path) -> list[Path]:
+    """Return the folders of recordings that have not been sliced yet, oldest first."""
+    return sorted(folder.glob("waiting/[0-9]*"))
+
+
+def holds_work(folder: Path) -> bool:
+    """Tell whether a project has any checkpoints or recordings."""
+    return bool(checkpoint_paths(folder) or waiting_batches(folder) or any(folder.glob("slices/*")))
 
 
 def last_step(folder: Path) -> int:

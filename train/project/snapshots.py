@@ -21,7 +21,7 @@ from train.project.history import HELDOUT, OWN, history_folder, sample_path
 if TYPE_CHECKING:
     from torch import Tensor
 
-SNAPSHOT = Format("snapshot", 1, "Choose another checkpoint")
+SNAPSHOT = Format("snapshot", 2, "Choose another checkpoint")
 MAX_SNAPSHOTS, MAX_SNAPSHOT_BYTES = 20, 700 * 10**6
 _VECTORS = "retrieval.vectors"
 

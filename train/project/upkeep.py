@@ -1,11 +1,12 @@
 """Delete the audio and the caches that a voice no longer needs. This needs the project's lock."""
 
+import math
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
 from runtime.files.leftovers import remove
-from train.project.history import HELDOUT, forget_samples
+from train.project.history import forget_samples_of
 from train.project.record import Project, Recording, slices_path
 from train.project.versions import held_recordings, load_versions, prune_versions
 
@@ -28,7 +29,7 @@ def tidy_project(folder: Path) -> None:
 
 
 def erase_recordings(folder: Path, contents: Collection[str]) -> None:
-    """Take recordings out of the voice's past too, with any samples that may be of them."""
+    """Take recordings out of the voice's past too, with the samples that repeat them."""
 
     def others(listed: tuple[Recording, ...]) -> tuple[Recording, ...]:
         return tuple(each for each in listed if each.content not in contents)
@@ -39,7 +40,9 @@ def erase_recordings(folder: Path, contents: Collection[str]) -> None:
         was_trained_on |= others(version.trained_on) != version.trained_on
         recordings, trained_on = others(version.recordings), others(version.trained_on)
         replace(version, recordings=recordings, trained_on=trained_on).save(folder)
-    if was_trained_on:
-        forget_samples(folder, HELDOUT)
+        following = version.next_recordings
+        if following is not None and all(each.content in following for each in recordings):
+            version.delete(folder)  # It has nothing left to bring back.
+    forget_samples_of(folder, contents, math.inf if was_trained_on else -1)
     recordings, trained_on = others(project.recordings), others(project.trained_on)
     replace(project, recordings=recordings, trained_on=trained_on).save(folder)

@@ -18,12 +18,13 @@ from infer.voice import VOICE, VoiceHeader
 from runtime.files import tensor_file
 from runtime.files.leftovers import remove, size_of
 from runtime.files.storage import DamagedFile, Format, atomic_path
-from train.project.history import HELDOUT, History, forget_samples
+from train.project.history import History, forget_samples_of
 from train.project.record import Project, ProjectPaths, Recording, last_step, recordings_id
 from train.project.snapshots import read_snapshot
 
-VERSION = Format("version", 1, "Choose another version")
+VERSION = Format("version", 2, "Choose another version")
 TRAINED, RESTORED, CHOSEN = "training", "restoring a version", "choosing a checkpoint"
+REMOVED = "removing a recording"
 MAX_VERSIONS, MIN_VERSIONS, MAX_VERSION_BYTES = 10, 3, 10**9
 
 
@@ -41,6 +42,12 @@ class Version:
     trained_on: tuple[Recording, ...]
     kept_step: int | None
     last_step: int
+    # Only a version that is a list of recordings without a voice has the contents of the next list.
+    next_recordings: tuple[str, ...] | None = None
+
+    @property
+    def has_voice(self) -> bool:
+        return self.next_recordings is None
 
     @property
     def all_recordings(self) -> tuple[Recording, ...]:
@@ -63,7 +70,7 @@ def load_versions(project: Path) -> list[Version]:
     for path in project.glob("versions/*.json"):
         with suppress(DamagedFile, FileNotFoundError):
             found.append(VERSION.load(Version, path))
-    whole = (version for version in found if version.voice_path(project).exists())
+    whole = (each for each in found if not each.has_voice or each.voice_path(project).exists())
     return sorted(whole, key=lambda version: -version.number)
 
 
@@ -79,10 +86,8 @@ def keep_version(
     if not paths.voice.exists() or (run and earlier and earlier[0].run == run):
         return
     project = Project.load(folder)
-    # Damaged versions count too, so that their voices are not overwritten.
-    numbers = (path.stem for path in folder.glob("versions/*"))
     version = Version(
-        number=1 + max((int(number) for number in numbers if number.isdecimal()), default=0),
+        number=_next_number(folder),
         time=time.time(),
         replaced_by=replaced_by,
         run=run,
@@ -97,6 +102,28 @@ def keep_version(
     version.save(folder)
 
 
+def keep_recordings(
+    folder: Path, replaced_by: str, recordings: tuple[Recording, ...], new: Iterable[Recording]
+) -> None:
+    """Keep only a list of recordings, before the list `new` takes its place."""
+    Version(
+        number=_next_number(folder),
+        time=time.time(),
+        replaced_by=replaced_by,
+        recordings=recordings,
+        trained_on=(),
+        kept_step=None,
+        last_step=last_step(folder),
+        next_recordings=tuple(each.content for each in new),
+    ).save(folder)
+
+
+def _next_number(folder: Path) -> int:
+    # Damaged versions count too, so that their voices are not overwritten.
+    numbers = (path.stem for path in folder.glob("versions/*"))
+    return 1 + max((int(number) for number in numbers if number.isdecimal()), default=0)
+
+
 def is_same_voice(paths: ProjectPaths, other: Path) -> bool:
     filecmp.clear_cache()
     return paths.voice.exists() and filecmp.cmp(paths.voice, other, shallow=False)
@@ -104,11 +131,15 @@ def is_same_voice(paths: ProjectPaths, other: Path) -> bool:
 
 def restore_version(paths: ProjectPaths, version: Version) -> None:
     folder, project = paths.project, Project.load(paths.project)
+    if not version.has_voice:
+        return _restore_recordings(folder, version, project)
     VoiceHeader.read(version.voice_path(folder))  # Refuses a damaged one.
     weights_only = version.weights_only and _contents(version.trained_on) == _contents(
         project.trained_on
     )
     restored = project if weights_only else _with_recordings_of(version, project, paths)
+    if not paths.voice.exists() and _contents(project.recordings) - _contents(restored.recordings):
+        keep_recordings(folder, RESTORED, project.recordings, restored.recordings)
     keep_version(paths, RESTORED, "", () if weights_only else project.recordings, weights_only)
     with atomic_path(paths.voice) as copy:
         shutil.copyfile(version.voice_path(folder), copy)
@@ -118,13 +149,24 @@ def restore_version(paths: ProjectPaths, version: Version) -> None:
     version.delete(folder)
 
 
+def _restore_recordings(folder: Path, version: Version, project: Project) -> None:
+    known = {*(version.next_recordings or ()), *_contents(version.recordings)}
+    added = (each for each in project.recordings if each.content not in known)
+    recordings = (*_as_held(version.recordings, folder), *added)
+    keep_recordings(folder, RESTORED, project.recordings, recordings)
+    replace(project, recordings=recordings).save(folder)
+    version.delete(folder)
+
+
+def _as_held(listed: Iterable[Recording], folder: Path) -> tuple[Recording, ...]:
+    """Of a recording that has been cleaned in another way since, only the newer slices are kept."""
+    held = held_recordings(folder)
+    return tuple(replace(held[each.content], name=each.name, source=each.source) for each in listed)
+
+
 def _with_recordings_of(version: Version, project: Project, paths: ProjectPaths) -> Project:
-    # Of a recording that has been cleaned in another way since, only the newer slices are kept.
-    held = held_recordings(paths.project)
-    recordings, trained_on = (
-        tuple(replace(held[each.content], name=each.name, source=each.source) for each in listed)
-        for listed in (version.recordings, version.trained_on)
-    )
+    recordings = _as_held(version.recordings, paths.project)
+    trained_on = _as_held(version.trained_on, paths.project)
     # What the user has added since is no part of the change, unless the list was all that changed.
     if not is_same_voice(paths, version.voice_path(paths.project)):
         known = _contents((*project.trained_on, *recordings))
@@ -144,20 +186,21 @@ def restore_step(paths: ProjectPaths, step: int) -> None:
     _note_choice(folder, step, history.indexed)
 
 
-def held_recordings(folder: Path) -> dict[str, Recording]:
+def held_recordings(folder: Path, without: Version | None = None) -> dict[str, Recording]:
     """Return each recording that the voice or a version needs, by content, as last cleaned."""
     project = Project.load(folder)
-    past = (each for version in load_versions(folder)[::-1] for each in version.all_recordings)
+    versions = (version for version in load_versions(folder)[::-1] if version != without)
+    past = (each for version in versions for each in version.all_recordings)
     return {each.content: each for each in (*past, *project.trained_on, *project.recordings)}
 
 
 def prune_versions(folder: Path) -> None:
-    """Delete the oldest versions, but none that was replaced by a voice of other recordings."""
+    """Delete the oldest versions, but none that holds what nothing newer can stand in for."""
     # Trying one checkpoint after another must not push out the voice's real past.
     for version, older in pairwise(load_versions(folder)[MIN_VERSIONS:]):
         if version.weights_only and older.weights_only:
             version.delete(folder)
-    versions, size = load_versions(folder), 0
+    versions, size = [each for each in load_versions(folder) if each.has_voice], 0
     for index, version in enumerate(versions):
         size += size_of(version.voice_path(folder))
         if index < MIN_VERSIONS or (index < MAX_VERSIONS and size <= MAX_VERSION_BYTES):
@@ -166,9 +209,11 @@ def prune_versions(folder: Path) -> None:
         newer = _contents(each for other in versions[:index] for each in other.trained_on)
         if own and own.isdisjoint(newer):  # It may well be another person.
             continue
-        version.delete(folder)
-        if not own <= held_recordings(folder).keys():
-            forget_samples(folder, HELDOUT, version.last_step)
+        held = held_recordings(folder, without=version)
+        going = {each.content: each for each in version.all_recordings if each.content not in held}
+        if not any(each.is_only_copy for each in going.values()):
+            version.delete(folder)
+            forget_samples_of(folder, going, version.last_step if own & going.keys() else -1)
 
 
 def _note_choice(folder: Path, kept_step: int | None, indexed: str) -> None:

@@ -20,7 +20,7 @@ from runtime.files.inputs import find_files
 from runtime.hardware.planner import shortage
 from runtime.processes.probe import HardwareCache
 from runtime.progress import Monitor, Progress
-from train.engines.registry import ENGINES, workload_of
+from train.engines.registry import ENGINES, PREFERRED, workload_of
 from train.options import TrainOptions
 from train.pipeline import train_voice
 from train.planning.plan import NEVER, assess
@@ -31,15 +31,20 @@ from voicewright._api.jobs import CARD_WORKER
 from voicewright._api.training import DEMO_CLIP, DEMO_RECORDINGS
 from voicewright._api.workspace import Workspace, models_folder
 
+_DEMO_RATE = 32_000
+
 
 def obstacle(workspace: Workspace, options: TrainOptions, monitor: Monitor) -> str | None:
     """Say why that engine is not available here, or return None if it is."""
     hardware = HardwareCache(workspace.root, monitor)
     store, machine = WeightStore(models_folder(workspace), monitor), hardware.machine()
-    assessment = assess(hardware, store, options, NEVER)
+    assessment = assess(hardware, options, NEVER)
     plan, workload = assessment.plan, workload_of(assessment.size)
     devices = [d for d in machine.devices if d.kind == plan.device and d.index in plan.indices]
-    return ENGINES[plan.engine].obstacle(options, store) or shortage(machine, devices, workload)
+    needed = PREFERRED.weights_needed(replace(options, sample_rate=_DEMO_RATE))
+    if ENGINES[plan.engine] is PREFERRED and not all(map(store.can_fetch, needed)):
+        return "Its weights are not on this computer, and cannot be downloaded now."
+    return shortage(machine, devices, workload)
 
 
 def train_and_convert(

@@ -65,16 +65,14 @@ def check_hardware(
 
     Without `trial`, only the result of an earlier trial is used. `retest` forgets earlier results.
     """
-    from infer.pretrained.store import WeightStore  # Late: the other commands need none of this.
-    from train.planning.plan import ALWAYS, NEVER, assess
+    from train.planning.plan import ALWAYS, NEVER, assess  # Late: few commands need it.
 
     options, monitor = options or TrainOptions(), Monitor(report=on_progress)
     hardware = HardwareCache(workspace.root, monitor)
-    store = WeightStore(models_folder(workspace), monitor)
     if retest:
         CARD_WORKER.release()
         hardware.forget()
-    assessment = assess(hardware, store, options, ALWAYS if trial else NEVER)
+    assessment = assess(hardware, options, ALWAYS if trial else NEVER)
     machine, plan, tried = hardware.machine(), assessment.plan, assessment.trial
     found = _findings(machine)
     problems = [f"{c.name} cannot be used: {c.why}. {c.fix}" for c in unusable_cards(machine)]

@@ -91,10 +91,11 @@ def list_versions(workspace: Workspace, name: str) -> list[VersionInfo]:
 
 def restore_voice(
     workspace: Workspace, name: str, *, step: int | None = None, version: int | None = None
-) -> VoiceInfo:
+) -> VoiceInfo | None:
     """Undo the last replacement of a voice, or go back to that checkpoint or that version.
 
     This is a replacement too, so calling it again undoes it. Training goes on from these weights.
+    The result is None if only recordings came back, and the name has no voice yet.
     """
     step = check_value("step", int | None, step)
     version = check_value("version", int | None, version)
@@ -109,7 +110,7 @@ def restore_voice(
             _check_step(folder, name, step)
             restore_step(paths, step)
         tidy_project(folder)
-    return voice_info(tidy_name(name), paths.voice)
+    return voice_info(tidy_name(name), paths.voice) if paths.voice.exists() else None
 
 
 def _version(folder: Path, name: str, number: int | None) -> Version:

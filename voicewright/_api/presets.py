@@ -1,15 +1,19 @@
 """Save, load, list and delete presets, which are named sets of conversion options."""
 
+from contextlib import suppress
 from dataclasses import asdict, fields
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from infer.options import ConvertOptions
-from runtime.errors import VoicewrightError
-from runtime.files.storage import Format
-from voicewright._api.workspace import Workspace, preset_path, preset_paths, tidy_name
+from runtime.errors import Notify, VoicewrightError
+from runtime.files.storage import Format, write_together
+from voicewright._api.workspace import Workspace, log, preset_path, preset_paths, tidy_name
 
-PRESET = Format("preset", 2, "Undo the last edit, or save the preset again")
+PRESET = Format("preset", 3, "Undo the last edit, or save the preset again")
+# With what is added, so many letters of any script still make a name.
+_KEPT_LETTERS = 36
 # These belong to one computer, one song or one voice, and not to a sound.
 NOT_IN_PRESETS = (
     "device",
@@ -29,9 +33,17 @@ def list_presets(workspace: Workspace) -> list[str]:
     return list(preset_paths(workspace))
 
 
-def save_preset(workspace: Workspace, name: str, options: ConvertOptions) -> None:
-    """Save the options as a preset, replacing any of that name."""
-    PRESET.write_json(preset_path(workspace, name), {"options": _storable(asdict(options))})
+def save_preset(
+    workspace: Workspace, name: str, options: ConvertOptions, *, notify: Notify = log.warning
+) -> None:
+    """Save the options as a preset. Other settings under that name are kept under a new one."""
+    path, stored = preset_path(workspace, name), _storable(asdict(options))
+    if path.exists() and not _holds(workspace, name, stored):
+        names = (f"{tidy_name(name)[:_KEPT_LETTERS]} (earlier {number})" for number in count(1))
+        earlier = next(each for each in names if not preset_path(workspace, each).exists())
+        write_together({preset_path(workspace, earlier): path.read_bytes()})
+        notify(f"The preset that had this name is kept as “{earlier}”.")
+    PRESET.write_json(path, {"options": stored})
 
 
 def load_preset(workspace: Workspace, name: str) -> ConvertOptions:
@@ -52,6 +64,12 @@ def load_preset(workspace: Workspace, name: str) -> ConvertOptions:
 def delete_preset(workspace: Workspace, name: str) -> None:
     """Delete the preset of that name."""
     _existing(workspace, name).unlink()
+
+
+def _holds(workspace: Workspace, name: str, stored: dict[str, Any]) -> bool:
+    with suppress(VoicewrightError):
+        return _storable(asdict(load_preset(workspace, name))) == stored
+    return False
 
 
 def _storable(options: dict[str, Any]) -> dict[str, Any]:

@@ -15,8 +15,9 @@ from train.project.naming import meant
 from train.project.record import Project, Recording, last_step
 from train.project.upkeep import erase_recordings, tidy_project
 from train.project.verdicts import load_verdicts
-from train.project.versions import held_recordings
+from train.project.versions import REMOVED, held_recordings, keep_recordings
 from voicewright._api.locks import changing
+from voicewright._api.traces import erase_copies_of_recordings
 from voicewright._api.workspace import (
     OnProgress,
     PathLike,
@@ -26,6 +27,7 @@ from voicewright._api.workspace import (
     existing_project,
     log,
     models_folder,
+    project_folder,
     project_folders,
     results_folder,
     tidy_name,
@@ -92,12 +94,21 @@ def add_recordings(
                 f"“{name}” was not trained here, so it cannot take recordings. Choose a new name."
             )
         monitor = Monitor(report=on_progress, notify=notify)
-        earlier, project = _gather(workspace, folder, files, options or TrainOptions(), monitor)
+        added = add_to_project(workspace, name, files, options or TrainOptions(), monitor)
     if is_new:
         notify(f"“{name}” is a new voice. Train it once it has its recordings.")
+    return added
+
+
+def add_to_project(
+    workspace: Workspace, name: str, files: list[Path], options: TrainOptions, monitor: Monitor
+) -> list[RecordingInfo]:
+    """Add files to a project that is locked, and return the new recordings."""
+    folder = project_folder(workspace, name)
+    earlier, project = _gather(workspace, folder, files, options, monitor)
     known = {each.digest for each in earlier.recordings}
     if not (new := [each for each in project.recordings if each.digest not in known]):
-        notify(f"Nothing is added, because “{name}” has those recordings already.")
+        monitor.notify(f"Nothing is added, because “{name}” has those recordings already.")
     return _infos(new, project, folder)
 
 
@@ -131,7 +142,7 @@ def _gather(
         project = gather_recordings(
             files, replace(options, add=True), earlier, folder, store, Plan()
         )
-    named = (replace(r, source=_own_part(workspace, r.source)) for r in project.recordings)
+    named = (replace(r, source=_own_part(folder, r.source)) for r in project.recordings)
     (project := replace(project, recordings=tuple(named))).save(folder)
     tidy_project(folder)
     return earlier, project
@@ -142,16 +153,19 @@ def remove_recording(
 ) -> RecordingInfo:
     """Take a recording from a voice, by its id, or by a name or path that only it has.
 
-    Its audio is deleted once no kept version needs it. `now` deletes it at once, from those too.
-    The voice itself changes only when it is trained again.
+    Its audio is deleted once no kept version needs it, unless it may be the only copy. `now`
+    deletes it at once, from those too. The voice itself changes only when it is trained again.
     """
     existing_project(workspace, name)
     with changing(workspace, name) as folder:
         project, chosen = Project.load(folder), check_removable(workspace, name, recording, now)
         others = tuple(each for each in project.recordings if each.content != chosen.content)
+        if chosen.is_only_copy and not now and chosen not in project.trained_on:
+            keep_recordings(folder, REMOVED, project.recordings, others)
         replace(project, recordings=others).save(folder)
         if now:
             erase_recordings(folder, [chosen.content])
+            erase_copies_of_recordings(workspace, name)
         tidy_project(folder)
     return _infos([chosen], project, folder)[0]
 
@@ -171,9 +185,9 @@ def check_removable(workspace: Workspace, name: str, recording: str, now: bool) 
     return _only_one(typed, name, Project.load(folder).recordings, past)
 
 
-def _own_part(workspace: Workspace, source: str) -> str:
+def _own_part(folder: Path, source: str) -> str:
     """Return a path without the folders in which the page holds an upload."""
-    path, held_in = PurePath(source), results_folder(workspace)
+    path, held_in = PurePath(source), folder / "waiting"
     is_upload = path.is_relative_to(held_in)
     return str(PurePath(*path.relative_to(held_in).parts[2:])) if is_upload else source
 

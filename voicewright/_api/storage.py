@@ -11,11 +11,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from runtime.errors import VoicewrightError
-from runtime.files.leftovers import age_seconds, is_abandoned, remove, remove_partials, size_of
+from runtime.files.leftovers import (
+    age_seconds,
+    has_ended,
+    is_abandoned,
+    remove,
+    remove_partials,
+    size_of,
+)
 from train.project.record import lock_project
 from train.project.upkeep import unneeded_files
 from voicewright._api.jobs import JOB_ID, Job
 from voicewright._api.workspace import (
+    UNLISTED,
     Workspace,
     jobs_folder,
     models_folder,
@@ -26,7 +34,7 @@ from voicewright._api.workspace import (
     voice_paths,
 )
 
-KEPT_DAYS, MAX_JOBS, MAX_RESULT_BYTES = 7, 100, 5 * 10**9
+KEPT_DAYS, MAX_JOBS, MAX_STEM_BYTES = 7, 100, 5 * 10**9
 _DAY_SECONDS, _HOUR_SECONDS = 24 * 3600, 3600
 _RESULT, _UPLOAD = re.compile(r"[0-9a-f]{16}|demo"), re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _STEM = re.compile(r"[0-9a-f]{24}\.safetensors")
@@ -34,6 +42,7 @@ _STEM = re.compile(r"[0-9a-f]{24}\.safetensors")
 _SCRATCH = re.compile(r"\.tmp\w{6,8}")
 _PARTS = {
     "slices": "recordings",
+    "waiting": "recordings that are yet to join",
     "examples": "features",
     "checkpoints": "training state",
     "history": "checkpoints",
@@ -84,8 +93,8 @@ def tidy(workspace: Workspace) -> None:
     root = workspace.root
     for path in [
         *_old_jobs(workspace),
-        *_old(results_folder(workspace), _RESULT),
-        *_old(stems_folder(workspace), _STEM),
+        *filter(_is_old_result, _named(results_folder(workspace), _RESULT)),
+        *_old_stems(workspace),
     ]:
         remove(path)
     for path in _named(uploads_folder(workspace), _UPLOAD):
@@ -104,6 +113,10 @@ def tidy(workspace: Workspace) -> None:
 def tidy_now_and_then(workspace: Workspace) -> None:
     if workspace not in _tidied_at or time.monotonic() - _tidied_at[workspace] > _HOUR_SECONDS:
         tidy(workspace)
+
+
+def stem_paths(workspace: Workspace) -> list[Path]:
+    return _named(stems_folder(workspace), _STEM)
 
 
 def _tidy_project(folder: Path) -> None:
@@ -125,13 +138,19 @@ def _old_jobs(workspace: Workspace) -> Iterator[Path]:
                 yield folder
 
 
-def _old(place: Path, pattern: re.Pattern[str]) -> Iterator[Path]:
-    ages = {folder: _idle_seconds(folder) for folder in _named(place, pattern)}
+def _is_old_result(folder: Path) -> bool:
+    with suppress(OSError, ValueError):
+        return has_ended((folder / UNLISTED).read_text(), folder / UNLISTED)
+    return _idle_seconds(folder) > KEPT_DAYS * _DAY_SECONDS
+
+
+def _old_stems(workspace: Workspace) -> Iterator[Path]:
+    ages = {path: age_seconds(path) for path in stem_paths(workspace)}
     total = 0
-    for folder in sorted(ages, key=ages.__getitem__):
-        total += size_of(folder)
-        if ages[folder] > _DAY_SECONDS * (KEPT_DAYS if total <= MAX_RESULT_BYTES else 1):
-            yield folder
+    for path in sorted(ages, key=ages.__getitem__):
+        total += size_of(path)
+        if ages[path] > _DAY_SECONDS * (KEPT_DAYS if total <= MAX_STEM_BYTES else 1):
+            yield path
 
 
 def _named(folder: Path, pattern: re.Pattern[str]) -> list[Path]:

@@ -10,9 +10,10 @@ from runtime.errors import Notify, VoicewrightError
 from runtime.files.inputs import find_files
 from runtime.files.outputs import with_number, write_beside
 from runtime.validation import check_choice, check_value
-from train.project.record import Project, last_step
+from train.project.record import holds_work, last_step
 from voicewright._api.jobs import Job
 from voicewright._api.locks import changing, idle_project
+from voicewright._api.traces import erase_traces, follow_rename
 from voicewright._api.workspace import (
     PathLike,
     Paths,
@@ -105,7 +106,7 @@ def rename_voice(workspace: Workspace, name: str, new_name: str) -> VoiceInfo:
     new_project = project_folder(workspace, new_name)
     idle_project(workspace, new_name)
     if project.exists() and new_project.exists() and not new_project.samefile(project):
-        if Project.load(new_project).recordings:
+        if holds_work(new_project):
             raise taken_by_project(new_name)
         shutil.rmtree(new_project)
     path.rename(target)
@@ -115,6 +116,7 @@ def rename_voice(workspace: Workspace, name: str, new_name: str) -> VoiceInfo:
     except OSError:
         target.rename(path)
         raise
+    follow_rename(workspace, name, new_name)
     return voice_info(tidy_name(new_name), target)
 
 
@@ -125,6 +127,7 @@ def delete_voice(workspace: Workspace, name: str) -> None:
         existing_voice(workspace, name).unlink()
     if project.exists():
         shutil.rmtree(project)
+    erase_traces(workspace, name)
 
 
 def blend_voices(

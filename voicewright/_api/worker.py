@@ -15,6 +15,7 @@ from train.project.status import TRAINING
 from voicewright._api.conversion.clips import convert
 from voicewright._api.jobs import Job, JobStatus
 from voicewright._api.storage import tidy
+from voicewright._api.waiting import join_waiting
 from voicewright._api.workspace import Workspace, project_paths
 
 _REPORT_SECONDS = 0.5
@@ -29,6 +30,7 @@ class Worker:
         self.last_report = 0.0
 
     def run(self) -> None:
+        self._join_waiting()
         try:
             state, message = self._train()
         except Stopped:
@@ -38,6 +40,7 @@ class Worker:
             with suppress(OSError):
                 traceback.print_exc()
             state, message = "failed", explain(error, f"The details are in “{self.job.log}”.")
+        self._join_waiting()
         tidy(Workspace(self.request.workspace))
         self.job.write_status(replace(self.status, state=state, message=message))
 
@@ -66,6 +69,13 @@ class Worker:
             [result] = convert(workspace, [clip], request.name, out, options, notify=self._notify)
             self.job.write_result(result)
         return "done", f"“{request.name}” is ready after {budget.step} steps."
+
+    def _join_waiting(self) -> None:
+        """Take in what was dropped on the page, which may have been closed since."""
+        with suppress(Exception):  # It waits on, and the page says what is wrong.
+            join_waiting(
+                Workspace(self.request.workspace), self.request.name, Monitor(notify=self._notify)
+            )
 
     def _must_stop(self) -> bool:
         # Nobody expects training to go on unseen after its window is closed.

@@ -16,12 +16,16 @@ import platformdirs
 
 from runtime.errors import VoicewrightError
 from runtime.files.inputs import from_disk, on_disk, pasted_path
+from runtime.files.storage import Format
 from runtime.progress import Progress
 from runtime.validation import check_value
-from train.project.record import ProjectPaths, checkpoint_paths
+from train.project.record import ProjectPaths, holds_work
 
 _VOICE_SUFFIX = ".safetensors"
 _LONGEST_NAME_BYTES = 160
+# This file marks a folder among the results that no list shows yet, and names the process at work.
+UNLISTED = ".unlisted"
+SELECTION = Format("selection", 1, "Delete it")
 # What Windows forbids or treats specially, what could leave the folder, and the escape itself.
 _NEEDS_ESCAPE = re.compile(
     r'[<>:"/\\|?*%\x00-\x1f]|^\.|\.$|^(?=(?:con|prn|aux|nul|com[\d¹²³]|lpt[\d¹²³]) *(?:\.|$)).',
@@ -62,6 +66,20 @@ def results_folder(workspace: Workspace) -> Path:
 
 def stems_folder(workspace: Workspace) -> Path:
     return workspace.root / "stems"
+
+
+def export_folder(workspace: Workspace) -> Path:
+    """Return where the page's latest export waits to be downloaded."""
+    return results_folder(workspace) / ("e" * 16)
+
+
+def heard_folder(workspace: Workspace) -> Path:
+    """Return where the page puts the recording or the sample that it plays."""
+    return results_folder(workspace) / ("0" * 16)
+
+
+def selection_path(workspace: Workspace) -> Path:
+    return workspace.root / "selection.json"
 
 
 def new_results_folder(workspace: Workspace) -> Path:
@@ -105,7 +123,7 @@ def unused_voice_path(workspace: Workspace, name: str, own: Path | None = None) 
         return path
     if os.path.lexists(path):
         raise VoicewrightError(f"There is already a voice named “{name}”; choose another name.")
-    if checkpoint_paths(project_folder(workspace, name)):
+    if holds_work(project_folder(workspace, name)):
         raise taken_by_project(name)
     return path
 

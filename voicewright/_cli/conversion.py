@@ -13,7 +13,7 @@ from voicewright._api.presets import delete_preset, list_presets, load_preset
 from voicewright._api.presets import save_preset as store_preset
 from voicewright._api.workspace import Workspace, preset_path
 from voicewright._cli.flags import AsJson, Voice, with_flags
-from voicewright._cli.terminal import TerminalProgress, print_result
+from voicewright._cli.terminal import TerminalProgress, print_result, stderr_console
 from voicewright._wording import describe_pitch
 
 Songs = Annotated[list[Path], Argument(help="Files, folders or zips of songs.")]
@@ -40,7 +40,7 @@ def convert(
     with TerminalProgress() as terminal:
         clips.convert(Workspace(), paths, voice, out, options, zip_to=zip_to, **terminal.callbacks)
     if save_preset is not None:
-        store_preset(Workspace(), save_preset, options)
+        store_preset(Workspace(), save_preset, options, notify=stderr_console().print)
 
 
 @with_flags(CoverOptions, "separator", "device", "track", "keep_folders")

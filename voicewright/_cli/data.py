@@ -9,8 +9,9 @@ from typer import Argument, Option
 
 from runtime.errors import Notify, VoicewrightError
 from runtime.files.inputs import find_files
-from runtime.progress import duration
+from runtime.progress import Monitor, duration
 from voicewright._api import storage as disk
+from voicewright._api.jobs import Job
 from voicewright._api.recordings import (
     add_recordings,
     check_removable,
@@ -18,7 +19,8 @@ from voicewright._api.recordings import (
     remove_recording,
 )
 from voicewright._api.voices import list_unfinished
-from voicewright._api.workspace import Workspace, as_paths
+from voicewright._api.waiting import join_waiting
+from voicewright._api.workspace import Workspace, as_paths, tidy_name
 from voicewright._cli.flags import AsJson
 from voicewright._cli.terminal import TerminalProgress, print_result
 from voicewright._wording import describe_removal, megabytes
@@ -48,6 +50,8 @@ def recordings(
     find_files(as_paths(add or ()))
     leaving = dict.fromkeys(check_removable(workspace, name, each, now).id for each in remove or ())
     with TerminalProgress() as terminal:
+        if not Job.running(workspace, tidy_name(name)):
+            join_waiting(workspace, name, Monitor(report=terminal.report, notify=terminal.notify))
         for recording_id in leaving:
             _remove(workspace, name, recording_id, now, terminal.notify)
         if add:

@@ -60,9 +60,12 @@ def restore(
     """Undo the last replacement of a voice. Restoring again undoes that."""
     voice = restore_voice(Workspace(), name, step=step, version=version)
     kept = [each.step for each in training_history(Workspace(), name) if each.kept]
+    recordings = counted(len(list_recordings(Workspace(), name)), "recording")
+    if voice is None:
+        return stderr_console().print(f"“{name}” now has {recordings}, and is not trained yet.")
     stderr_console().print(
         f"“{voice.name}” now has the weights of step {kept[0] if kept else voice.steps}, and "
-        f"{counted(len(list_recordings(Workspace(), name)), 'recording')}."
+        f"{recordings}."
     )
     print(voice.path)
 

@@ -52,6 +52,8 @@ class Desk:
         self.renamed: dict[str, str] = {}
         # Voices whose review has failed, so that it is not tried again every second.
         self.unreviewable: set[str] = set()
+        # The same for voices whose waiting recordings could not join.
+        self.unjoinable: set[str] = set()
         self.lock = threading.Condition()
         self._messages: dict[str, _Message] = {}
 

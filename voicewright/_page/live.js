@@ -3,6 +3,9 @@
   const HEADER_BYTES = 4, FULL_SCALE = 32767, PINGS = 5, REPORT_SECONDS = 0.1;
   const part = (selector) => document.querySelector(`#live-panel ${selector}`);
   const settings = () => JSON.parse(document.querySelector("[data-live]")?.dataset.live ?? "null");
+  // Firefox and Safari choose an output only for a media element, which adds a little delay.
+  const hasOwnSink = () => "setSinkId" in AudioContext.prototype;
+  const canChooseOutput = () => hasOwnSink() || "setSinkId" in HTMLMediaElement.prototype;
   let running = null, devices = [];
 
   // This runs on the audio thread. Each block has one moment at which it can be played, `lag`
@@ -57,13 +60,12 @@
     part("#live-button").dataset.running = Boolean(running);
     for (const menu of document.querySelectorAll("#live-panel select")) {
       const named = devices.filter((each) => each.kind === menu.name && each.label && each.deviceId !== "default");
-      const choices = [[given.words.default, ""], ...named.map((each) => [each.label, each.deviceId])];
+      menu.disabled = menu.name === "audiooutput" && !canChooseOutput();
+      const choices = [[menu.disabled ? given.words.fixed : given.words.default, ""], ...named.map((each) => [each.label, each.deviceId])];
       if (menu.dataset.choices === JSON.stringify(choices)) continue;
       const chosen = menu.value;
       menu.dataset.choices = JSON.stringify(choices);
       menu.replaceChildren(...choices.map(([name, id]) => new Option(name, id, false, id === chosen)));
-      // Safari cannot choose an output.
-      menu.disabled = menu.name === "audiooutput" && !("setSinkId" in AudioContext.prototype);
     }
   }
 
@@ -73,10 +75,11 @@
   }
 
   function stop(words = "") {
-    const { socket, microphone, context } = running;
+    const { socket, microphone, context, player } = running;
     running = null;
     socket?.close();
     microphone?.getTracks().forEach((track) => track.stop());
+    player?.pause();
     context?.close();
     for (const meter of document.querySelectorAll("#live-panel meter")) meter.value = meter.min;
     say(words, "failed");
@@ -97,7 +100,7 @@
       run.microphone = await navigator.mediaDevices.getUserMedia({
         audio: { ...plain, deviceId: input ? { exact: input } : undefined },
       });
-      if (output) await run.context.setSinkId(output);
+      run.output = await destination(run, output);
       const code = new Blob([`(${worklet})()`], { type: "text/javascript" });
       await run.context.audioWorklet.addModule(URL.createObjectURL(code));
     } catch {
@@ -122,6 +125,15 @@
     };
   }
 
+  async function destination(run, output) {
+    if (output && hasOwnSink()) await run.context.setSinkId(output);
+    if (!output || hasOwnSink()) return run.context.destination;
+    const node = run.context.createMediaStreamDestination();
+    run.player = Object.assign(new Audio(), { srcObject: node.stream, autoplay: true });
+    await run.player.setSinkId(output);
+    return node;
+  }
+
   // The way to the server and back is part of the delay, and is long on a Space.
   function measureTrip(run) {
     if (run.sentAt) run.trips.push(performance.now() - run.sentAt);
@@ -140,7 +152,7 @@
       processorOptions: { block, lag: run.lag, report: Math.round(REPORT_SECONDS * rate) },
     });
     run.relay.port.onmessage = ({ data }) => running === run && (data.samples ? send : report)(run, data);
-    context.createMediaStreamSource(run.microphone).connect(run.relay).connect(context.destination);
+    context.createMediaStreamSource(run.microphone).connect(run.relay).connect(run.output);
     if (part("#live-message").classList.contains("running")) say("");
   }
 

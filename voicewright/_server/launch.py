@@ -5,11 +5,13 @@ import os
 from starlette.middleware import Middleware
 
 from runtime.errors import VoicewrightError
+from runtime.limits import Limits, set_limits
 from runtime.proxies import bypass_proxy_for
 from voicewright._api.workspace import Workspace
 from voicewright._page.host import Host
 from voicewright._page.layout import build_page, look
 from voicewright._server.access import Access, HostCheck
+from voicewright._server.downloads import MissingFiles
 from voicewright._server.endpoints import add_endpoints
 from voicewright._server.language import GradioLanguage
 from voicewright._server.live import live_route
@@ -24,9 +26,15 @@ def serve(
 ) -> None:
     # Gradio calls its own address at start-up, which a system proxy would intercept.
     bypass_proxy_for(access.host, "127.0.0.1", "localhost")
+    if not access.is_private:
+        set_limits(Limits(hides_paths=True))
     host = SpaceHost(workspace) if on_space() else Host(workspace)
     os.environ["GRADIO_TEMP_DIR"] = str(host.cache)
-    middleware = [Middleware(HostCheck, access=access), Middleware(GradioLanguage)]
+    middleware = [
+        Middleware(HostCheck, access=access),
+        Middleware(GradioLanguage),
+        Middleware(MissingFiles),
+    ]
     page, hosted = build_page(host), host.start(middleware)
     hosted["app_kwargs"]["routes"] = [live_route(host)]
     with page:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, astuple, dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -106,9 +106,10 @@ def blend(first: FullVoice, second: FullVoice, share: float) -> FullVoice:
     pitches = None
     first_range, second_range = first.header.pitch_range, second.header.pitch_range
     if first_range and second_range:
-        pairs = zip(astuple(first_range), astuple(second_range), strict=True)
+        pairs = zip(first_range.percentiles, second_range.percentiles, strict=True)
         low, median, high = (a ** (1 - share) * b**share for a, b in pairs)
-        pitches = PitchRange(low_hz=low, median_hz=median, high_hz=high)
+        sung = (second_range if share > 0.5 else first_range).sung
+        pitches = PitchRange(low_hz=low, median_hz=median, high_hz=high, sung=sung)
     return FullVoice(
         header=replace(first.header, pitch_range=pitches, steps=0),
         weights=to_float16(weights),

@@ -1,5 +1,6 @@
 import re
 import zipfile
+from dataclasses import replace
 
 import pytest
 from playwright.sync_api import expect
@@ -22,6 +23,7 @@ from tests.helpers.browsing import (
 )
 from tests.helpers.songs import song
 from tests.helpers.support import measured_pitch_hz, sung, write_audio
+from voicewright._api.studio import results
 
 
 def test_before_is_the_clip_that_was_converted(visit, ada, tmp_path):
@@ -135,3 +137,10 @@ def test_a_typed_text_is_said_and_its_reader_can_be_heard(visit, ada, reader):
     press(page, re.compile("^Before: .*Good morning"))
     assert playing(page) > 0.5
     photograph(page, "typed")
+
+
+def test_every_result_is_listed(visit, ada, clip):
+    conversion, [held] = results.begin_conversion(ada, "Ada", [clip])
+    done = results.Result(before=None, after=f"{conversion.folder}/source-0/{held.name}")
+    results.save_conversion(ada, replace(conversion, results=(done,) * 101))
+    expect(rows(visit(), "#results")).to_have_count(101)

@@ -42,6 +42,25 @@ def test_the_microphone_comes_back_converted_and_follows_the_page(visit, ada):
     expect(other.locator("#live-button")).to_have_text("Start live as “Ada”")
 
 
+def test_without_a_sink_on_its_context_a_browser_plays_through_an_element(visit, ada):
+    page, output = visit(), "#live-panel [name=audiooutput]"
+    page.add_init_script("""
+        delete AudioContext.prototype.setSinkId;
+        const choose = HTMLMediaElement.prototype.setSinkId;
+        HTMLMediaElement.prototype.setSinkId = function (id) {
+            return choose.call((window.player = this), id);
+        };""")
+    page.context.grant_permissions(["microphone"])
+    page.reload()
+    [chosen] = page.locator(output).select_option(index=1)
+    press(page, "Start live as “Ada”")
+    page.wait_for_function("document.querySelector('meter[name=out]').value > -30")
+    assert page.evaluate("[player.sinkId, player.paused]") == [chosen, False]
+    page.add_init_script("delete HTMLMediaElement.prototype.setSinkId")
+    page.reload()
+    expect(page.locator(f"{output} option").first).to_have_text("This browser cannot choose one")
+
+
 def test_the_socket_wants_a_ticket_and_our_own_origin(visit, ada, app):
     address, ticket = app.url.replace("http", "ws") + "/live?rate=16000&ticket=", ticket_of(visit())
     for given, origin in (("", app.url), ("guess", None), (ticket, "http://elsewhere.test")):

@@ -10,7 +10,10 @@ from infer.audio.waveform import Audio
 from tests.e2e.page.conftest import MARKUP
 from tests.helpers.browsing import drop, playing, press, rows
 from tests.helpers.songs import song
-from tests.helpers.support import sung, write_audio
+from tests.helpers.support import serving_page, sung, wait_until, write_audio
+from voicewright._api.jobs import Job
+from voicewright._api.studio import results
+from voicewright._api.waiting import store_waiting
 
 LIST = "#recordings-list"
 
@@ -67,6 +70,23 @@ def test_removed_audio_can_be_deleted_at_once(visit, ada):
     press(page, "Delete it now")
     expect(rows(page, LIST)).to_have_count(3)
     assert len(list(ada.root.glob("projects/Ada/slices/*.safetensors"))) == 3
+
+
+def test_what_an_earlier_start_left_waiting_joins(visit, ada, clip):
+    store_waiting(ada, "Ada", results.hold(ada, [clip])[0].parent.parent, vw.TrainOptions())
+    expect(rows(visit(), LIST).first).to_contain_text("clip.wav")
+
+
+def test_what_is_dropped_in_training_joins_although_the_page_is_closed(trained, browser, clip):
+    with serving_page(trained) as url:
+        (page := browser.new_page()).goto(url)
+        press(page, re.compile("^Train .*min"))
+        expect(page.locator("#stop")).to_be_visible()
+        wait_until(lambda: Job.latest(trained).status().progress.stage != "Starting")
+        drop(page, "#recordings-drop", clip)
+        expect(page.locator("#recordings-message")).to_contain_text("1 file will join after")
+    wait_until(lambda: not Job.running(trained))
+    assert vw.list_recordings(trained, "Ada")[-1].source == "clip.wav"
 
 
 def test_a_taken_name_costs_no_recordings(visit, ada, clip):

@@ -85,11 +85,29 @@ def test_deleting_asks_first(visit, ada):
     assert not vw.list_voices(ada) and not vw.list_unfinished(ada)
 
 
+def test_a_deleted_voice_leaves_no_take_and_no_export(visit, ada):
+    page, microphone = visit(), "#recordings-microphone"
+    before = {path for path in ada.root.glob("uploads/**/*") if path.is_file()}
+    page.locator(microphone).get_by_role("button", name="Record", exact=True).click()
+    page.wait_for_timeout(1500)
+    page.locator(microphone).get_by_role("button", name="Stop", exact=True).first.click()
+    press(page, re.compile("^Play Microphone take"))
+    press(page, re.compile("^Export the voice"))
+    address = page.locator("#voice-message a[download]").evaluate("link => link.href")
+    press(page, "Delete this voice")
+    press(page, "Delete for good")
+    expect(page.locator("#voices")).to_have_text("New voiceNot trained yet")
+    left = {path for path in ada.root.glob("[!m]*/**/*") if path.is_file()} - before
+    assert not {path for path in left if path.parts[len(ada.root.parts)] != "stems"}
+    assert page.request.get(address).text().startswith("“Ada.safetensors” is not here any more.")
+
+
 def test_a_damaged_voice_is_named_and_can_be_deleted(visit, ada):
     voice_path(ada, "Ada").write_text("not a voice")
     (ada.root / "projects" / "Ada" / "project.json").write_text("{")
     page = visit()
-    expect(page.locator("#next")).to_contain_text("Ada.safetensors” is damaged")
+    expect(page.locator("#next")).to_contain_text("“Ada.safetensors” is damaged")
+    expect(page.locator("body")).not_to_contain_text(str(ada.root))
     press(page, "Delete this voice")
     press(page, "Delete for good")
     expect(page.locator(CURRENT)).to_contain_text("New voice")

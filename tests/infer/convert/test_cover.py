@@ -55,6 +55,30 @@ def test_a_cover_keeps_the_songs_form_key_and_levels(covered, tmp_path, rate, si
     assert done.suggested_key_shift == 5
 
 
+def test_surround_sound_keeps_its_loudness_and_its_sides(covered, tmp_path):
+    six = np.zeros((3 * RATE, 6), np.float32)
+    six[:, [0, 5]], six[:, 2] = band(3), (song().samples - band(3))[:, 0]
+    made = read_audio(covered(write_audio(tmp_path / "song.wav", Audio(six, RATE))).cover)
+    assert loudness(made) == pytest.approx(loudness(Audio(six, RATE)), abs=0.5)
+    bell = np.abs(np.fft.rfft(made.samples, axis=0))[3 * BELL_HZ]
+    assert bell[1] > 30 * bell[0]
+
+
+def test_another_voice_or_mix_gets_its_own_files(covered, tmp_path):
+    path = write_audio(tmp_path / "song.wav", song(1))
+    first, dry, again = (covered(path, stems=True, reverb=each) for each in (0.2, 0, 0.2))
+    assert first == again and dry.converted_vocals.name == "song (2) (converted vocals).wav"
+
+
+def test_a_stem_that_was_overwritten_is_made_again(covered, trained, tmp_path):
+    path = write_audio(tmp_path / "song.wav", song(1))
+    before = covered(path).cover.read_bytes()
+    for stem in trained.root.glob("stems/*"):
+        stored = stem.read_bytes()
+        stem.write_bytes(stored[: len(stored) // 2].ljust(len(stored), b"\0"))
+    assert covered(path).cover.read_bytes() == before
+
+
 def test_a_key_shift_moves_the_voice_and_the_band(covered, tmp_path):
     done = covered(write_audio(tmp_path / "song.wav", song()), key_shift=-3, stems=True)
     made = read_audio(done.cover).samples

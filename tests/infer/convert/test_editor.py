@@ -9,7 +9,6 @@ import soundfile
 
 import voicewright
 from benchmarks.takes import RATE, as_played, delay_ms, in_turn, level_db, middle, note, write_video
-from infer.audio.tags import is_untouched_result
 from infer.audio.waveform import Audio
 from infer.effects.metering import lufs
 from tests.helpers.support import invoke, measured_pitch_hz, on_disk, read_audio, sung, write_audio
@@ -55,7 +54,7 @@ def test_sound_keeps_its_time_and_the_picture_its_packets(convert, tmp_path, nam
     with av.open(str(video)) as old, av.open(str(copy)) as new:
         old, new = (each.streams.audio[0].codec_context for each in (old, new))
         assert (new.name, new.sample_rate, new.channels) == (old.name, 48_000, 2)
-    assert is_untouched_result(copy) == (name != "a.ts")  # That format holds no tags.
+    assert (convert(video, like_source=True) == [copy]) == (name != "a.ts")  # It holds no tags.
 
 
 def test_the_default_track_is_converted_and_another_can_be_chosen(convert, tmp_path):

@@ -3,22 +3,23 @@
 import os
 import subprocess
 import sys
+import threading
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
 import av
 import pytest
-import soundfile
 
 import voicewright
 from infer.audio import write
 from infer.audio.formats import OUTPUT_FORMATS
-from infer.audio.read import Origin
-from infer.audio.tags import CONVERTED_TAG, is_tagged, is_untouched_result
+from infer.audio.tags import CONVERTED_TAG, Mark, is_tagged
 from runtime.files.leftovers import partial_name
+from runtime.files.outputs import write_result
 from tests.helpers.support import sung, write_audio
 from voicewright import ConvertOptions, VoicewrightError
 
-CLIP = sung(0.4, 200)
+CLIP, MARK = sung(0.4, 200), Mark(CONVERTED_TAG, "recipe")
 
 
 @pytest.fixture
@@ -60,22 +61,43 @@ def test_a_master_beside_its_mp3_stays(convert, tmp_path):
 @pytest.mark.parametrize("format", OUTPUT_FORMATS)
 @pytest.mark.parametrize("edit", [{"title": "Mine"}, {"change": lambda _: slice(1, None)}])
 def test_a_result_that_was_edited_is_the_users(tmp_path, format, edit):
-    write.write_audio(path := tmp_path / f"a.{format}", sung(1, 200), CONVERTED_TAG)
-    assert is_untouched_result(path)
+    write.encode_audio(path := tmp_path / f"a.{format}", sung(1, 200), OUTPUT_FORMATS[format], MARK)
+    assert MARK.is_on(path)
     remux(path, **edit)
-    assert is_tagged(path) and not is_untouched_result(path)
+    assert is_tagged(path) and not MARK.is_on(path)
 
 
-def test_results_of_earlier_releases_are_ours_unless_another_program_saved_them(tmp_path):
-    meter = write.UNWATCHED
-    for name, kind in OUTPUT_FORMATS.items():
-        tags = {"comment": CONVERTED_TAG}
-        write._encode(path := tmp_path / f"a.{name}", CLIP, tags, meter, kind, Origin())
-        assert is_untouched_result(path)
-    with soundfile.SoundFile(path := tmp_path / "b.wav", "w", 16_000, 1) as file:
-        file.comment = CONVERTED_TAG
-        file.write(CLIP.samples)
-    assert not is_untouched_result(path)
+def test_only_a_result_of_the_same_source_voice_and_settings_is_replaced(trained, tmp_path):
+    def name_for(source, voice="Ada", **options):
+        return voicewright.convert(trained, source, voice, out, ConvertOptions(**options))[0].name
+
+    first, second = (write_audio(tmp_path / f"act{n}/001.wav", sung(0.4, 200 * n)) for n in (1, 2))
+    out, ada = tmp_path / "out", voicewright.list_voices(trained)[0].path
+    voicewright.import_voice(trained, ada, "Bea", voicewright.ImportOptions(median_pitch_hz=150))
+    for _ in range(2):
+        names = [
+            name_for(first),
+            name_for(second),
+            name_for(first, "Bea"),
+            name_for(first, pitch=1),
+        ]
+        assert names == ["001.wav", "001 (2).wav", "001 (3).wav", "001 (4).wav"]
+    assert name_for(first, device="cpu", chunk_seconds=1) == "001.wav"
+    assert name_for(write_audio(first, sung(0.5, 200))) == "001 (5).wav"
+
+
+def test_threads_that_finish_together_get_a_name_each(tmp_path):
+    together = threading.Barrier(8)
+
+    def save(number):
+        def write_and_wait(path):
+            path.write_text(str(number))
+            together.wait()
+
+        return write_result(tmp_path / "a.wav", write_and_wait, lambda *_: False, (), print)
+
+    with ThreadPoolExecutor(8) as pool:
+        assert [int(path.read_text()) for path in pool.map(save, range(8))] == list(range(8))
 
 
 @pytest.mark.parametrize("kind", ["folder", "dead link", "link to a result", "read-only", "empty"])
@@ -100,6 +122,10 @@ def test_only_our_own_unchanged_zip_is_replaced(convert, tmp_path):
     for _ in range(2):
         convert(source, tmp_path / "out", archive)
     assert [path.name for path in tmp_path.glob("*.zip")] == ["all.zip"]
+    before = archive.read_bytes()
+    convert(source, tmp_path / "other", archive, pitch=3)
+    assert archive.read_bytes() == before
+    (tmp_path / "all (2).zip").unlink()
     with zipfile.ZipFile(archive, "a") as packed:
         packed.writestr("lyrics.txt", "la")
     before = archive.read_bytes()
@@ -144,12 +170,15 @@ def test_odd_names_and_dead_links_do_not_stop_a_batch(convert, tmp_path):
     assert len(list((tmp_path / latin).iterdir())) == 4
 
 
-@pytest.fixture
-def small_files():
-    resource = pytest.importorskip("resource")
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    yield lambda size: resource.setrlimit(resource.RLIMIT_FSIZE, (size or before[0], before[1]))
-    resource.setrlimit(resource.RLIMIT_FSIZE, before)
+def test_an_array_that_is_ragged_or_finds_no_room_gets_a_sentence(trained, small_files):
+    converter = voicewright.Converter(trained, "Ada")
+    with pytest.raises(VoicewrightError, match="rows of equal length"):
+        converter.convert_array([[0.0], [0.0, 0.0]], 16_000)
+    for most, rate in ((10_000, 16_000), (20_000, 8000)):  # No room for the source, or the result.
+        small_files(most)
+        with pytest.raises(VoicewrightError, match="cannot be written"):
+            converter.convert_array(sung(0.5, 200, rate).samples, rate)
+    assert not list(trained.root.glob(".*.partial"))
 
 
 def test_a_result_that_the_disk_refuses_is_named(convert, tmp_path, small_files):

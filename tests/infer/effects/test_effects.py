@@ -3,6 +3,7 @@
 import json
 import zipfile
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,7 +16,9 @@ import voicewright
 from infer.audio.notes import pitch_classes
 from infer.audio.waveform import Audio
 from infer.effects.formants import shift_formants
-from infer.effects.tuning import autotune_notes
+from infer.effects.tuning import autotune_notes, pitch_range, transpose
+from infer.engines.warnings import warn_of
+from infer.features.frames import ClipFeatures
 from tests.helpers.support import measured_pitch_hz, read_audio, rms, sung, write_audio
 from voicewright import ConvertOptions, VoicewrightError
 from voicewright._api.workspace import preset_path
@@ -57,6 +60,41 @@ def test_vibrato_does_not_make_autotune_flutter():
     midi = 57.3 + 0.4 * torch.sin(torch.arange(200) * 2 * torch.pi * 5.5 / 100)
     tuned = autotune_notes(440 * 2 ** ((midi - 69) / 12), "chromatic", 1)
     torch.testing.assert_close(tuned[10:-10], torch.full((180,), 220.0))
+
+
+def features_of(f0_hz):
+    ones = torch.ones(len(f0_hz))
+    return ClipFeatures(content=torch.empty(0), f0_hz=f0_hz, voicing=ones, loudness_db=ones)
+
+
+def melody(median_hz):
+    """Notes of 0.4 s, with vibrato."""
+    notes = torch.tensor([0, 2, 4, 0, -3, -1, 0] * 3).repeat_interleave(40)
+    return features_of(median_hz * 2 ** ((notes + 0.4 * (torch.arange(840) * 0.36).sin()) / 12))
+
+
+def intonation(median_hz):
+    return features_of(median_hz * 2 ** (2.5 * (torch.arange(840) * 0.09).sin() / 12))
+
+
+@pytest.mark.parametrize(
+    ("source", "voice", "semitones"),
+    [
+        (melody(400), intonation(175), 0),
+        (melody(250), intonation(118), 0),
+        (melody(400), intonation(118), -12),
+        (melody(140), intonation(210), 12),
+        (melody(400), melody(220), -12),
+        (intonation(210), intonation(118), -12),
+    ],
+)
+def test_people_sing_above_their_speech(source, voice, semitones):
+    own, warnings = pitch_range(voice), []
+    moved = replace(source, f0_hz=transpose(source, ConvertOptions(pitch="octave"), own))
+    assert float(12 * (moved.f0_hz / source.f0_hz).log2().mean()) == pytest.approx(semitones)
+    header = SimpleNamespace(pitch_range=own, config={})
+    warn_of(SimpleNamespace(has_music=False), moved, header, lambda *said: warnings.append(said))
+    assert warnings == []
 
 
 def test_keys():

@@ -1,4 +1,6 @@
 import shutil
+from contextlib import nullcontext
+from functools import partial
 
 import pytest
 import torch
@@ -15,7 +17,7 @@ from tests.helpers.formula import saved
 from tests.helpers.hub import RVC_REPO, folder_of
 from tests.helpers.published import fairseq_hubert
 from tests.helpers.support import sung, train_in_process
-from voicewright import VoicewrightError, Workspace
+from voicewright import ConvertOptions, VoicewrightError, Workspace
 
 CPU = torch.device("cpu")
 WAV2VEC2 = folder_of("facebook/wav2vec2-base-960h")
@@ -46,23 +48,29 @@ def test_contentvec_is_downloaded_once_and_then_needs_no_network(stocked, tmp_pa
     assert encoder_in(folder, 12).encode(torch.zeros(16_000)).shape == (50, 16)
 
 
-def test_only_a_new_voice_falls_back_and_the_user_is_told(stocked, tmp_path):
-    del stocked.files[RVC_REPO + "hubert_base/pytorch_model.bin"]
-    notices = []
-    store = WeightStore(tmp_path, Monitor(notify=notices.append))
-    assert choose_encoder("auto", store).name == "wav2vec2"
-    assert "uses wav2vec 2.0 instead" in notices[-1]
-    with pytest.raises(VoicewrightError, match=r"ContentVec could not be downloaded.*403"):
-        store.encoder_folder("contentvec")
-
-
-def test_a_hiccup_gives_no_voice_the_other_encoder(stocked, tmp_path):
+@pytest.mark.parametrize("trouble", ["refuses", "is busy", "is out of reach"])
+def test_no_other_encoder_stands_in_unasked(stocked, tmp_path, trouble):
     WeightStore(tmp_path).fetch("wav2vec2")
-    stocked.refusal = lambda request: 503
-    with pytest.raises(VoicewrightError, match=r"ContentVec could not be.*busy.*Try again later"):
+    stocked.refusal = lambda request: 403 if trouble == "refuses" else 503
+    if trouble == "is out of reach":
+        stocked.disconnect()
+    with pytest.raises(VoicewrightError, match=r"ContentVec could not be.*add --encoder wav2vec2"):
         choose_encoder("auto", WeightStore(tmp_path))
-    stocked.disconnect()  # Without any network, what is here has to do.
-    assert choose_encoder("auto", WeightStore(tmp_path)).name == "wav2vec2"
+    assert choose_encoder("wav2vec2", WeightStore(tmp_path)).name == "wav2vec2"
+
+
+@pytest.mark.parametrize("is_the_same", [True, False])
+def test_a_voice_knows_its_encoder_in_any_format(trained, tiny_encoder, is_the_same):
+    state = torch.load(tiny_encoder / "pytorch_model.bin", weights_only=True)
+    state["encoder.layers.3.attention.q_proj.weight"] *= 1 if is_the_same else 1.01
+    shutil.rmtree(folder := trained.root / "models" / "wav2vec2")
+    shutil.copytree(tiny_encoder, folder)
+    torch.save({name: each.half() for name, each in state.items()}, folder / "pytorch_model.bin")
+    stream = partial(voicewright.Stream, trained, "Ada", ConvertOptions(), 16_000, 80, Monitor())
+    for use in (partial(voicewright.Converter, trained, "Ada"), stream):
+        refusal = pytest.raises(VoicewrightError, match="has other weights than those")
+        with nullcontext() if is_the_same else refusal:
+            use()
 
 
 def test_no_network_for_the_first_download(stocked, tmp_path):

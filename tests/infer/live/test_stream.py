@@ -17,6 +17,7 @@ from infer.live.content import ContentStream
 from infer.live.resampling import DELAY_MS, Resampler
 from infer.pretrained.store import DownloadFailed, WeightStore
 from infer.voice import EncoderSpec
+from runtime.progress import Monitor
 from tests.helpers import formula
 from tests.helpers.support import (
     invoke,
@@ -25,9 +26,10 @@ from tests.helpers.support import (
     read_audio,
     rms,
     sung,
+    tasks_in_process,
     write_audio,
 )
-from voicewright import Converter, ConvertOptions, VoicewrightError
+from voicewright import Converter, ConvertOptions, Stream, VoicewrightError
 from voicewright._api.training import DEMO_CLIP
 from voicewright._api.workspace import models_folder
 
@@ -118,6 +120,31 @@ def test_the_level_is_the_speakers_and_a_quiet_room_stays_silent(trained, gain):
     assert not through(stream, room)[RATE:].any()
 
 
+@pytest.mark.parametrize("gains", [(5, 0.06), (0.06, 3)])
+def test_a_shout_and_soft_words_each_keep_their_level(trained, gains):
+    first, second = ((gain * sung(2, 200).samples).clip(-1, 1) for gain in gains)
+    made = through(stream_of(trained), np.concatenate([first, second]))[-2 * RATE :]
+    assert 20 * np.log10(rms(made[RATE // 4 :]) / rms(second)) == pytest.approx(0, abs=2.5)
+
+
+def test_only_a_full_voice_takes_a_card_and_it_falls_back(voices, simulate, monkeypatch):
+    simulate(kind="cuda", capability=8.6, gflops=20_000)
+    chosen, said = [], []
+
+    def failing(plan):
+        chosen.append(plan.device)
+        if plan.device == "cuda":
+            raise RuntimeError("CUDA error: device-side assert triggered")
+        return torch.device("cpu")
+
+    monkeypatch.setattr(opening, "activate", failing)
+    for voice, devices in (("Ada", set()), ("RVC", {"cuda", "cpu"})):
+        with tasks_in_process():
+            stream = Stream(voices, voice, ConvertOptions(), RATE, 80, Monitor(notify=said.append))
+        assert set(chosen) == devices and rms(through(stream, held(1))) > 0.001
+    assert "moves to the processor" in said[-1]
+
+
 def test_bad_blocks_and_settings_get_a_sentence(trained):
     said = []
     converter = Converter(trained, "Ada", notify=said.append)
@@ -126,6 +153,8 @@ def test_bad_blocks_and_settings_get_a_sentence(trained):
     for block in (np.zeros(5), np.zeros((640, 2)), np.zeros(640, np.int16)):
         with pytest.raises(VoicewrightError, match="Give 640 floats"):
             stream.process(block)
+    with pytest.raises(VoicewrightError, match="rows of equal length"):
+        stream.process([[0.0], [0.0, 0.0]])
     stream.process(np.full(640, np.nan))
     assert rms(through(stream, held(1))) > 0.01
     for settings in ({"sample_rate": 11_025}, {"block_ms": 50}):

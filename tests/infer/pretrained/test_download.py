@@ -6,9 +6,11 @@ from types import SimpleNamespace
 import pytest
 from huggingface_hub import constants
 
+from infer.pretrained.catalogue import catalogue
 from infer.pretrained.store import DownloadFailed, NotOffered, WeightStore
 from runtime.progress import Monitor, Stopped
 from tests.helpers.hub import RVC_REPO, folder_of, serving
+from tests.helpers.published import publish
 from tests.helpers.support import run_command
 from voicewright import Workspace
 
@@ -30,11 +32,27 @@ def starts(hub):
     return [request.start for request in hub.requests if request.method == "GET"]
 
 
-def test_progress_is_shown_and_an_old_hash_locks_nobody_out(tmp_path):
-    reports, notices = [], []
-    assert fetched(tmp_path, report=reports.append, notify=notices.append) == BODY
+def test_progress_is_shown(tmp_path):
+    reports = []
+    assert fetched(tmp_path, report=reports.append) == BODY
     assert (reports[-1].stage, reports[-1].fraction) == ("Downloading RMVPE (rmvpe.pt, 1 MB)", 1)
-    assert "“rmvpe.pt” differs from the version that Voicewright expects" in notices[0]
+
+
+def test_only_a_file_with_the_listed_hash_is_kept(hub, tmp_path):
+    hub.listed["rmvpe.pt"] = hub.sha256(BODY[::-1])
+    with pytest.raises(DownloadFailed, match=r"“rmvpe\.pt” is not the file that was published"):
+        fetched(tmp_path)
+    assert not [path for path in tmp_path.rglob("*rmvpe*") if path.stat().st_size]
+    hub.files[folder_of("IAHispano/Applio") + "Resources/predictors/rmvpe.pt"] = BODY[::-1]
+    assert fetched(tmp_path) == BODY[::-1]
+
+
+def test_the_separators_are_pinned_and_the_catalogues_hashes_are_in_force(hub, tmp_path):
+    for name in ("spleeter", "htdemucs"):
+        publish(hub, name)
+        refused = run_command(Workspace(tmp_path), "weights", "--download", name)
+        assert "is not the file that was published" in refused.stderr
+        assert len(catalogue()[name].sources[0].revisions) == 2
 
 
 def test_a_breaking_connection_is_resumed(hub, tmp_path):
@@ -166,10 +184,11 @@ def test_offline_mode_asks_nobody(hub, tmp_path, monkeypatch):
 
 def test_the_command_follows_hf_endpoint_through_a_proxy(hub, tmp_path):
     with serving() as proxy:
-        proxy.files[URL] = BODY[::-1]
-        arguments = ("weights", "--download", "rmvpe")
+        folder = folder_of("IAHispano/Applio") + "Resources/embedders/spin-v2/"
+        proxy.files = {folder + file: BODY for file in catalogue()["spin-v2"].files}
+        arguments = ("weights", "--download", "spin-v2")
         result = run_command(Workspace(tmp_path), *arguments, http_proxy=proxy.url, no_proxy="")
     assert result.returncode == 0, result.stderr
-    assert "Downloading RMVPE" in result.stderr and not hub.requests
+    assert "Downloading SPIN v2" in result.stderr and not hub.requests
     hub.disconnect()
-    assert fetched(tmp_path) == BODY[::-1]
+    assert (WeightStore(tmp_path).fetch("spin-v2") / "config.json").read_bytes() == BODY

@@ -1,10 +1,20 @@
+import io
 import json
+import tarfile
 
 import pytest
 
 import voicewright
-from infer.pretrained.store import WeightStore
-from infer.reading.readers import choose_reader, describe_reader, fetch_reader, language_of
+from infer.pretrained.store import WeightStore, downloads_folder
+from infer.reading.readers import (
+    choose_reader,
+    describe_reader,
+    fetch_reader,
+    language_of,
+    speaker_for,
+)
+from infer.reading.resources import fetch_pinyin_files
+from runtime.progress import Monitor
 from tests.helpers.hub import folder_of
 from voicewright import VoicewrightError
 
@@ -41,6 +51,36 @@ def test_a_reader_comes_with_its_licence_and_then_needs_no_hub(store, hub, works
     assert fetch_reader("pt_BR-ana-low", store) == model
     for reader in ("pt_BR-ana-low", choose_reader(str(model.parent), None, store)):
         assert "CC BY-NC 4.0" in describe_reader(reader, store)
+
+
+def test_a_reader_with_two_speakers_gives_the_nearer_one(store):
+    name = choose_reader("ja", 120, store)
+    assert [speaker_for(name, hz) for hz in (220, 120)] == [0, 1]
+    assert speaker_for("en_US-john-medium", 220) is None
+
+
+def test_a_reader_that_the_hub_has_renamed_is_found_and_then_needs_no_hub(store, hub):
+    choose_reader("pt", None, store)  # The list is on the disk from here on.
+    hub.files = {path.replace("pt_BR", "pt_AO"): body for path, body in hub.files.items()}
+    hub.files[f"{REPO}voices.json"] = hub.files[f"{REPO}voices.json"].replace(b"pt_BR", b"pt_AO")
+    model = fetch_reader("pt_BR-ana-low", store)
+    hub.requests.clear()
+    assert model.name == "pt_AO-ana-low.onnx" and fetch_reader("pt_BR-ana-low", store) == model
+    assert not hub.requests
+
+
+def test_what_a_pinyin_reader_needs_comes_from_our_hub_with_progress(store, hub, tmp_path):
+    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w:gz") as archive:
+        for name in ("./g2pw.onnx", "../config.py"):
+            archive.addfile(tarfile.TarInfo(name))
+    place = "/datasets/rhasspy/piper-checkpoints/resolve/main/zh/zh_CN/_resources/g2pw.tar.gz"
+    hub.files, reports = {place: packed.getvalue()}, []
+    for file in ("vocab.txt", "tokenizer_config.json"):
+        hub.files[folder_of("google-bert/bert-base-chinese") + file] = b"made up"
+    fetch_pinyin_files(WeightStore(store.models, Monitor(report=reports.append)))
+    assert any(each.stage.startswith("Downloading g2pW") for each in reports)
+    for file in ("g2pW/g2pw.onnx", "g2pW/config.py", "bert-base-chinese/vocab.txt"):
+        assert (downloads_folder() / file).is_file()
 
 
 def test_readers_are_listed_and_a_wrong_one_is_named(store, workspace, tmp_path):

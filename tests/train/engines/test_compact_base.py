@@ -18,6 +18,7 @@ from tests.helpers.support import train_in_process
 from train.engines.compact import engine
 from train.engines.compact.base import read_base_header, start_from
 from train.engines.compact.engine import BASE_FILE
+from voicewright import VoicewrightError
 from voicewright._api.workspace import models_folder, voice_path
 
 HEADER = read_base_header(BASE_FILE)
@@ -80,10 +81,12 @@ def test_other_sizes_start_from_nothing_and_say_so(workspace, recordings, monkey
     assert any("not those of the base" in each for each in notices)
 
 
-def test_offline_the_other_encoder_serves(workspace, recordings, hub):
+def test_offline_the_other_encoder_serves_only_if_it_is_asked_for(workspace, recordings, hub):
     shutil.rmtree(models_folder(workspace) / "wav2vec2")
-    train_in_process(workspace, recordings, "v", Monitor(notify=(notices := []).append), steps=1)
-    assert any("so this voice uses ContentVec instead" in each for each in notices)
+    hub.disconnect()
+    with pytest.raises(VoicewrightError, match="add --encoder contentvec"):
+        train_in_process(workspace, recordings, "v", steps=1)
+    assert train_in_process(workspace, recordings, "v", steps=1, encoder="contentvec").finished
 
 
 def test_a_base_is_trained_resumed_and_used(workspace, recordings, tmp_path, monkeypatch, capsys):

@@ -17,14 +17,14 @@ from runtime.processes import parent
 from tests.helpers import simulation
 from tests.helpers.faults import AMPERE, TURING, heal, report_for
 from tests.helpers.hub import RVC_REPO
-from tests.helpers.support import (
+from tests.helpers.support import train_in_process, (
     tasks_in_process,
 )
 from train.engines.registry import ENGINES
 from train.loop.compute import Compute
 from train.planning import steps
 from train.planning.trial import TrialTask
-from voicewright import TrainOptions
+from voicewright import TrainOptions, VoicewrightError
 
 
 def test_the_trial_stops_at_the_batch_that_fits_and_is_cached(workspace, simulate, monkeypatch):
@@ -102,17 +102,14 @@ def test_a_wrong_gradient_in_any_part_of_full_fails_the_trial(part):
         steps.compare(trainer.dry_run(slice(0, 48)), reference, "bf16")
 
 
-@pytest.mark.parametrize("base_is_offered", [True, False])
-def test_a_fast_card_gets_full_only_if_its_base_can_be_had(
-    workspace, simulate, hub, base_is_offered
-):
+def test_a_fast_card_gets_full_or_is_told_how_to_do_without(workspace, simulate, hub, recordings):
     simulate(capability=AMPERE, gflops=9000)
-    if base_is_offered:
-        hub.files[RVC_REPO + "pretrained_v2/f0D32k.pth"] = b"x"
     with tasks_in_process():
-        plan = voicewright.check_hardware(workspace, trial=False).plan
-    assert plan.engine == ("full" if base_is_offered else "compact")
-    assert ("cannot be downloaded" in plan.reasons["engine"]) != base_is_offered
+        assert voicewright.check_hardware(workspace, trial=False).plan.engine == "full"
+    assert not hub.requests
+    hub.disconnect()
+    with pytest.raises(VoicewrightError, match=r"base .* could not be .*with --engine compact"):
+        train_in_process(workspace, recordings, "v", device="auto", precision="fp32", batch_size=1)
 
 
 def test_fp16_that_goes_wrong_without_an_error_is_caught_by_the_trial(trained, simulate):
@@ -123,7 +120,6 @@ def test_fp16_that_goes_wrong_without_an_error_is_caught_by_the_trial(trained, s
 
 def test_full_that_fails_its_trial_everywhere_leaves_compact(workspace, simulate, monkeypatch):
     simulate(capability=AMPERE, gflops=9000)
-    monkeypatch.setattr("infer.pretrained.store.WeightStore.can_fetch", lambda *arguments: True)
     monkeypatch.setattr(torch.nn, "Embedding", mock.Mock(side_effect=MemoryError))  # Only in Full.
     with tasks_in_process():
         plan = voicewright.check_hardware(

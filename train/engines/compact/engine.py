@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from infer.engines import COMPACT
 from infer.engines.compact.config import CompactConfig
 from infer.options import PITCH_METHODS
-from infer.pretrained.catalogue import CONTENTVEC, RMVPE, WAV2VEC2
+from infer.pretrained.catalogue import RMVPE, WAV2VEC2
 from runtime.bundled import ASSETS, reading_config
 from runtime.validation import parse_settings
 from train.engines.compact.config import CompactTraining, FromBase
@@ -47,7 +47,7 @@ class Compact(TrainingEngine):
         with reading_config(self.name) as config:
             return parse_settings(Costs, config["cost"])
 
-    def weights_needed(self, options: TrainOptions, store: WeightStore) -> list[str]:
+    def weights_needed(self, options: TrainOptions) -> list[str]:
         return [WAV2VEC2, *[RMVPE] * (options.pitch_method == RMVPE)]
 
     def recipe(self, options: TrainOptions, recorded_rate: int, store: WeightStore) -> Recipe:
@@ -56,7 +56,7 @@ class Compact(TrainingEngine):
 
         size = self.size(None, options.sample_rate or recorded_rate)
         # The base and every figure are for wav2vec 2.0.
-        encoder = choose_encoder(options.encoder, store, (WAV2VEC2, CONTENTVEC))
+        encoder = choose_encoder(options.encoder, store, WAV2VEC2)
         settings = self.settings(size)
         base = None if options.base == "none" else read_base_header(BASE_FILE)
         if base and not base.fits(settings["network"]):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from infer.engines import FULL
@@ -43,20 +42,16 @@ class Full(TrainingEngine):
         with reading_config(self.name) as config:
             return parse_settings(Costs, config["presets"][size.preset].get("cost", config["cost"]))
 
-    def obstacle(self, options: TrainOptions, store: WeightStore) -> str | None:
+    def obstacle(self, options: TrainOptions) -> str | None:
         rates = base_rates("v2")
         if options.sample_rate not in (None, *rates) or options.encoder not in ("auto", CONTENTVEC):
             return "RVC's bases do not fit the sample rate or the encoder that you chose."
-        bases = [self.default_base(rate) for rate in rates]
-        has_base = any(map(store.find, bases)) or store.can_fetch(bases[0])
-        if has_base and store.can_fetch(CONTENTVEC):
-            return None
-        return "Full's base or ContentVec is not on this computer, and cannot be downloaded now."
+        return None
 
     def default_base(self, sample_rate: int) -> str:
         return base_name("v2", sample_rate, pitched=True)
 
-    def weights_needed(self, options: TrainOptions, store: WeightStore) -> list[str]:
+    def weights_needed(self, options: TrainOptions) -> list[str]:
         size = self.size(options.preset, options.sample_rate)
         is_rvc = size.preset != NARROW
         method = options.pitch_method or (RMVPE if is_rvc else None)
@@ -70,8 +65,6 @@ class Full(TrainingEngine):
     def recipe(self, options: TrainOptions, recorded_rate: int, store: WeightStore) -> Recipe:
         from train.engines.full.recipe import full_recipe
 
-        if not options.asks_for_full:  # The planner chose Full for the sake of its base.
-            options = replace(options, encoder=CONTENTVEC)
         return full_recipe(options, recorded_rate, store)
 
     def trainer(

@@ -21,7 +21,7 @@ from infer.features.content import choose_encoder, feature_width
 from infer.options import PITCH_METHODS
 from infer.pretrained.catalogue import CONTENTVEC, RMVPE, base_name, base_rates, catalogue
 from infer.pretrained.foreign import read_torch_file, take_weights
-from infer.pretrained.store import DownloadFailed, NotOffered, WeightStore
+from infer.pretrained.store import WeightStore
 from infer.voice import EncoderSpec
 from runtime.bundled import read_config
 from runtime.errors import VoicewrightError
@@ -143,10 +143,7 @@ def _base_files(
         return generator, Path(options.base_discriminator or beside).expanduser()
     _check_rate(rate, base_rates(preset), f"RVC's {preset} base")
     name = base_name(preset, rate, pitched)
-    try:
-        folder = store.fetch(name)
-    except DownloadFailed as error:
-        raise type(error)(f"{error} The Compact engine needs no base.") from error
+    folder = store.fetch(name, "Compact needs no such base: choose it with --engine compact.")
     generator_file, discriminator_file = catalogue()[name].files
     return folder / generator_file, folder / discriminator_file
 
@@ -194,10 +191,6 @@ def _check_encoder(encoder: EncoderSpec, base: Base, store: WeightStore) -> None
 
 def _pitch_method(preset: str, store: WeightStore) -> str:
     if preset == NARROW:
-        return store.best_pitch_method()
-    try:
-        store.rmvpe()
-    except NotOffered:
-        store.monitor.notify("RMVPE could not be downloaded, so SwiftF0 follows the pitch instead.")
         return PITCH_METHODS[0]
+    store.rmvpe()
     return RMVPE

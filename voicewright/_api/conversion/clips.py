@@ -1,9 +1,8 @@
 """Convert clips into a voice, and report beforehand how their pitch will move."""
 
 import functools
-import tempfile
 from collections.abc import Callable
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -13,10 +12,12 @@ from infer.convert.task import ConvertTask
 from infer.options import ConvertOptions, pitch_setting
 from infer.voice import VoiceHeader
 from runtime.errors import Notify, VoicewrightError
-from runtime.files.archives import is_packed_by_us, pack
+from runtime.files.archives import pack
 from runtime.files.inputs import common_folder, find_files, pasted_path
-from runtime.files.outputs import announce, free_path, identity
+from runtime.files.outputs import identity
+from runtime.files.storage import scratch_folder
 from runtime.progress import Monitor
+from runtime.validation import check_value
 from voicewright._api.conversion.live import LIVE_RATE, Stream
 from voicewright._api.conversion.running import files_monitor, no_audio, run_conversion
 from voicewright._api.jobs import CARD_WORKER
@@ -74,11 +75,16 @@ class Converter:
         int32. `options` replaces the converter's own for this call.
         """
         import numpy as np
+        from scipy.io import wavfile
 
-        from infer.audio.write import write_array  # Late: the audio packages are slow to import.
+        from infer.audio.arrays import as_floats  # Late: the audio packages are slow to import.
+        from infer.audio.headers import SOURCE_RATES
 
-        with tempfile.TemporaryDirectory() as scratch:
-            write_array(source := Path(scratch, "the array"), samples, sample_rate)
+        rate = check_value("sample rate", int, sample_rate, SOURCE_RATES)
+        with scratch_folder(self._workspace.root) as scratch:
+            # As a file, the samples are checked and mixed as any other source is.
+            with (source := scratch / "the array").open("wb") as file:
+                wavfile.write(file, rate, as_floats(samples))
             chosen = options or self._options
             task = _task(self._workspace, self._voice, [source], scratch, chosen)
             [done] = run_conversion(self._workspace, replace(task, as_arrays=True), self._monitor)
@@ -139,7 +145,7 @@ def convert(
 ) -> list[Path]:
     """Convert each source into `out/<stem>.wav`, and return those paths.
 
-    Only an earlier conversion is replaced. If any other file has the name, a number is added.
+    Only a result of the same source, voice and settings is replaced. Else a number is added.
     An unusable source is reported to `notify` and skipped. Once `should_stop` is true, the file in
     hand is dropped and those before it are returned. `zip_to` also packs the results into a zip.
     """
@@ -168,10 +174,7 @@ def convert_batch(
         raise no_audio()
     written = [each.result for each in run_conversion(workspace, task, monitor)]
     if archive and written:
-        given = set(map(identity, files))
-        free = free_path(archive, is_packed_by_us, lambda path: identity(path) in given)
-        announce(archive, free, monitor.notify)
-        pack(written, free, task.out)
+        pack(written, archive, task.out, set(map(identity, files)), monitor.notify)
     tidy_now_and_then(workspace)
     return written
 
@@ -226,7 +229,7 @@ def check_pitch(
     )
     return PitchReport(
         semitones=semitones_for(pitch_setting(options), pitch_range(tracks), own),
-        voice_hz=astuple(own) if own else None,
+        voice_hz=own.percentiles if own else None,
         step_seconds=step / FRAME_RATE,
         source_hz=source_hz,
         converted_hz=converted_hz,

@@ -1,11 +1,14 @@
 """Convert sound block by block, as it arrives."""
 
+from collections.abc import Callable
 from dataclasses import fields
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from infer.audio.rates import CONTENT_RATE
 from infer.options import LIVE_OPTIONS, ConvertOptions
 from runtime.errors import VoicewrightError
+from runtime.hardware.plan import Plan
+from runtime.hardware.recovery import Fallbacks, fault_of, run_with_fallbacks
 from runtime.progress import Monitor
 from runtime.validation import check_value
 from voicewright._api.conversion.running import plan_for
@@ -16,7 +19,9 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
     from infer.live.opening import LiveVoice
+    from infer.live.pipeline import Pipeline
 
+T = TypeVar("T")
 LIVE_RATE = 48_000
 _FRAME_MS = 1000 // CONTENT_RATE
 _RATES, _BLOCKS_MS = (8000, 192_000), (2 * _FRAME_MS, 1000)
@@ -46,13 +51,17 @@ class Stream:
         rate = _multiple("sample rate", sample_rate, CONTENT_RATE, _RATES)
         if block_ms is not None:
             block_ms = _multiple("block length in ms", block_ms, _FRAME_MS, _BLOCKS_MS)
-        self._voice = self._load(voice, options)
-        block = (
-            block_ms // _FRAME_MS if block_ms else self._voice.shortest_block(options, rate, share)
-        )
-        from infer.live.pipeline import Pipeline  # Late: torch takes seconds to import.
 
-        self._pipeline = Pipeline(self._voice, options, rate, block)
+        def start(loaded: "LiveVoice") -> "Pipeline":
+            from infer.live.pipeline import Pipeline  # Late: torch takes seconds to import.
+
+            if not block_ms:
+                return Pipeline(loaded, options, rate, loaded.shortest_block(options, rate, share))
+            if loaded.device.type != "cpu":  # A card shows its faults only once it works.
+                loaded.load_at(options, rate, block_ms // _FRAME_MS)
+            return Pipeline(loaded, options, rate, block_ms // _FRAME_MS)
+
+        self._name, self._pipeline = voice, self._with_voice(voice, options, start)
 
     @property
     def sample_rate(self) -> int:
@@ -82,7 +91,9 @@ class Stream:
         """Take `block_samples` mono floats from -1 to 1, and return as many."""
         import numpy as np
 
-        samples = np.asarray(block)
+        from infer.audio.arrays import as_array
+
+        samples = as_array(block)
         if samples.shape != (self.block_samples,) or samples.dtype.kind != "f":
             raise VoicewrightError(
                 f"The block is {samples.dtype} of shape {samples.shape}. Give "
@@ -98,21 +109,32 @@ class Stream:
         """
         old, new = self._options, options or self._options
         if voice is not None or (new.speaker, new.device) != (old.speaker, old.device):
-            loaded = self._load(self._voice.name if voice is None else voice, new)
-            self._pipeline.change_voice(loaded, new)
-            self._voice = loaded
+            name = self._name if voice is None else voice
+            self._with_voice(name, new, lambda loaded: self._pipeline.change_voice(loaded, new))
+            self._name = name
         self._report_unused(new)
         self._options = self._pipeline.options = new
 
-    def _load(self, name: str, options: ConvertOptions) -> "LiveVoice":
+    def _with_voice(self, name: str, options: ConvertOptions, use: Callable[["LiveVoice"], T]) -> T:
+        """Load a voice and use it, on the first device on which that works."""
         path = existing_voice(self._workspace, name)
         from infer.live.opening import LiveVoice  # Late: torch takes seconds to import.
         from infer.pretrained.store import WeightStore
 
         self._report_unused(options)
         store = WeightStore(models_folder(self._workspace), self._monitor)
-        plan = plan_for(self._workspace, options, self._monitor)
-        return LiveVoice.load(name, path, options, store, plan)
+        loaded = LiveVoice.load(name, path, options, store)
+        if not loaded.can_use_card:
+            return use(loaded)
+
+        def attempt(plan: Plan) -> T:
+            try:
+                return use(loaded.on(plan))
+            except (RuntimeError, MemoryError) as error:
+                raise fault_of(error) or error from error
+
+        fallbacks = Fallbacks(plan_for(self._workspace, options, self._monitor), sized_by=None)
+        return run_with_fallbacks(fallbacks, attempt, self._monitor.notify)
 
     def _report_unused(self, options: ConvertOptions) -> None:
         for each in fields(options):

@@ -11,7 +11,7 @@ from infer.audio.read import read_recording
 from infer.audio.sources import find_sources
 from infer.audio.waveform import Audio
 from infer.convert.files import Source, each_source, report_flaws
-from infer.convert.saving import Saving
+from infer.convert.saving import Saving, recipe_of
 from infer.convert.task import Converted, FilesTask
 from infer.options import ConvertOptions
 from runtime.files.rows import collect, pad_or_trim
@@ -39,7 +39,7 @@ def simulate(
     monitor: Monitor,
 ) -> Simulation:
     """Give each file a new stream, so that no result depends on the files before it."""
-    existing_voice(workspace, voice)
+    path = existing_voice(workspace, voice)
     files, done = find_sources(as_paths(sources), monitor.notify, out), list[Converted]()
     monitor = replace(monitor.without_repeats(), deliver=done.append)
     delay_ms, working_seconds, seconds = 0, 0.0, 0.0
@@ -54,7 +54,8 @@ def simulate(
         working_seconds += stream.load * heard.seconds
         seconds += heard.seconds
         saving = Saving(source.file, decoded.origin, options, source.taken, monitor.notify)
-        result = saving.save(heard, source.wanted, source.meter.part(1, 1))
+        recipe = recipe_of(source.file, path, options, "live", block_ms)
+        result = saving.save(heard, source.wanted, recipe, source.meter.part(1, 1))
         return Converted(source=source.shown, result=result, sample_rate=LIVE_RATE)
 
     task = FilesTask(files=tuple(files), out=out, models=models_folder(workspace), options=options)

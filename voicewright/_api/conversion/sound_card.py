@@ -14,6 +14,10 @@ _BUFFER_SECONDS, _PERIOD_SAMPLES = 0.04, LIVE_RATE // 50
 # A device that sends nothing for this long is gone.
 _GONE_SECONDS = 3
 _NOTICE_SECONDS = 10
+# Any real microphone has some noise. One that macOS has not been told to allow gives zeros.
+_MUTE_SECONDS = 2
+# Windows' default, MME, needs longer buffers, and cuts names off at this length.
+_WASAPI, _MME_NAME_LENGTH = "Windows WASAPI", 31
 _KINDS = {"input": "microphone", "output": "output"}
 
 
@@ -37,10 +41,10 @@ class LiveStatus:
 
 
 def sound_devices() -> list[SoundDevice]:
-    """List the devices of the system's usual interface. Windows has each under four."""
+    """List the devices of one of the system's interfaces. Windows has each under four."""
     library = _portaudio()
     listed = library.query_devices()
-    usual = library.query_hostapis(library.default.hostapi) if listed else {"devices": []}
+    usual = _interface(library) if listed else {"devices": []}
     return [
         SoundDevice(
             number=number,
@@ -62,7 +66,9 @@ def find_device(kind: str, typed: str | None) -> SoundDevice:
     if not (wanted := (typed or "").strip().casefold()):
         return next((each for each in listed if each.is_default), listed[0])
     exact = [each for each in listed if wanted in (str(each.number), each.name.casefold())]
+    shown = wanted[:_MME_NAME_LENGTH].rstrip()
     found = exact or [each for each in listed if wanted in each.name.casefold()]
+    found = found or [each for each in listed if shown == each.name.casefold().rstrip()]
     if len(found) != 1:
         choices = ", ".join(f"{each.number} for “{each.name}”" for each in found or listed)
         problem = "fits several devices" if found else f"is no {_KINDS[kind]} of this computer"
@@ -89,17 +95,10 @@ def run_live(
         # An interface with two sockets has the microphone on one side only.
         played[:] = relay.exchange(heard.mean(axis=1))[:, None]
 
-    devices = microphone.number, output.number
-    channels = [
-        min(2, library.query_devices(number)[f"max_{kind}_channels"])
-        for number, kind in zip(devices, _KINDS, strict=True)
-    ]
+    settings = _settings(library, microphone, output)
     gc.freeze()  # Collecting among the imports' objects would take several blocks' time.
     try:
-        card = library.Stream(
-            *(stream.sample_rate, _PERIOD_SAMPLES, devices, channels, "float32", _BUFFER_SECONDS),
-            callback=exchange,
-        )
+        card = library.Stream(stream.sample_rate, _PERIOD_SAMPLES, callback=exchange, **settings)
         card.start()
     except library.PortAudioError as error:
         raise VoicewrightError(
@@ -107,12 +106,20 @@ def run_live(
             "allow this one to use the microphone."
         ) from error
     waiting_ms = 1000 * (relay.lag / stream.sample_rate + sum(card.latency))
-    reported, next_notice_at = 0, 0.0
+    reported, next_notice_at, is_mute = 0, 0.0, True
     try:
         while not should_stop():
             if (taken := relay.take(_GONE_SECONDS)) is None:
                 raise VoicewrightError(f"{names} has stopped. Plug it in, and start again.")
             relay.give(taken[0], stream.process(taken[1]))
+            is_mute = is_mute and not taken[1].any()
+            if is_mute and taken[0] >= _MUTE_SECONDS * stream.sample_rate:
+                is_mute = False
+                notify(
+                    f"“{microphone.name}” gives only silence. Check that it is not muted, and that "
+                    "this terminal may use the microphone. On a Mac, that is in System Settings, "
+                    "under Privacy & Security."
+                )
             lost = relay.dropped + card_gaps
             if lost > reported and time.monotonic() > next_notice_at:
                 notify(
@@ -131,6 +138,26 @@ def run_live(
             )
     finally:
         card.close()
+
+
+def _interface(library: Any) -> Any:
+    interfaces = library.query_hostapis()
+    wasapi = (each for each in interfaces if each["name"] == _WASAPI and each["devices"])
+    return next(wasapi, interfaces[library.default.hostapi])
+
+
+def _settings(library: Any, *ends: SoundDevice) -> dict[str, Any]:
+    """Return how to open a microphone and an output together."""
+    stated = [(each.kind, library.query_devices(each.number)) for each in ends]
+    is_wasapi = _interface(library)["name"] == _WASAPI
+    return {
+        "device": [each.number for each in ends],
+        "channels": [min(2, own[f"max_{kind}_channels"]) for kind, own in stated],
+        "dtype": "float32",
+        "latency": [max(_BUFFER_SECONDS, own[f"default_low_{k}_latency"]) for k, own in stated],
+        # Otherwise WASAPI takes only the rate that the device is set to.
+        "extra_settings": library.WasapiSettings(auto_convert=True) if is_wasapi else None,
+    }
 
 
 def _portaudio() -> Any:

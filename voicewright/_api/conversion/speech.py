@@ -11,8 +11,7 @@ from infer.reading.script import Line, lines_of_file, lines_of_text
 from infer.voice import VoiceHeader
 from runtime.errors import Notify, VoicewrightError
 from runtime.files.inputs import from_disk, pasted_path
-from runtime.files.leftovers import remove
-from runtime.files.storage import writing
+from runtime.files.storage import scratch_folder, writing
 from runtime.progress import Monitor, Stopped
 from runtime.validation import check_value
 from voicewright._api.conversion.clips import convert_batch
@@ -23,7 +22,6 @@ from voicewright._api.workspace import (
     existing_voice,
     log,
     models_folder,
-    new_results_folder,
 )
 
 if TYPE_CHECKING:
@@ -77,14 +75,13 @@ def say(
     existing_voice(workspace, voice)
     with writing(target):
         target.parent.mkdir(parents=True, exist_ok=True)
-    reading = new_results_folder(workspace) / f"{target.stem}.wav"
     try:
-        read_aloud(workspace, lines, voice, reading, str(reader), speed, monitor)
-        written = convert_batch(workspace, reading, voice, target.parent, chosen, monitor)
+        with scratch_folder(workspace.root) as scratch:
+            reading = scratch / f"{target.stem}.wav"
+            read_aloud(workspace, lines, voice, reading, str(reader), speed, monitor)
+            written = convert_batch(workspace, reading, voice, target.parent, chosen, monitor)
     except Stopped:
         return None
-    finally:
-        remove(reading.parent)
     return next(iter(written), None)
 
 
@@ -124,8 +121,8 @@ def read_aloud(
     max_seconds: float = MAX_SECONDS,
 ) -> None:
     """Write a reading of the lines, by the reader of that choice who best suits the voice."""
-    from infer.pretrained.store import WeightStore, downloads_folder  # Late: slow to import.
-    from infer.reading import piper, readers, timeline
+    from infer.pretrained.store import WeightStore  # Late: slow to import.
+    from infer.reading import piper, readers, resources, timeline
     from runtime.files.rows import spooling_in
 
     speed = check_value("speed", float, speed, SPEEDS)
@@ -134,14 +131,20 @@ def read_aloud(
     if reader.strip().lower() == AUTO:
         reader = readers.language_of(" ".join(line.text for line in lines))
     store = WeightStore(models_folder(workspace), monitor)
-    chosen = readers.choose_reader(reader, own.median_hz if own else None, store)
-    piper.PIPER.require(monitor.notify)
-    model = readers.fetch_reader(chosen, store)
-    piper.require_helper(model, monitor.notify)
-    monitor.notify(readers.describe_reader(chosen, store))
+    voice_hz = own.median_hz if own else None
+    chosen = readers.choose_reader(reader, voice_hz, store)
+    resources.PIPER.require(monitor.notify)
+    model, speaker = readers.fetch_reader(chosen, store), readers.speaker_for(chosen, voice_hz)
+    resources.provide_for(piper.settings_of(model)[1], store)
+    monitor.notify(
+        readers.describe_reader(chosen if isinstance(chosen, Path) else model.stem, store)
+    )
 
     def read(text: str, haste: float) -> "Audio":
-        return piper.read_line(text, model, speed * haste, downloads_folder())
+        setting = piper.Setting(
+            model=model, speaker=speaker, speed=speed * haste, scratch=workspace.root
+        )
+        return piper.read_line(text, setting)
 
     with writing(to), spooling_in(to.parent):
         meter = monitor.meter("Reading aloud")

@@ -46,9 +46,10 @@ def seconds_needed(task: FilesTask) -> int:
 def convert_on_borrowed_card(task: FilesTask, monitor: Monitor) -> bool:
     """Convert on the card, and return whether it finished. Finished files are always delivered."""
     # Neither a download nor an import may use up the visitor's time on the card.
-    importlib.import_module(qualify(task.module)).fetch_weights(task, monitor)
+    if not (part := importlib.import_module(qualify(task.module)).part_for_card(task, monitor)):
+        return False
     try:
-        outcome, notices, results = gpu_function()(replace(task, plan=_PLAN))
+        outcome, notices, results = gpu_function()(replace(part, plan=_PLAN))
     except Exception as error:  # Such as a visitor's quota that is used up.
         monitor.notify(f"No graphics card could be borrowed ({error}), so the processor is used.")
         return False
@@ -61,11 +62,15 @@ def convert_on_borrowed_card(task: FilesTask, monitor: Monitor) -> bool:
     except Fault as fault:
         monitor.notify(f"{fault}, so the processor is used.")
         return False
-    return True
+    return part is task
 
 
 def _on_card(task: FilesTask) -> Report:
     """Run the task. This happens in a forked process, so only plain data goes in and out."""
+    import torch
+
+    # A fork has none of the threads that torch has started in the page, and would wait for them.
+    torch.set_num_threads(1)
     notices, results = list[str](), list[Converted]()
     monitor = Monitor(notify=notices.append, deliver=results.append)
     return outcome_of(lambda: tasks.execute(task, monitor)), notices, results

@@ -6,6 +6,7 @@ from runtime.errors import VoicewrightError
 from train.project.record import Project
 from voicewright._api.locks import idle_project
 from voicewright._api.studio.state import voice_names
+from voicewright._api.traces import follow_rename
 from voicewright._api.voices import rename_voice
 from voicewright._api.workspace import Workspace, project_folder, tidy_name, voice_paths
 
@@ -36,3 +37,4 @@ def rename_any(workspace: Workspace, name: str, new_name: str) -> None:
         rename_voice(workspace, name, new_name)
     else:
         idle_project(workspace, name).rename(project_folder(workspace, new_name))
+        follow_rename(workspace, name, new_name)

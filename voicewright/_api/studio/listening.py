@@ -9,7 +9,7 @@ from runtime.errors import VoicewrightError
 from runtime.files.leftovers import remove
 from runtime.files.rows import spooling_in
 from train.project.record import Project
-from voicewright._api.workspace import Workspace, project_folder, results_folder
+from voicewright._api.workspace import Workspace, heard_folder, project_folder, results_folder
 
 PLAYED_SECONDS = 120
 _BROWSERS_PLAY = (".wav", ".flac", ".mp3", ".ogg", ".opus", ".m4a")
@@ -48,15 +48,11 @@ def clip_to_hear(workspace: Workspace, clip: Path) -> Path:
 
 
 def forget_heard(workspace: Workspace) -> None:
-    remove(_folder(workspace))
+    remove(heard_folder(workspace))
 
 
 def _in_place_of_the_last(workspace: Workspace, write: Callable[[Path], object]) -> Path:
     forget_heard(workspace)
-    _folder(workspace).mkdir(parents=True, exist_ok=True)
-    write(path := _folder(workspace) / f"{secrets.token_hex(8)}.wav")
+    heard_folder(workspace).mkdir(parents=True, exist_ok=True)
+    write(path := heard_folder(workspace) / f"{secrets.token_hex(8)}.wav")
     return path
-
-
-def _folder(workspace: Workspace) -> Path:
-    return results_folder(workspace) / ("0" * 16)

@@ -9,9 +9,9 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from infer.convert.task import Converted
-from runtime.files.leftovers import remove
+from runtime.files.leftovers import partial_name, remove
 from runtime.files.storage import DamagedFile, Format
-from voicewright._api.workspace import Workspace, new_results_folder, results_folder
+from voicewright._api.workspace import UNLISTED, Workspace, new_results_folder, results_folder
 
 CLIPS = Format("clips", 1, "Delete it, and add the clips again")
 CONVERSION = Format("conversion", 2, "Delete its folder")
@@ -48,7 +48,7 @@ class Conversion:
 
 def hold(workspace: Workspace, files: Iterable[Path], folder: Path | None = None) -> list[Path]:
     """Give each file a second name in a folder of ours, so that it outlives its upload."""
-    folder, held = folder or new_results_folder(workspace), []
+    folder, held = folder or _unlisted_folder(workspace), []
     for file in files:
         held.append(new_source(folder, file.name))
         try:
@@ -68,14 +68,8 @@ def let_go(files: Iterable[Path]) -> None:
     """Delete files that `hold` returned."""
     for file in files:
         remove(file.parent)
-        with suppress(OSError):
-            file.parent.parent.rmdir()
-
-
-def export_folder(workspace: Workspace) -> Path:
-    """Return an empty folder for an export. It takes the place of the one before."""
-    remove(folder := full_path(workspace, "e" * 16))
-    return folder
+        if not any(file.parent.parent.glob("source-*")):
+            remove(file.parent.parent)
 
 
 def full_path(workspace: Workspace, path: str) -> Path:
@@ -93,6 +87,8 @@ def add_clips(workspace: Workspace, held: Sequence[Path]) -> None:
     clips = load_clips(workspace)
     added = tuple(_short(workspace, path) for path in held)
     _set_clips(workspace, Clips(paths=added if clips.are_used else clips.paths + added))
+    for path in held:
+        remove(path.parent.parent / UNLISTED)
 
 
 def remove_clip(workspace: Workspace, path: str) -> None:
@@ -108,7 +104,7 @@ def begin_conversion(
     workspace: Workspace, voice: str, clips: Iterable[Path]
 ) -> tuple[Conversion, list[Path]]:
     """Return a new record, and the clips in its own folder, where they stay for comparing."""
-    folder = new_results_folder(workspace)
+    folder = _unlisted_folder(workspace)
     return Conversion(folder=folder.name, voice=voice), hold(workspace, clips, folder)
 
 
@@ -122,6 +118,7 @@ def add_result(workspace: Workspace, conversion: Conversion, done: Converted) ->
 
 def save_conversion(workspace: Workspace, conversion: Conversion) -> Conversion:
     CONVERSION.write_json(full_path(workspace, conversion.folder) / "list.json", asdict(conversion))
+    remove(full_path(workspace, conversion.folder) / UNLISTED)
     return conversion
 
 
@@ -152,6 +149,13 @@ def delete_result(workspace: Workspace, after: str) -> None:
             save_conversion(workspace, replace(conversion, archive=None))
             if conversion.results == tuple(gone):
                 remove(full_path(workspace, conversion.folder))
+
+
+def _unlisted_folder(workspace: Workspace) -> Path:
+    """Return a new folder that is deleted if this process ends before a list has it."""
+    folder = new_results_folder(workspace)
+    (folder / UNLISTED).write_text(partial_name())
+    return folder
 
 
 def _set_clips(workspace: Workspace, clips: Clips) -> None:

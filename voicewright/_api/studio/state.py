@@ -9,18 +9,23 @@ from infer.exchange.fitness import export_obstacle
 from infer.voice import VoiceHeader
 from runtime.errors import VoicewrightError
 from runtime.files import tensor_file
-from runtime.files.storage import DamagedFile, Format
+from runtime.files.storage import DamagedFile
 from train.loop.budget import Budget
-from train.project.record import CHECKPOINT, Project, checkpoint_paths
+from train.project.record import CHECKPOINT, Project, checkpoint_paths, waiting_batches
 from train.project.status import finished_stages
 from train.project.verdicts import load_verdicts
 from voicewright._api.history import CheckpointInfo, VersionInfo, list_versions, training_history
 from voicewright._api.jobs import Job, JobStatus
 from voicewright._api.recordings import RecordingInfo, list_recordings
 from voicewright._api.voices import VoiceInfo, voice_info
-from voicewright._api.workspace import Workspace, project_folder, project_folders, voice_paths
-
-SELECTION = Format("selection", 1, "Delete it")
+from voicewright._api.workspace import (
+    SELECTION,
+    Workspace,
+    project_folder,
+    project_folders,
+    selection_path,
+    voice_paths,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +54,7 @@ class VoiceState(VoiceSummary):
     recordings: list[RecordingInfo] = field(default_factory=list)
     removed: list[RecordingInfo] = field(default_factory=list)
     is_reviewed: bool = True
+    has_waiting: bool = False
     # Whether the recordings differ from those that the voice was made from.
     has_changed: bool = False
     unprepared_seconds: float = 0.0
@@ -92,6 +98,7 @@ def state_of(workspace: Workspace, summary: VoiceSummary) -> VoiceState:
             recordings=list_recordings(workspace, name),
             removed=list_recordings(workspace, name, removed=True),
             is_reviewed=not current or current == load_verdicts(folder).keys(),
+            has_waiting=bool(waiting_batches(folder)),
             has_changed=current != {each.digest for each in project.trained_on},
             unprepared_seconds=sum(each.seconds for each in lacking),
             versions=list_versions(workspace, name),
@@ -115,13 +122,13 @@ def is_blendable(voice: VoiceInfo) -> bool:
 
 def last_selected(workspace: Workspace) -> str | None:
     with suppress(DamagedFile, OSError):
-        return str(SELECTION.read_json(workspace.root / "selection.json").get("voice"))
+        return str(SELECTION.read_json(selection_path(workspace)).get("voice"))
     return None
 
 
 def remember_selected(workspace: Workspace, name: str) -> None:
     with suppress(OSError):  # A full disk must not keep the user from the voice to delete.
-        SELECTION.write_json(workspace.root / "selection.json", {"voice": name})
+        SELECTION.write_json(selection_path(workspace), {"voice": name})
 
 
 def _summary(workspace: Workspace, name: str, path: Path | None, job: Job | None) -> VoiceSummary:

@@ -10,6 +10,7 @@ from typing import Any
 
 import gradio as gr
 
+from infer.audio.formats import USUAL_FORMAT
 from infer.convert.task import Converted
 from infer.options import ConvertOptions
 from infer.song_options import CoverOptions
@@ -236,8 +237,8 @@ def _run(
         if not conversion.results:
             remove(out)
     if written[1:] and conversion.voice:
-        pack(written, out / "converted.zip", out)
-        archive = f"{conversion.folder}/converted.zip"
+        packed = pack(written, out / "converted.zip", out, (), work.notices.append)
+        archive = f"{conversion.folder}/{packed.name}"
         results.save_conversion(workspace, replace(conversion, archive=archive))
     words = ngettext("{count} clip converted.", "{count} clips converted.", len(written))
     if not conversion.voice:
@@ -247,13 +248,18 @@ def _run(
 
 def _settings(options: ConvertOptions) -> list[str]:
     pitch = _PITCHES.get(str(options.pitch)) or f"{options.pitch:+g} semitones"
-    return [options.format.upper(), pitch]
+    return [*_format(options), pitch]
 
 
 def _cover_settings(options: CoverOptions) -> list[str]:
-    words = [options.format.upper(), "cover", f"reverb {options.reverb:g}"]
+    words = [*_format(options), "cover", f"reverb {options.reverb:g}"]
     words += [f"{options.key_shift:+d} semitones"] * bool(options.key_shift)
     return words + [f"{options.vocal_db:+g} dB"] * bool(options.vocal_db)
+
+
+def _format(options: ConvertOptions | CoverOptions) -> list[str]:
+    is_the_sources = options.like_source and not options.format
+    return [] if is_the_sources else [(options.format or USUAL_FORMAT).upper()]
 
 
 def _step(workspace: Workspace, voice: str) -> list[str]:

@@ -81,6 +81,7 @@ def _words() -> dict[str, str]:
         "microphone": _("Microphone"),
         "output": _("Output"),
         "default": _("The system's own"),
+        "fixed": _("This browser cannot choose one"),
         "in": _("Your level"),
         "out": _("The voice's level"),
         "starting": _("Loading the voice, and finding the shortest delay…"),

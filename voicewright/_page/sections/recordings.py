@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from functools import cache, partial
-from pathlib import Path, PurePath
+from pathlib import PurePath
 
 import gradio as gr
 
@@ -11,30 +11,30 @@ from runtime.bundled import ASSETS
 from runtime.progress import Progress
 from train.dataset.report import ADVISED_SECONDS, HAS_MUSIC
 from train.options import TrainOptions
+from train.project.record import TAKE
 from voicewright._api.jobs import Job
 from voicewright._api.recordings import (
     RecordingInfo,
-    add_recordings,
     list_recordings,
     remove_recording,
     review_recordings,
     separate_recordings,
 )
-from voicewright._api.studio import results
 from voicewright._api.studio.listening import forget_heard, recording_to_hear
 from voicewright._api.studio.wait import WANTED_SECONDS
+from voicewright._api.waiting import join_waiting, store_waiting, waiting_files
 from voicewright._language import ENGLISH, _, current_language, ngettext, relayed
 from voicewright._page.desk import Work
 from voicewright._page.sections import player
 from voicewright._page.sections.title import TitleSection
-from voicewright._page.studio import Action, Studio, View
+from voicewright._page.studio import Action, Context, Studio, View
 from voicewright._page.widgets import markup
 from voicewright._page.widgets.fields import Form, drop_zone, fold, microphone, read_fields
 from voicewright._wording import describe_removal, lasting
 
 _SLOT, _CLEANING = "recordings", "Cleaning options"
 _VOICE_FILES = (".pth", ".index", ".safetensors")
-_TAKE, _MAX_ROWS = "Microphone take", 400
+_MAX_ROWS = 400
 
 
 class RecordingsSection:
@@ -47,7 +47,7 @@ class RecordingsSection:
                 self.files = drop_zone("Audio, video or a zip", "recordings-drop")
                 self.take = microphone("Or record", "recordings-microphone")
         studio.show(ways, lambda view: gr.update(visible=not view.voice.is_imported))
-        studio.messages(_SLOT, _facts, confirm=_remove, erase=_erase, keep=lambda action: None)
+        studio.messages(_SLOT, _facts, erase=_erase, keep=lambda action: None)
         studio.html(
             _recordings,
             "recordings-list",
@@ -76,11 +76,13 @@ class RecordingsSection:
         return form.fields
 
     def _add(self, box: gr.File | gr.Audio, action: Action) -> None:
-        name = time.strftime(f"{_TAKE} %H.%M.%S") if box is self.take else None
+        name = time.strftime(f"{TAKE} %H.%M.%S") if box is self.take else None
         if files := action.take(action.values[box], name):
-            self.title.settle(action, must_succeed=True)
             options = TrainOptions(**read_fields(self.cleaning, action.values))
-            action.later(_("Adding the recordings"), partial(_add, action, files, options))
+            with action.desk.lock:  # A rename must not come between these two.
+                self.title.settle(action, must_succeed=True)
+                store_waiting(action.workspace, action.voice, files[0].parent.parent, options)
+                action.later(_("Adding the recordings"), partial(_join, action))
 
 
 def _heading() -> str:
@@ -94,8 +96,9 @@ def _cleaning_hint() -> str:
     )
 
 
-def _add(action: Action, files: list[Path], options: TrainOptions, work: Work) -> str | None:
-    while Job.running(action.workspace, work.voice):
+def _join(context: Context, work: Work) -> str | None:
+    workspace, desk = context.workspace, context.desk
+    while (files := waiting_files(workspace, work.voice)) and Job.running(workspace, work.voice):
         work.progress = Progress(
             stage=ngettext(
                 "{count} file will join after this training",
@@ -108,17 +111,11 @@ def _add(action: Action, files: list[Path], options: TrainOptions, work: Work) -
         work.notices.append(
             "A finished voice's files go under Import a voice, in the list of voices."
         )
-    monitor = work.monitor()
-    action.desk.unreviewable.discard(work.voice)
-    try:
-        with action.host.analyser:
-            added = add_recordings(
-                *(action.workspace, work.voice, files, options),
-                notify=monitor.notify,
-                on_progress=monitor.report,
-            )
-    finally:
-        results.let_go(files)
+    desk.unreviewable.discard(work.voice)
+    desk.unjoinable.add(work.voice)
+    with context.host.analyser:
+        added = join_waiting(workspace, work.voice, work.monitor())
+    desk.unjoinable.discard(work.voice)
     in_rows = {flaw for each in added for flaw in each.flaws}
     if notices := [notice for notice in work.notices if notice not in in_rows]:
         words = ngettext("{count} recording joined.", "{count} recordings joined.", len(added))
@@ -148,7 +145,7 @@ def _recordings(view: View) -> str:
     voice = view.voice
     if voice.is_imported:
         return markup.rows([], _("This voice was imported, so it has no recordings here."))
-    _review_if_needed(view)
+    _catch_up(view)
     namesakes = Counter(each.name for each in voice.recordings)
     # What needs a look comes first.
     listed = sorted(voice.recordings, key=lambda each: (not each.flaws, each.in_voice))
@@ -163,7 +160,7 @@ def _recordings(view: View) -> str:
         label = _("Delete {name} now", name=each.name)
         erase = markup.button(_("Delete now"), "erase", each.id, label, on=not voice.is_training)
         rows.append(markup.row(each.name, _("Removed, and kept for Undo"), "", erase, "removed"))
-    takes = [each for each in voice.recordings if each.name.startswith(_TAKE)]
+    takes = [each for each in voice.recordings if each.name.startswith(TAKE)]
     script = _script(len(takes)) if len(takes) == len(voice.recordings) else ""
     return script + _music(view) + markup.rows(rows)
 
@@ -241,7 +238,8 @@ def _paragraphs(language: str) -> list[str]:
     return path.read_text("utf-8").strip().split("\n\n")
 
 
-def _review_if_needed(view: View) -> None:
+def _catch_up(view: View) -> None:
+    """Let recordings join that an earlier start has left waiting, and check the unchecked."""
     voice, desk = view.voice, view.desk
 
     def review(work: Work) -> None:
@@ -251,6 +249,9 @@ def _review_if_needed(view: View) -> None:
         desk.unreviewable.discard(work.voice)
 
     with desk.lock:
+        if voice.has_waiting and not (desk.is_busy(voice.name) or voice.name in desk.unjoinable):
+            adding = Work(voice.name, _SLOT, Progress(stage=_("Adding the recordings")))
+            desk.start(adding, partial(_join, view))
         is_free = not (
             voice.is_training or desk.is_busy(voice.name) or voice.name in desk.unreviewable
         )
@@ -272,11 +273,11 @@ def _play(action: Action) -> None:
 
 def _ask_or_remove(action: Action) -> str | None:
     recording = _find(action)
-    if recording and recording.name.startswith(_TAKE) and not recording.in_voice:
+    if recording and recording.name.startswith(TAKE) and not recording.in_voice:
         words = _(
             "“{name}” was recorded here, so there is no other copy. Delete it?", name=recording.name
         )
-        return markup.question(words, _("Delete the take"), "confirm", recording.id)
+        return markup.question(words, _("Delete the take"), "erase", recording.id)
     if recording:
         _remove(action)
     return None
@@ -285,7 +286,8 @@ def _ask_or_remove(action: Action) -> str | None:
 def _ask_to_erase(action: Action) -> str | None:
     if recording := _find(action, removed=True):
         words = _(
-            "Delete Voicewright's copy of “{name}”? Undo cannot bring it back then.",
+            "Delete Voicewright's copy of “{name}”, and any checkpoint's sample of it? Undo "
+            "cannot bring them back.",
             name=recording.name,
         )
         return markup.question(words, _("Delete it now"), "erase", recording.id)

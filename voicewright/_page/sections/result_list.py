@@ -16,7 +16,6 @@ from voicewright._page.widgets import markup
 
 # The slot of the work that makes results.
 CONVERSION = "conversion"
-_MAX_ROWS = 100
 
 
 def add_results(studio: Studio) -> None:
@@ -28,7 +27,7 @@ def _results(view: View) -> str:
     rows = [row for each in results.list_conversions(view.workspace) for row in _rows(view, each)]
     empty = _("Results appear here, to compare with the original and to download.")
     kept = "" if view.host.is_public or not rows else markup.hint(_("Results are kept for a week."))
-    return markup.rows(rows[:_MAX_ROWS], empty) + kept
+    return markup.rows(rows, empty) + kept
 
 
 def _rows(view: View, conversion: Conversion) -> Iterator[str]:

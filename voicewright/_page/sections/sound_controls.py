@@ -145,8 +145,9 @@ class SoundControls:
     def _save(self, box: gr.Textbox, action: Action) -> str:
         name = tidy_name(action.values[box] or "")
         action.host.check_quota()
-        save_preset(action.workspace, name, self.options(action.values))
-        return markup.note(_("“{name}” is saved.", name=name), "done")
+        notices: list[str] = []
+        save_preset(action.workspace, name, self.options(action.values), notify=notices.append)
+        return markup.note(_("“{name}” is saved.", name=name), "done", notices)
 
     def _apply(self, event: gr.EventData) -> Any:
         try:

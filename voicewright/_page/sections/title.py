@@ -6,6 +6,7 @@ from functools import partial
 import gradio as gr
 
 from runtime.errors import VoicewrightError
+from runtime.files.leftovers import remove
 from runtime.progress import Progress
 from voicewright._api.studio import results
 from voicewright._api.studio.drafts import (
@@ -15,11 +16,10 @@ from voicewright._api.studio.drafts import (
     rename_any,
     start_draft,
 )
-from voicewright._api.studio.listening import forget_heard
-from voicewright._api.studio.results import export_folder
 from voicewright._api.studio.state import fits_rvc, is_blendable, voice_names
+from voicewright._api.traces import files_given
 from voicewright._api.voices import blend_voices, delete_voice, export_voice
-from voicewright._api.workspace import tidy_name
+from voicewright._api.workspace import export_folder, tidy_name
 from voicewright._language import _
 from voicewright._page.desk import Work
 from voicewright._page.sections import player
@@ -47,7 +47,7 @@ class TitleSection:
         studio.messages("name", lambda view: view.voice.name)
         studio.messages(
             "voice",
-            lambda view: (view.voice.name, view.voice.info),
+            lambda view: (view.voice.name, view.voice.info, export_folder(view.workspace).exists()),
             delete=_delete,
             keep=lambda action: None,
         )
@@ -177,7 +177,7 @@ def _next_step(view: View) -> str:
 def _export(action: Action) -> None:
     def export(work: Work) -> str:
         # No quota is checked, because exporting is how a visitor at the limit keeps a voice.
-        out = export_folder(action.workspace)
+        remove(out := export_folder(action.workspace))  # It takes the place of the one before.
         paths = export_voice(
             action.workspace, work.voice, out, format=action.target, notify=work.notices.append
         )
@@ -203,8 +203,9 @@ def _delete(action: Action) -> None:
     def delete(work: Work) -> None:
         with action.desk.lock:
             action.desk.wait_for_readers(work)
+        uploads = files_given(action.workspace, work.voice)
         delete_voice(action.workspace, work.voice)
-        forget_heard(action.workspace)
+        action.host.release(uploads)  # A Space keeps them outside the visitor's workspace.
         action.select(next(iter(voice_names(action.workspace)), ""))
 
     action.voice = action.target

@@ -9,7 +9,7 @@ from runtime.errors import VoicewrightError
 from runtime.progress import Progress
 from train.options import TrainOptions
 from train.project.status import ACTIVITIES, FEATURES, INDEX, SLICES, TRAINING
-from train.project.versions import CHOSEN, TRAINED
+from train.project.versions import CHOSEN, REMOVED, TRAINED
 from voicewright._api.history import (
     CheckpointInfo,
     original_sample,
@@ -225,6 +225,7 @@ def _checkpoints(view: View) -> str:
         undoing = {
             TRAINED: _("Undo the last training"),
             CHOSEN: _("Undo the choice of a checkpoint"),
+            REMOVED: _("Undo the removal"),
         }
         words = undoing.get(voice.versions[0].replaced_by, _("Redo"))
         buttons += markup.button(words, "undo", on=not voice.is_training)

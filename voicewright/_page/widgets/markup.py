@@ -11,6 +11,10 @@ from voicewright._api.hardware import without_paths
 from voicewright._language import _, relayed
 
 _QUOTED_FOLDER = re.compile(r"“/[^”]*/")
+# The page's own places in the data folder. Nobody who uses the page has any business there.
+_OWN_FOLDER = re.compile(
+    r"“[^”]*[/\\](converted|uploads|voices|projects|presets)[/\\]([^”]*[/\\])?"
+)
 
 
 def text(words: str) -> str:
@@ -102,8 +106,10 @@ def told(words: str) -> str:
 
 
 def redact(words: str) -> str:
-    """Hide the server's folders from a Space's visitors, who are told only a file's name."""
-    return without_paths(_QUOTED_FOLDER.sub("“", words)) if current_limits().hides_paths else words
+    """Name files without their folders. Only the computer's owner learns where weights belong."""
+    if current_limits().hides_paths:
+        return without_paths(_QUOTED_FOLDER.sub("“", words))
+    return _OWN_FOLDER.sub("“", words)
 
 
 def failure(error: Exception, notices: Sequence[str] = ()) -> str:
