@@ -35,7 +35,7 @@ OUTPUT_FORMATS = {
     "flac": OutputFormat("flac", "flac", decoder="flac"),
     "mp3": OutputFormat("mp3", "libmp3lame", _MPEG_RATES, 128_000, max_channels=2, decoder="mp3"),
     "opus": OutputFormat("opus", "libopus", _OPUS_RATES, 80_000, decoder="opus"),
-    "m4a": OutputFormat("ipod", "aac", _AAC_RATES, 128_000, "description", decoder="aac"),
+    "m4a": OutputFormat("mp4", "aac", _AAC_RATES, 128_000, "description", decoder="aac"),
     "ogg": OutputFormat("ogg", "vorbis", (*_AAC_RATES, 176_400, 192_000), decoder="vorbis"),
 }
 

@@ -55,10 +55,14 @@ def _encoded(audio: Audio, meter: Meter) -> Iterator[bytes]:
 
 
 def _moved(plain: InputContainer, track: Stream, length: int) -> Iterator[av.Packet]:
-    packets = (packet for packet in plain.demux() if packet.size)
-    for packet, following in pairwise(chain(packets, [None])):
+    """FFmpeg takes the packets of a sound that fits one page for late, and its end for longer."""
+    late = None
+    for packet, following in pairwise(chain((p for p in plain.demux() if p.size), [None])):
         assert packet is not None
-        if following is None:  # FFmpeg misses the end of a sound that fits one page.
-            packet.duration = length - (packet.pts or 0)
-        packet.stream = track
+        start, duration = packet.pts or 0, packet.duration or 0
+        if late is None:  # The first packet only primes the decoder, and lies before the start.
+            late = 0 if start < 0 else duration
+        packet.stream, packet.pts, packet.dts = track, start - late, start - late
+        if following is None:
+            packet.duration = length - packet.pts
         yield packet

@@ -29,6 +29,10 @@ _BLOCK, _FRONT_COVER = 1 << 16, 3
 _LOSSY_MARGIN = 0.97
 # The encoders refuse more bits than this for each sample.
 _MAX_BITS_PER_SAMPLE = 4
+# A plain WAV ends at 4 GB. PyAV lets FFmpeg's own writer of M4A take no cover.
+_WRITER_OPTIONS = {"wav": {"rf64": "auto"}, "mp4": {"brand": "M4A "}}
+# FFmpeg would misread the length of a short sound on a single page.
+_WRITER_OPTIONS["ogg"] = {"page_duration": "100000"}
 
 
 def write_audio(path: Path, audio: Audio) -> None:
@@ -89,8 +93,7 @@ def packets_of(
 def _encode(
     path: Path, audio: Audio, tags: dict[str, str], meter: Meter, kind: OutputFormat, like: Origin
 ) -> None:
-    # A plain WAV ends at 4 GB.
-    options = {"rf64": "auto"} if kind.container == "wav" else {}
+    options = _WRITER_OPTIONS.get(kind.container, {})
     # By path, and as "file:", FFmpeg reports a full disk as that and takes no name for an address.
     with (
         av.open(f"file:{path}", "w", kind.container, options=options) as container,

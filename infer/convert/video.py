@@ -34,6 +34,8 @@ _ENCODERS = {"mp3float": "libmp3lame", "opus": "libopus", "vorbis": "libopus"}
 # Any other decoder's sound, such as that of a broadcast's aac_latm, comes back as AAC.
 _KEPT_CODECS = re.compile(r"e?ac3|mp2|[fa]lac|libopus|pcm_(u8|[sf]\d\d[lb]e)")
 _MATROSKA = ("matroska", "webm")
+# The other formats keep few kinds of tag, so there the seal ends the comment.
+_SEAL_TAGS = {"mp4": "description", **dict.fromkeys(_MATROSKA, "encoded_by")}
 _BITS_PER_CHANNEL, _MAX_BITS_PER_SAMPLE, _MAX_BITS = 96_000, 3, 640_000
 
 
@@ -67,7 +69,7 @@ def write_video(
                 raise NotCopied from error
         if options:
             matroska.set_display_sizes(file, sizes)
-        tags = mark.sealing(tags, "description" if writer in ("mp4", "mov") else "encoded_by", file)
+        tags = mark.sealing(tags, _SEAL_TAGS.get(writer, "comment"), file)
     return lost
 
 

@@ -29,7 +29,8 @@ vw.say(home, "Good morning.", "Ada", f"{out}/said.wav")
 # A grandchild tries an address of its own, which shows that such an attempt is seen.
 CONTROL = """
 import subprocess, sys
-subprocess.run([sys.executable, "-c", "import socket; socket.socket().connect_ex(('127.0.0.1', 9))"])
+code = "import socket; socket.socket().connect_ex(('127.0.0.1', 9))"
+subprocess.run([sys.executable, "-c", code])
 """
 
 

@@ -102,7 +102,7 @@ if not os.fork():
     signal.alarm(60)
     unload_models()  # Loading for the card frees these too.
     places = {"voice": vw.list_voices(home)[0].path, "models": home.root / "models"}
-    task = ConvertTask(files=(clip,), out=clip.parent / "out", options=vw.ConvertOptions(), **places)
+    task = ConvertTask(files=(clip,), out=clip.parent, options=vw.ConvertOptions(), **places)
     os._exit(not _on_card(task)[2])
 sys.exit(os.wait()[1] != 0)
 """

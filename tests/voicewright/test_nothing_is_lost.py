@@ -149,6 +149,6 @@ def test_nothing_is_lost_and_what_is_deleted_is_gone(trained, tmp_path, seed):
     for name in state.voice_names(trained):
         user.delete(name)
     left = {path.relative_to(trained.root).parts[0] for path in contents(trained.root)}
-    assert left <= {"models", "hardware.json", "stems"}
+    assert left <= {"models", "hardware.json", ".hardware.lock", "stems"}
     # The song's own vocals may stay. They are in stereo, and converted ones are not.
     assert all(read_stem(path).audio.channels == 2 for path in trained.root.glob("stems/*"))

@@ -58,7 +58,8 @@ def test_what_a_killed_page_had_not_listed_yet_goes(trained, recordings):
         "import sys, voicewright as vw; from pathlib import Path\n"
         "from voicewright._api.studio.results import add_clips, begin_conversion, hold\n"
         "home, files = vw.Workspace(sys.argv[1]), [Path(sys.argv[2])]\n"
-        "add_clips(home, hold(home, files)), hold(home, files), begin_conversion(home, 'Ada', files)"
+        "add_clips(home, hold(home, files))\n"
+        "hold(home, files), begin_conversion(home, 'Ada', files)"
     )
     subprocess.run(
         [sys.executable, "-c", code, trained.root, recordings / "take 0.wav"], check=True

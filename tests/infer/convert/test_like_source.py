@@ -1,4 +1,4 @@
-"""What a source says beside its sound comes back too: its kind, its tags, its shape and its room."""
+"""A result keeps its source's kind, tags, shape and room."""
 
 from fractions import Fraction
 
@@ -103,12 +103,15 @@ def test_a_picture_keeps_the_shape_that_its_container_states(convert, tmp_path, 
 
 
 def test_a_broadcasts_aac_comes_back_in_its_video(convert, tmp_path):
-    plain, broadcast = write_video(tmp_path / "plain.mkv", [note(200, 1)]), tmp_path / "a.ts"
-    with av.open(plain) as old, av.open(broadcast, "w", options={"mpegts_flags": "latm"}) as new:
-        copies = [new.add_stream_from_template(each, opaque=True) for each in old.streams]
-        for packet in (each for each in old.demux() if each.size):
-            packet.stream = copies[packet.stream.index]
-            new.mux(packet)
+    # FFmpeg's writer makes LATM only of AAC as Matroska holds it.
+    sources = [av.open(write_video(tmp_path / name, [note(200, 1)])) for name in ("b.ts", "b.mkv")]
+    with av.open(broadcast := tmp_path / "a.ts", "w", options={"mpegts_flags": "latm"}) as new:
+        streams = [each.streams[index] for index, each in enumerate(sources)]
+        copies = [new.add_stream_from_template(each, opaque=True) for each in streams]
+        for stream, copy in zip(streams, copies, strict=True):
+            for packet in (each for each in stream.container.demux(stream) if each.size):
+                packet.stream = copy
+                new.mux(packet)
     assert read_recording(broadcast).origin.decoder == "aac_latm"
     result = convert(broadcast, like_source=True)
     assert result.suffix == ".ts" and rms(as_played(result)) > 0.01

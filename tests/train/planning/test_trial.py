@@ -16,9 +16,9 @@ from runtime.hardware.recovery import Fault
 from runtime.processes import parent
 from tests.helpers import simulation
 from tests.helpers.faults import AMPERE, TURING, heal, report_for
-from tests.helpers.hub import RVC_REPO
-from tests.helpers.support import train_in_process, (
+from tests.helpers.support import (
     tasks_in_process,
+    train_in_process,
 )
 from train.engines.registry import ENGINES
 from train.loop.compute import Compute
