@@ -44,7 +44,8 @@ def build(archive: Path, weights: list[str]) -> None:
     archive.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=archive.parent) as scratch:
         folder = Path(scratch).resolve() / NAME
-        copy_app(folder / "app", "deploy", "docs", "README.md", "constraints.txt", "pyproject.toml")
+        manual = ("docs", "README.md", "CHANGELOG.md")
+        copy_app(folder / "app", "deploy", *manual, "constraints.txt", "pyproject.toml")
         copy_weights(weights, folder / "app")
         _install_python(folder / "python", folder.with_name("packages"))
         _gather_licences(folder)

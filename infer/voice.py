@@ -68,6 +68,8 @@ class VoiceHeader:
     steps: int
     # Each speaker's row in the network.
     speakers: dict[str, int] = field(default_factory=lambda: {"0": 0})
+    # Whether the retrieval vectors are means. Otherwise they are frames, which tell what was said.
+    pooled: bool = False
 
     def __post_init__(self) -> None:
         knows_method = self.pitch_method in (None, *PITCH_METHODS)

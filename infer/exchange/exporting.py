@@ -1,20 +1,34 @@
-"""Write a voice as the .pth and .index that RVC and Applio load."""
+"""Write a voice to share: as our own file, or as the .pth and .index that RVC and Applio load."""
 
 import io
 import re
 import unicodedata
 import zlib
+from dataclasses import asdict
 from pathlib import Path
 
 import torch
 
 from infer.engines.full.voice import FullVoice
+from infer.engines.pooling import pooled
+from infer.engines.registry import load_voice
 from infer.exchange import rvc
 from infer.exchange.fitness import export_obstacle
 from infer.exchange.index import index_bytes, list_count
-from infer.voice import VoiceHeader
+from infer.voice import VOICE, VoiceHeader
 from runtime.errors import Notify, VoicewrightError
-from runtime.files.outputs import write_beside
+from runtime.files import tensor_file
+from runtime.files.outputs import with_number, write_beside
+from runtime.files.storage import scratch_folder
+
+
+def export_native(voice_path: Path, out: Path, notify: Notify) -> list[Path]:
+    voice = load_voice(voice_path)
+    header, tensors = pooled(voice.header, voice.tensors())
+    with scratch_folder(voice_path.parent) as scratch:
+        tensor_file.write(path := scratch / "voice", VOICE, asdict(header), tensors)
+        content = path.read_bytes()
+    return write_beside(lambda n: {with_number(out / voice_path.name, n): content}, notify)
 
 
 def export_rvc(voice_path: Path, name: str, out: Path, notify: Notify) -> list[Path]:
@@ -23,7 +37,7 @@ def export_rvc(voice_path: Path, name: str, out: Path, notify: Notify) -> list[P
             f"“{name}” cannot work in RVC or Applio, because {reason}; export it as native "
             "instead, or train a Full voice with ContentVec."
         )
-    voice, packed = FullVoice.load(voice_path), io.BytesIO()
+    voice, packed = FullVoice.load(voice_path).pooled(), io.BytesIO()
     torch.save(rvc.voice_contents(voice, name), packed)
     rows, version = len(voice.retrieval_vectors), rvc.version_of(voice.config)
     index = index_bytes(voice.retrieval_vectors.numpy()) if rows else None

@@ -25,6 +25,8 @@ class ForeignVoice:
     speakers: dict[str, int]
     steps: int
     encoder: StatedEncoder
+    # Our own exports state the size of their index, so that it is not pooled a second time.
+    pooled_rows: int = 0
 
     def __post_init__(self) -> None:
         rows = self.speakers.values()

@@ -64,6 +64,7 @@ def read_voice(stored: dict[str, Any], path: Path) -> ForeignVoice:
             speakers=_speakers(stored, config.speaker_slots),
             steps=whole_number(stored.get("step")),
             encoder=StatedEncoder.read(stored),
+            pooled_rows=whole_number(stored.get("pooled_rows")),
         )
     except _MALFORMED as error:
         raise unusable_settings(path) from error
@@ -131,6 +132,7 @@ def voice_contents(voice: FullVoice, name: str) -> dict[str, Any]:
         "info": f"{header.steps} steps",
         "step": header.steps,
         "speakers_id": len(header.speakers),
+        "pooled_rows": len(voice.retrieval_vectors) * header.pooled,
     }
     # Only Applio writes this key, and only Applio's v1 voices read layer 12.
     return contents | ({"embedder_model": "contentvec"} if header.encoder.layers == (12,) else {})

@@ -1,4 +1,4 @@
-"""The public `Converter`, on the processor. e2e/test_card_worker.py has it on a simulated card."""
+"""The public `Converter`, on the processor. e2e/cards/ has it on a simulated card."""
 
 import numpy as np
 import pytest

@@ -159,13 +159,6 @@ def spread(count: int, length: int) -> Tensor:
     return torch.arange(count) * length // max(1, count)
 
 
-def spread_runs(count: int, length: int, run: int) -> Tensor:
-    """Return indices as `spread` does, but in runs of `run` consecutive ones."""
-    if length <= count:
-        return torch.arange(length)
-    return (spread(count // run, length // run)[:, None] * run + torch.arange(run)).flatten()
-
-
 def subsample(count: int, rows: Tensor) -> Tensor:
     return rows[spread(count, len(rows))]
 

@@ -63,7 +63,7 @@ def read_snapshot(project: Path, step: int) -> tuple[VoiceHeader, dict[str, Tens
 def thin_snapshots(project: Path, spared: Collection[int | None]) -> None:
     """Drop checkpoints and their samples where they lie closest together, until the rest fit."""
     while True:
-        steps, size = snapshot_steps(project), _remove_unused_vectors(project)
+        steps, size = snapshot_steps(project), remove_unused_vectors(project)
         gaps = {
             step: after - before
             for before, step, after in zip([0, *steps], steps, steps[1:], strict=False)
@@ -85,7 +85,7 @@ def _drop(project: Path, step: int) -> None:
     _path(project, step).unlink()
 
 
-def _remove_unused_vectors(project: Path) -> int:
+def remove_unused_vectors(project: Path) -> int:
     """Return the bytes that the snapshots take after that."""
     needed = set()
     for path in (_path(project, step) for step in snapshot_steps(project)):

@@ -2,12 +2,17 @@
 
 import math
 from collections.abc import Collection
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import asdict, replace
 from pathlib import Path
 
+from infer.voice import VOICE, VoiceHeader
+from runtime.files import tensor_file
 from runtime.files.leftovers import remove
+from runtime.files.storage import DamagedFile
+from train.project import snapshots
 from train.project.history import forget_samples_of
-from train.project.record import Project, Recording, slices_path
+from train.project.record import Project, ProjectPaths, Recording, slices_path
 from train.project.versions import held_recordings, load_versions, prune_versions
 
 
@@ -28,13 +33,13 @@ def tidy_project(folder: Path) -> None:
         remove(path)
 
 
-def erase_recordings(folder: Path, contents: Collection[str]) -> None:
+def erase_recordings(paths: ProjectPaths, contents: Collection[str]) -> None:
     """Take recordings out of the voice's past too, with the samples that repeat them."""
 
     def others(listed: tuple[Recording, ...]) -> tuple[Recording, ...]:
         return tuple(each for each in listed if each.content not in contents)
 
-    project = Project.load(folder)
+    project = Project.load(folder := paths.project)
     was_trained_on = others(project.trained_on) != project.trained_on
     for version in load_versions(folder):
         was_trained_on |= others(version.trained_on) != version.trained_on
@@ -44,5 +49,25 @@ def erase_recordings(folder: Path, contents: Collection[str]) -> None:
         if following is not None and all(each.content in following for each in recordings):
             version.delete(folder)  # It has nothing left to bring back.
     forget_samples_of(folder, contents, math.inf if was_trained_on else -1)
+    if was_trained_on:
+        _pool_frames(paths)
     recordings, trained_on = others(project.recordings), others(project.trained_on)
     replace(project, recordings=recordings, trained_on=trained_on).save(folder)
+
+
+def _pool_frames(paths: ProjectPaths) -> None:
+    """Pool the vectors of voices that earlier releases wrote, which can repeat the recordings."""
+    from infer.engines.pooling import pooled  # Late: it needs torch.
+
+    folder = paths.project
+    for path in (paths.voice, *(each.voice_path(folder) for each in load_versions(folder))):
+        with suppress(DamagedFile):
+            if not (header := VoiceHeader.read(path)).pooled:
+                header, tensors = pooled(header, tensor_file.read(path, VOICE)[1])
+                tensor_file.write(path, VOICE, asdict(header), tensors)
+    for step in snapshots.snapshot_steps(folder):
+        with suppress(DamagedFile):
+            header, tensors = snapshots.read_snapshot(folder, step)
+            if not header.pooled:
+                snapshots.save_snapshot(folder, step, *pooled(header, tensors))
+    snapshots.remove_unused_vectors(folder)

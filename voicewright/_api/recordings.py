@@ -29,6 +29,7 @@ from voicewright._api.workspace import (
     models_folder,
     project_folder,
     project_folders,
+    project_paths,
     results_folder,
     tidy_name,
     voice_path,
@@ -164,7 +165,7 @@ def remove_recording(
             keep_recordings(folder, REMOVED, project.recordings, others)
         replace(project, recordings=others).save(folder)
         if now:
-            erase_recordings(folder, [chosen.content])
+            erase_recordings(project_paths(workspace, name), [chosen.content])
             erase_copies_of_recordings(workspace, name)
         tidy_project(folder)
     return _infos([chosen], project, folder)[0]

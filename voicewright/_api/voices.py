@@ -8,7 +8,6 @@ from infer.options import ImportOptions
 from infer.voice import VoiceHeader
 from runtime.errors import Notify, VoicewrightError
 from runtime.files.inputs import find_files
-from runtime.files.outputs import with_number, write_beside
 from runtime.validation import check_choice, check_value
 from train.project.record import holds_work, last_step
 from voicewright._api.jobs import Job
@@ -177,14 +176,13 @@ def export_voice(
 ) -> list[Path]:
     """Write the voice into the folder `out`, for Voicewright ("native") or for RVC and Applio.
 
+    What was said in the recordings cannot be recovered from the files.
     No different file is replaced. If one has the name, a number is added.
     """
     format = check_choice("format", format, EXPORT_FORMATS)
     path, folder = existing_voice(workspace, name), Path(out).expanduser()
-    if format == "native":
-        voice_info(name, path)  # Refuses a damaged file.
-        content = path.read_bytes()
-        return write_beside(lambda n: {with_number(folder / path.name, n): content}, notify)
-    from infer.exchange.exporting import export_rvc
+    from infer.exchange.exporting import export_native, export_rvc  # Late: it needs torch.
 
+    if format == "native":
+        return export_native(path, folder, notify)
     return export_rvc(path, tidy_name(name), folder, notify)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,6 +12,7 @@ from torch.nn import functional as F
 from infer.audio.rates import FRAMES_PER_CONTENT
 from infer.engines.compact.config import Enhancement
 from infer.engines.compact.enhance import moving_average
+from infer.engines.pooling import whitener
 from infer.features.frames import BatchFeatures
 from infer.kernels.matmul import product
 from infer.kernels.quantised import QuantisedProduct
@@ -30,17 +32,24 @@ _MANY_KEYS = 4000
 _PLAIN = Enhancement()
 # A little of the source's own loudness always stays, so that its phrasing survives.
 _LOUDNESS_SHARE = 0.875
+# Means lie further apart than frames, so the nearest count more, and trust needs longer to settle.
+_TEMPERATURE, _POOLED_MATCH_FRAMES = 0.07, 9
+
+
+class Match(NamedTuple):
+    """This is what the voice has for each query. `cosine` tells how near that is."""
+
+    content: Tensor
+    loudness_db: Tensor
+    cosine: Tensor
 
 
 class Retrieval:
-    """This searches all [n, width] vectors, by cosine. Their frames' loudness is [n, 2]."""
+    """This searches [n, width] frames in order of time, by cosine. Their loudness is [n, 2]."""
 
     def __init__(self, vectors: Tensor, loudness_db: Tensor, whitening: float = 1) -> None:
         self.vectors, self.loudness_db = vectors.float(), loudness_db.float()
-        # Whitened, so that fine phonetic detail counts as much as the broad classes of sound.
-        variances, axes = torch.linalg.eigh(self.vectors.T @ self.vectors / len(vectors))
-        variances = variances.clamp(min=1e-4 * float(variances[-1]) + 1e-12)
-        self.whiten = axes * (variances + (1 / whitening - 1) * variances.mean()).rsqrt()
+        self.whiten = whitener(self.vectors, whitening)
         self.keys = F.normalize(self.vectors @ self.whiten, dim=1)
 
     @cached_property
@@ -60,6 +69,15 @@ class Retrieval:
         scores[1:] += context_weight * self._cosines(whitened[:-1], rows[1:] - 1)
         scores[:-1] += context_weight * self._cosines(whitened[1:], rows[:-1] + 1)
         return rows.gather(1, scores.topk(min(_NEIGHBOURS, count)).indices)
+
+    def match(self, queries: Tensor, context_weight: float = 0) -> Match:
+        rows = self.nearest(queries, context_weight)
+        cosines = self._cosines(F.normalize(queries @ self.whiten, dim=1), rows).mean(dim=1)
+        return Match(
+            self.vectors[rows].mean(dim=1),
+            self.loudness_db[rows].mean(dim=1),
+            moving_average(cosines, _MATCH_FRAMES),
+        )
 
     def _cosines(self, whitened: Tensor, rows: Tensor) -> Tensor:
         keys = F.embedding(rows.clamp(0, len(self.keys) - 1), self.keys)
@@ -81,9 +99,8 @@ class Retrieval:
 
     def moments(self, sample: Tensor, settings: Enhancement) -> Tensor:
         """Return the two sums over a speaker's centred frames that `fit_map` needs."""
-        found = self.nearest(sample)
-        wanted = _SHRINKAGE * self.vectors[found].mean(dim=1) - sample
-        wanted *= self._trust(sample, found, settings)[:, None]
+        found = self.match(sample)
+        wanted = (_SHRINKAGE * found.content - sample) * _trust(found, settings)[:, None]
         return torch.stack([sample.T @ sample, sample.T @ wanted])
 
     def blend(
@@ -92,11 +109,11 @@ class Retrieval:
         """Blend in the voice's nearest content: none at `amount` 0, and nothing else at 1."""
         if amount == 0:
             return features
-        found = self.nearest(features.content, settings.context_weight)
-        share = amount * self._trust(features.content, found, settings)
-        content = features.content.lerp(self.vectors[found].mean(dim=1), share[:, None])
+        found = self.match(features.content, settings.context_weight)
+        share = amount * _trust(found, settings)
+        content = features.content.lerp(found.content, share[:, None])
         # How loud an S is beside a vowel belongs to the voice, not to the source.
-        loudness_db = moving_average(self.loudness_db[found].mean(dim=1).flatten(), 3)
+        loudness_db = moving_average(found.loudness_db.flatten(), 3)
         loudness_share = _LOUDNESS_SHARE * share.repeat_interleave(FRAMES_PER_CONTENT)
         return replace(
             features,
@@ -104,12 +121,36 @@ class Retrieval:
             loudness_db=features.loudness_db.lerp(loudness_db, loudness_share),
         )
 
-    def _trust(self, queries: Tensor, found: Tensor, settings: Enhancement) -> Tensor:
-        """Return 1 where the voice has made such a sound, and 0 where it has nothing like it."""
-        if not settings.good_match:
-            return torch.ones(len(queries))
-        cosines = self._cosines(F.normalize(queries @ self.whiten, dim=1), found).mean(dim=1)
-        return (moving_average(cosines, _MATCH_FRAMES) / settings.good_match).clamp(0, 1)
+
+class PooledRetrieval(Retrieval):
+    """This searches means of frames, which have no order in time."""
+
+    def match(self, queries: Tensor, context_weight: float = 0) -> Match:
+        whitened = F.normalize(queries @ self.whiten, dim=1)
+        # A mean stands for a whole sound, so it should suit the frames beside the query too.
+        around = whitened.lerp(moving_average(whitened.T, 3).T, min(1, 2 * context_weight))
+        count = min(_NEIGHBOURS, len(self.keys))
+        found = [self._scores(block).topk(count) for block in around.split(_QUERY_BLOCK)]
+        scores, rows = map(torch.cat, zip(*found, strict=True))
+        weights = (scores / _TEMPERATURE).softmax(dim=1)[:, None]
+        vectors = self.vectors[rows]
+        content = (weights @ vectors)[:, 0]
+        # Averaging means shortens them once more. Half of that is undone.
+        length = (weights @ vectors.norm(dim=2, keepdim=True))[:, 0]
+        content *= (length / content.norm(dim=1, keepdim=True).clamp(min=1e-6)).sqrt()
+        cosines = (weights[:, 0] * self._cosines(whitened, rows)).sum(dim=1)
+        return Match(
+            content,
+            (weights @ self.loudness_db[rows])[:, 0],
+            moving_average(cosines, _POOLED_MATCH_FRAMES),
+        )
+
+
+def _trust(found: Match, settings: Enhancement) -> Tensor:
+    """Return 1 where the voice has made such a sound, and 0 where it has nothing like it."""
+    if not settings.good_match:
+        return torch.ones_like(found.cosine)
+    return (found.cosine / settings.good_match).clamp(0, 1)
 
 
 def fit_map(moments: Tensor, amount: float) -> Tensor:

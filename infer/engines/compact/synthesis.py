@@ -24,7 +24,7 @@ _NOISE_BLOCK = 1 << 16
 # Retrieval and the network give the same result at any chunk length, and run best on long chunks.
 _FILTER_SECONDS = 20
 # The content frames to each side that retrieval and the corrections to the filters look at.
-_ENHANCEMENT_REACH = 6
+_ENHANCEMENT_REACH = 9
 # The most content frames that the linear map is fitted to.
 _MAP_FRAMES = 2000
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from infer.audio.rates import FRAMES_PER_CONTENT
 from infer.engines.compact.config import CompactConfig
 from infer.engines.compact.network import CompactNetwork
-from infer.engines.compact.retrieval import Retrieval
+from infer.engines.compact.retrieval import PooledRetrieval, Retrieval
 from infer.voice import VOICE, VoiceHeader
 from runtime.files import tensor_file
 from runtime.files.tensor_file import nest, unnest
@@ -28,7 +28,8 @@ class CompactVoice:
     @cached_property
     def retrieval(self) -> Retrieval:
         whitening = self.network.config.finish.whitening
-        return Retrieval(self.retrieval_vectors, self.retrieval_loudness_db, whitening)
+        kind = PooledRetrieval if self.header.pooled else Retrieval
+        return kind(self.retrieval_vectors, self.retrieval_loudness_db, whitening)
 
     def tensors(self) -> dict[str, Tensor]:
         return {

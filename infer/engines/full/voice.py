@@ -13,6 +13,7 @@ from infer.engines import FULL
 from infer.engines.full.config import MAX_FRAME_RATE, FullConfig
 from infer.engines.full.convolution import fold_weights, tune_for_processor
 from infer.engines.full.network import FullNetwork, meta_network
+from infer.engines.pooling import VECTORS, pooled
 from infer.voice import VOICE, PitchRange, VoiceHeader
 from runtime.files import tensor_file
 from runtime.files.tensor_file import nest, unnest
@@ -46,6 +47,10 @@ class FullVoice:
 
     def tensors(self) -> dict[str, Tensor]:
         return {**nest("network", self.weights), "retrieval.vectors": self.retrieval_vectors}
+
+    def pooled(self) -> FullVoice:
+        header, tensors = pooled(self.header, {VECTORS: self.retrieval_vectors})
+        return replace(self, header=header, retrieval_vectors=tensors[VECTORS])
 
     def save(self, path: Path) -> None:
         tensor_file.write(path, VOICE, asdict(self.header), self.tensors())
@@ -95,6 +100,7 @@ def obstacle(first: VoiceHeader, second: VoiceHeader) -> str | None:
 
 def blend(first: FullVoice, second: FullVoice, share: float) -> FullVoice:
     """Interpolate between two voices. `share` is the weight of the second."""
+    first, second = first.pooled(), second.pooled()
     weights = {
         name: tensor.float().lerp(second.weights[name].float(), share)
         for name, tensor in first.weights.items()

@@ -9,17 +9,18 @@ import torch
 from torch import Tensor
 
 from infer.audio.loudness import ACTIVE_DB
-from infer.audio.rates import CONTENT_RATE, FRAMES_PER_CONTENT, Samples
+from infer.audio.rates import FRAMES_PER_CONTENT, Samples
 from infer.engines.compact import enhance
 from infer.engines.compact.config import CompactConfig
 from infer.engines.compact.network import CompactNetwork, frame_phase
 from infer.engines.compact.synthesis import Synthesiser, embed_all
 from infer.engines.compact.voice import CompactVoice
+from infer.engines.pooling import pool
 from infer.features.frames import ClipFeatures
 from infer.options import ConvertOptions
 from infer.voice import VoiceHeader
 from runtime.validation import parse
-from train.dataset.examples import Corpus, Crops, spread_runs, subsample
+from train.dataset.examples import Corpus, Crops, spread, subsample
 from train.engines.compact.config import CompactTraining
 from train.engines.compact.losses import MelLoss
 from train.loop.budget import Budget
@@ -29,9 +30,8 @@ from train.loop.trainer import Trainer
 _FINAL_LR_FACTOR = 0.02
 _MAX_HELDOUT_CROPS = 48
 _MAX_STATISTICS_FRAMES = 20_000
-# Retrieval keeps a quarter of an hour. Beyond it, search time and file size grow for little gain.
-# The vectors are kept in runs of a second, because the search compares neighbouring frames too.
-_MAX_VECTORS = 45_000
+# Retrieval draws on a quarter of an hour. More would only take longer to pool.
+_MAX_FRAMES = 45_000
 
 
 class CompactTrainer(Trainer):
@@ -63,6 +63,7 @@ class CompactTrainer(Trainer):
         self.optimisers = {"generator": optimiser}
         self.update = Updater(optimiser, compute, max_norm=1.0)
         self.synced = compute.group.wrap_ddp(self.network)
+        self._pooled: tuple[Tensor, list[Tensor]] | None = None
 
     def step(self, budget: Budget) -> bool:
         training, examples = self.training, self.corpus.training
@@ -99,15 +100,12 @@ class CompactTrainer(Trainer):
 
     @torch.no_grad()
     def voice(self, header: VoiceHeader) -> CompactVoice:
-        examples = self.corpus.training
-        features = examples.features
-        rows = spread_runs(_MAX_VECTORS, len(features.content), CONTENT_RATE)
-        vectors = embed_all(self.network, examples.content_at(rows))
+        vectors, loudness_db = self._retrieval_means()
         return CompactVoice(
-            header=header,
+            header=replace(header, pooled=True),
             network=self.network,
-            retrieval_vectors=torch.as_tensor(vectors[:]),
-            retrieval_loudness_db=features.loudness_db.reshape(-1, FRAMES_PER_CONTENT)[rows],
+            retrieval_vectors=vectors,
+            retrieval_loudness_db=loudness_db,
             mean_spectrum=self._mean_spectrum,
         )
 
@@ -116,6 +114,18 @@ class CompactTrainer(Trainer):
     ) -> list[Samples]:
         synthesiser = Synthesiser(voice, self.device, chunk_seconds)
         return [synthesiser.synthesise(clip, ConvertOptions.retrieval)[:] for clip in clips]
+
+    def _retrieval_means(self) -> list[Tensor]:
+        """Pool the corpus, anew only if the embedding has changed. From the base, it never does."""
+        network, examples = self.network, self.corpus.training
+        parts = (network.content_in.weight, network.content_mean, network.content_deviation)
+        embedding = torch.cat([each.flatten() for each in parts])
+        if self._pooled is None or not self._pooled[0].equal(embedding):
+            rows = spread(_MAX_FRAMES, len(examples.features.content))
+            vectors = torch.as_tensor(embed_all(network, examples.content_at(rows))[:])
+            loudness_db = examples.features.loudness_db.reshape(-1, FRAMES_PER_CONTENT)[rows]
+            self._pooled = embedding, pool(vectors, loudness_db)
+        return self._pooled[1]
 
     @cached_property
     def _mean_spectrum(self) -> Tensor:

@@ -1,6 +1,8 @@
 """Draw Full's batches, schedule its learning rate, score it and make a voice of it."""
 
 import math
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -11,6 +13,7 @@ from infer.engines.full.config import FullConfig
 from infer.engines.full.prior import Frames
 from infer.engines.full.synthesis import FrameInputs, Synthesiser
 from infer.engines.full.voice import FullVoice, to_float16
+from infer.engines.pooling import pool
 from infer.features.frames import ClipFeatures
 from infer.options import ConvertOptions
 from infer.voice import VoiceHeader
@@ -27,8 +30,8 @@ from train.loop.trainer import Trainer
 _GAIN, _PEAK = 2.0, 0.95
 # A second at a time stays within the longest convolution that an older macOS can compute.
 _MAX_HELDOUT_CROP = 100
-# Retrieval keeps half an hour. Beyond it, search time and file size grow for little gain.
-_MAX_VECTORS = 90_000
+# Retrieval draws on half an hour. More would only take longer to pool.
+_MAX_FRAMES = 90_000
 
 
 class FullTrainer(Trainer):
@@ -78,10 +81,11 @@ class FullTrainer(Trainer):
         return float((spectrogram.log_mel(made) - spectrogram.log_mel(real)).abs().mean())
 
     def voice(self, header: VoiceHeader) -> FullVoice:
-        examples = self.corpus.training
-        weights = to_float16(self.gan.generator.state_dict())
-        vectors = examples.content_at(spread(_MAX_VECTORS, len(examples.features.content)))
-        return FullVoice(header=header, weights=weights, retrieval_vectors=vectors)
+        return FullVoice(
+            header=replace(header, pooled=True),
+            weights=to_float16(self.gan.generator.state_dict()),
+            retrieval_vectors=self._retrieval_means,
+        )
 
     def render(
         self, voice: FullVoice, clips: list[ClipFeatures], chunk_seconds: float
@@ -89,6 +93,11 @@ class FullTrainer(Trainer):
         synthesiser = Synthesiser(voice, ConvertOptions(), self.device, chunk_seconds)
         rendered = (synthesiser.synthesise(frame_inputs(clip), 0, clip.frames) for clip in clips)
         return [torch.cat(list(pieces)).numpy() for pieces in rendered]
+
+    @cached_property
+    def _retrieval_means(self) -> Tensor:
+        examples = self.corpus.training
+        return pool(examples.content_at(spread(_MAX_FRAMES, len(examples.features.content))))[0]
 
     def _batch(self, starts: Tensor, length: int, draws: torch.Generator) -> Batch:
         size, segment = len(starts), self.training.segment_frames

@@ -77,8 +77,10 @@ class Converter:
         import numpy as np
         from scipy.io import wavfile
 
-        from infer.audio.arrays import as_floats  # Late: the audio packages are slow to import.
         from infer.audio.headers import SOURCE_RATES
+        from voicewright._api.conversion.arrays import (
+            as_floats,  # Late: the audio packages are slow to import.
+        )
 
         rate = check_value("sample rate", int, sample_rate, SOURCE_RATES)
         with scratch_folder(self._workspace.root) as scratch:

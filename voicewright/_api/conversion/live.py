@@ -91,7 +91,7 @@ class Stream:
         """Take `block_samples` mono floats from -1 to 1, and return as many."""
         import numpy as np
 
-        from infer.audio.arrays import as_array
+        from voicewright._api.conversion.arrays import as_array
 
         samples = as_array(block)
         if samples.shape != (self.block_samples,) or samples.dtype.kind != "f":

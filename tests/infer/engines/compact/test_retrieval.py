@@ -6,7 +6,6 @@ import torch
 from infer.engines.compact.config import Enhancement
 from infer.engines.compact.retrieval import Retrieval, fit_map
 from infer.features.frames import BatchFeatures
-from train.dataset.examples import spread_runs
 
 
 def test_a_direction_that_only_the_source_varies_in_is_damped():
@@ -30,14 +29,6 @@ def test_context_picks_the_sound_from_the_right_word():
     retrieval = Retrieval(vectors, torch.zeros(600, 2))
     assert 400 not in retrieval.nearest(queries)[1]
     assert retrieval.nearest(queries, 0.5)[1, 0] == 400
-
-
-@pytest.mark.parametrize("length", [70, 200, 201, 249, 1234])
-def test_the_vectors_of_long_recordings_keep_their_neighbours(length):
-    rows = spread_runs(200, length, 10)
-    assert len(rows.unique()) == len(rows) == min(200, length)
-    assert (rows.view(-1, 10).diff() == 1).all()
-    assert 0.9 * length <= rows.max() < length
 
 
 def test_a_sound_that_the_voice_never_made_is_left_more_as_it_is():
