@@ -1,11 +1,12 @@
 """Try to recover a voice's recordings from its file, as its receiver could.
 
-    python -m benchmarks.privacy VOICE RECORDINGS [--through COMPACT_VOICE] [--seconds 120]
+    python -m benchmarks.privacy VOICE RECORDINGS [--through COMPACT_VOICE] [--seconds 300]
 
 The retrieval vectors are rendered at a flat pitch: in the stored order, and after chaining each to
-its nearest unused one. Each is held for 1, 3 and 6 frames, since it may stand for a whole sound.
-Whisper then transcribes that and the recordings. The command fails if they share three words in a
-row. A Full voice's vectors are rendered through a Compact voice with the same encoder.
+its nearest unused one, by plain and by whitened distance. Each is held for 1, 3 and 6 frames, since
+it may stand for a whole sound. Whisper then transcribes that and the recordings. The command fails
+if they share three words in a row. A Full voice's vectors are rendered through a Compact voice with
+the same encoder.
 """
 
 import argparse
@@ -26,6 +27,7 @@ from infer.audio.read import decode
 from infer.audio.waveform import Audio
 from infer.engines.compact.network import frame_phase
 from infer.engines.compact.voice import CompactVoice
+from infer.engines.pooling import whitener
 from infer.features.frames import BatchFeatures
 from infer.voice import VOICE
 from runtime.files import tensor_file
@@ -89,6 +91,7 @@ def main() -> None:
         given.seconds * CONTENT_RATE,
     )
     orders = {"stored": torch.arange(len(vectors)), "chained": chained(vectors, most)}
+    orders["whitened and chained"] = chained(vectors @ whitener(vectors, 1), most)
     recovered = set[str]()
     for (name, order), hold in product(orders.items(), _HOLDS):
         rows = order.repeat_interleave(hold)[:most]

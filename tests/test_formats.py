@@ -27,6 +27,7 @@ from runtime.errors import explain
 from runtime.files.storage import atomic_path
 from runtime.hardware.machine import Device
 from runtime.processes.probe import HARDWARE
+from runtime.progress import Monitor
 from runtime.validation import parse
 from tests.helpers.support import train_in_process
 from train.dataset.slices import read_slices
@@ -37,6 +38,7 @@ from voicewright import ConvertOptions, VoicewrightError, Workspace
 from voicewright._api.jobs import Job
 from voicewright._api.storage import tidy
 from voicewright._api.studio import results, state
+from voicewright._api.waiting import join_waiting
 from voicewright._api.workspace import project_folder, voice_path, voice_paths
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -110,7 +112,7 @@ def test_a_version_3_data_folder_opens_whole(tmp_path):
     assert [each.step for each in history if each.sample and each.own_sample] == [2, 3]
 
 
-@pytest.mark.parametrize("sample", ["version-4", "version-5", "version-7"])
+@pytest.mark.parametrize("sample", ["version-4", "version-5", "version-7", "version-9"])
 def test_a_later_compact_voice_sounds_the_same_and_resumes(tmp_path, sample):
     workspace = Workspace(shutil.copytree(SAMPLES / sample, tmp_path / sample))
     stored = load_file(SAMPLES / f"{sample}-synthesis.safetensors")
@@ -123,7 +125,7 @@ def test_a_later_compact_voice_sounds_the_same_and_resumes(tmp_path, sample):
 
 
 def test_a_version_2_preset_opens():
-    preset = ConvertOptions(denoise_db=12, like_source=True, keep_folders=True)
+    preset = ConvertOptions(denoise_db=12, like_source=True, keep_folders=True, format="wav")
     assert voicewright.load_preset(Workspace(SAMPLES / "version-6"), "sample") == preset
 
 
@@ -156,6 +158,21 @@ def test_a_stored_cover_and_stem_open():
     assert done.results[0].stems["vocals"].endswith("song (vocals).wav")
     stem = read_stem(next(workspace.root.glob("stems/*.safetensors")))
     assert (stem.audio.seconds, len(stem.warnings)) == (0.02, 1)
+
+
+def test_a_version_9_data_folder_opens_whole(tmp_path):
+    workspace = Workspace(shutil.copytree(SAMPLES / "version-9", tmp_path / "version-9"))
+    header = load_voice(voicewright.restore_voice(workspace, "sample", step=30).path).header
+    assert header.pooled and header.encoder.fingerprint and header.pitch_range.sung
+    assert History.load(project_folder(workspace, "sample")).sampled[30]
+    assert voicewright.load_preset(workspace, "sample") == ConvertOptions(like_source=True)
+    assert read_stem(next(workspace.root.glob("stems/*"))).singer.sung
+
+    assert voicewright.restore_voice(workspace, "draft") is None
+    join_waiting(workspace, "draft", Monitor())
+    names = [each.name for each in voicewright.list_recordings(workspace, "draft")]
+    assert names == ["Microphone take.wav", "b.wav"]
+    assert Project.load(project_folder(workspace, "draft")).cleaning.high_pass_hz == 80
 
 
 @pytest.mark.parametrize("number", range(1, 6))

@@ -76,7 +76,7 @@ def _foreign_voice(
         pitch_range=None,
         steps=model.steps,
         speakers=model.speakers,
-        pooled=len(vectors) == model.pooled_rows,
+        pooled=0 < len(vectors) == model.pooled_rows,
     )
     related = with_suffix(files, ".pth", ".pt", ".safetensors", ".onnx", ".index")
     if others := [file for file in related if file not in (model.path, index)]:

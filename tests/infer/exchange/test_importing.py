@@ -7,7 +7,7 @@ import torch
 
 import voicewright
 from infer.engines.full.voice import FullVoice
-from infer.exchange.index import index_bytes
+from infer.exchange.index import index_bytes, read_index
 from tests.helpers import formula
 from tests.helpers.formula import INDEX, checkpoint, saved, tiny_sovits_files, tiny_voice_file
 from tests.helpers.published import newer_spelling
@@ -102,6 +102,17 @@ def test_an_export_that_fails_leaves_nothing(workspace, tmp_path, monkeypatch):
     assert not (tmp_path / "out").exists()
 
 
+def test_an_exported_index_holds_no_frames_and_is_pooled_only_once(workspace, tmp_path):
+    voicewright.import_voice(workspace, [voice_in(tmp_path), INDEX], "v")
+    files = voicewright.export_voice(workspace, "v", tmp_path / "out", format="rvc")
+    frames, means = read_index(INDEX, 768), read_index(files[1], 768)
+    assert 0 < len(means) <= len(frames) / 6
+    assert np.abs(means[:, None] - frames).max(axis=2).min() > 0.01
+    voicewright.import_voice(workspace, files, "again")
+    again = voicewright.export_voice(workspace, "again", tmp_path / "out", format="rvc")
+    assert np.array_equal(read_index(again[1], 768), means)
+
+
 def test_an_encoder_of_the_wrong_width_is_named(workspace, recordings, tmp_path):
     voicewright.import_voice(workspace, voice_in(tmp_path), "v")
     with pytest.raises(VoicewrightError, match="16 wide, but this voice needs 768"):
@@ -150,5 +161,5 @@ def test_what_cannot_work_in_rvc_is_refused_but_travels_as_native(workspace, tmp
     exported = voicewright.export_voice(workspace, "v", tmp_path / "out")
     second = voicewright.import_voice(workspace, exported, "again")
     one, other = (FullVoice.load(info.path) for info in (first, second))
-    assert one.header == other.header
+    assert one.pooled().header == other.header
     torch.testing.assert_close(one.weights, other.weights, rtol=0, atol=0)
