@@ -4,6 +4,7 @@ Frames would give the recordings back even when shuffled, since each is nearest 
 in time. A mean of frames from several places has no one neighbour.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -15,8 +16,8 @@ from infer.voice import VoiceHeader
 
 VECTORS, LOUDNESS = "retrieval.vectors", "retrieval.loudness_db"
 _FRAMES_PER_MEAN, _LEAST_FRAMES = 6, 3
-# Beyond this, search time and file size grow for no gain.
-_MAX_MEANS = 3000
+# Long recordings repeat whole words, which small clusters would keep. So clusters grow with them.
+_MEANS_PER_ROOT = 9
 _ROUNDS, _KEY_WIDTH, _WHITENING, _BLOCK = 8, 192, 0.3, 2048
 
 
@@ -57,7 +58,7 @@ def _keys(vectors: Tensor) -> Tensor:
 
 def _cluster(keys: Tensor) -> Tensor:
     """Return each key's cluster, by spherical k-means."""
-    count = max(1, min(len(keys) // _FRAMES_PER_MEAN, _MAX_MEANS))
+    count = max(1, min(len(keys) // _FRAMES_PER_MEAN, _MEANS_PER_ROOT * math.isqrt(len(keys))))
     centres = keys[torch.randperm(len(keys), generator=torch.Generator().manual_seed(0))[:count]]
     for _ in range(_ROUNDS):
         groups = torch.cat([(block @ centres.T).argmax(dim=1) for block in keys.split(_BLOCK)])
