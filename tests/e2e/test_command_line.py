@@ -6,7 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
+from infer.engines.pooling import pool
 from infer.exchange.index import read_index
 from runtime.bundled import ASSETS
 from tests.helpers.formula import INDEX
@@ -114,8 +116,8 @@ def test_a_shared_zip_goes_out_again_with_its_index(workspace, tmp_path):
     paths = run_command(workspace, "export", name, "--out", out, "--format", "rvc").stdout
     model, index = map(Path, paths.splitlines())
     assert model.name == "well_Trained.pth"
-    assert index.name == "added_IVF4_Flat_nprobe_1_well_Trained_v2.index"
-    assert np.array_equal(read_index(index, 768), read_index(INDEX, 768))
+    assert index.name == "added_IVF1_Flat_nprobe_1_well_Trained_v2.index"
+    assert np.array_equal(read_index(index, 768), pool(torch.tensor(read_index(INDEX, 768)))[0])
 
 
 def test_the_hardware_command(workspace):

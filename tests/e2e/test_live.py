@@ -30,13 +30,18 @@ def wired():
         yield started
 
 
+def wait_for(words, run):
+    said = []
+    assert any(said.append(line) or words in line for line in run.stderr), "".join(said)
+
+
 @contextmanager
 def live(workspace, wired):
     command = [*COMMAND, "live", "--voice", "Ada", "--pitch", "12", "--block-ms", "200", "--json"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
     with subprocess.Popen(command, env=environment(workspace, **wired.variables), **pipes) as run:
         try:
-            assert any(line.startswith("Live for") for line in run.stderr)
+            wait_for("Live for", run)
             yield run
         finally:
             run.kill()
@@ -57,7 +62,7 @@ def test_it_is_heard_recovers_from_a_stall_and_ends_on_ctrl_c(trained, wired, tm
         run.send_signal(signal.SIGSTOP)
         subprocess.run(["paplay", "-d", "microphone", take], env=variables, check=True)
         run.send_signal(signal.SIGCONT)
-        assert any("were dropped" in line for line in run.stderr)
+        wait_for("were dropped", run)
         with (
             subprocess.Popen(record, env=variables, stdout=subprocess.PIPE) as recorder,
             subprocess.Popen(["paplay", "-d", "microphone", take], env=variables),

@@ -44,7 +44,7 @@ def test_it_passes_says_what_it_skipped_and_changes_nothing(trained, hub):
     report = json.loads(done.stdout)
     assert (done.returncode, report["passed"]) == (0, True), report["text"]
     assert [check["state"] for check in report["checks"]] == ["passed", "passed", "skipped"]
-    assert "Full: skipped. Full's base or ContentVec" in report["text"]
+    assert "Full: skipped. Its weights are not on this computer" in report["text"]
     assert "PyTorch" in report["text"] and str(trained.root) not in report["text"]
     assert stored(trained) == before
 

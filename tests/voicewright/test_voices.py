@@ -63,7 +63,7 @@ def test_a_blend_lies_between_its_voices(trained):
     blend = FullVoice.load(info.path)
     expected = {n: 0.75 * t + 0.25 * second.weights[n] for n, t in first.weights.items()}
     torch.testing.assert_close(blend.weights, expected, atol=1e-3, rtol=2e-3)
-    assert len(blend.retrieval_vectors) == len(first.retrieval_vectors)
+    assert len(blend.retrieval_vectors) == len(first.pooled().retrieval_vectors)
     add_rvc_voice(trained, "flat", 100, pitched=False)
     for other, why in (("Ada", "one is a Compact voice"), ("flat", "their networks differ")):
         with pytest.raises(VoicewrightError, match=why):

@@ -43,7 +43,7 @@ def test_a_base_that_does_not_fit_is_refused_before_features_are_made(
 
 
 @pytest.mark.parametrize("busy_with", ["f0G32k.pth", "rmvpe.pt"])
-def test_a_hiccup_decides_neither_the_engine_nor_the_pitch_method(
+def test_a_failed_download_decides_neither_the_engine_nor_the_pitch_method(
     hub, base, wide_encoder, tmp_path, busy_with
 ):
     shutil.copytree(wide_encoder, tmp_path / "models" / "contentvec")
@@ -54,9 +54,9 @@ def test_a_hiccup_decides_neither_the_engine_nor_the_pitch_method(
     with pytest.raises(VoicewrightError, match="it is busy"):
         new_recipe(*arguments)
     hub.refusal = lambda request: request.path.endswith(busy_with) and 404
-    recipe = new_recipe(*arguments)
-    engine = "full" if busy_with == "rmvpe.pt" else "compact"
-    assert (recipe.engine, recipe.pitch_method) == (engine, "swiftf0")
+    cure = "with --pitch-method" if busy_with == "rmvpe.pt" else "with --engine compact"
+    with pytest.raises(VoicewrightError, match=cure):
+        new_recipe(*arguments)
 
 
 def test_only_a_pair_of_checkpoints_is_a_base(base, tmp_path):

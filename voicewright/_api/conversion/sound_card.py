@@ -11,8 +11,8 @@ from voicewright._api.conversion.live import LIVE_RATE, Stream
 
 # What the sound card holds on each side, and how much it hands over at a time.
 _BUFFER_SECONDS, _PERIOD_SAMPLES = 0.04, LIVE_RATE // 50
-# A device that sends nothing for this long is gone.
-_GONE_SECONDS = 3
+# A device that sends nothing during two such waits is gone.
+_GONE_SECONDS = 2
 _NOTICE_SECONDS = 10
 # Any real microphone has some noise. One that macOS has not been told to allow gives zeros.
 _MUTE_SECONDS = 2
@@ -109,7 +109,8 @@ def run_live(
     reported, next_notice_at, is_mute = 0, 0.0, True
     try:
         while not should_stop():
-            if (taken := relay.take(_GONE_SECONDS)) is None:
+            # The first wait also runs out while this program is suspended.
+            if (taken := relay.take(_GONE_SECONDS) or relay.take(_GONE_SECONDS)) is None:
                 raise VoicewrightError(f"{names} has stopped. Plug it in, and start again.")
             relay.give(taken[0], stream.process(taken[1]))
             is_mute = is_mute and not taken[1].any()
