@@ -25,7 +25,6 @@ from torch.nn import functional as F
 from infer.audio.rates import ANALYSIS_RATE, CONTENT_RATE, FRAMES_PER_CONTENT, Samples
 from infer.audio.read import decode
 from infer.audio.waveform import Audio
-from infer.engines.compact.network import frame_phase
 from infer.engines.compact.voice import CompactVoice
 from infer.engines.pooling import whitener
 from infer.features.frames import BatchFeatures
@@ -53,8 +52,8 @@ def rendered(voice: CompactVoice, vectors: Tensor, loudness_db: Tensor) -> Sampl
     filters = network.filters(
         BatchFeatures(content=vectors[None], f0_hz=f0_hz, voicing=voicing, loudness_db=loudness_db)
     )
-    noise = torch.randn(1, f0_hz.shape[1] * network.hop, generator=torch.Generator().manual_seed(0))
-    sound = network.render(filters, f0_hz, voicing, frame_phase(f0_hz), noise)[0]
+    torch.manual_seed(0)
+    sound = network.vocoder.crops(filters, f0_hz, voicing)[0]
     return np.asarray(Audio(sound.numpy(), network.sample_rate).resampled(ANALYSIS_RATE).samples[:])
 
 

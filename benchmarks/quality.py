@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import soundfile
 
@@ -22,6 +23,7 @@ from benchmarks.memory import PeakMemory
 from benchmarks.printing import show, spread
 from infer.audio.headers import stated_seconds
 from infer.audio.read import decode
+from infer.engines import COMPACT
 from runtime.files.inputs import find_files
 from voicewright._api.workspace import project_folder
 
@@ -30,9 +32,11 @@ MAX_REAL_FILES = 16
 
 
 def judged(sources: Path, converted: Path, target: Path) -> dict[str, float]:
-    command: list[str | Path]
-    command = [JUDGE, "--sources", sources, "--converted", converted, "--target", target]
-    printed = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
+    return _ask_judge("--sources", sources, "--converted", converted, "--target", target)
+
+
+def _ask_judge(*arguments: str | Path) -> dict[str, Any]:
+    printed = subprocess.run([JUDGE, *arguments], stdout=subprocess.PIPE, check=True).stdout
     return json.loads(printed.splitlines()[-1])  # One of its models prints a line too.
 
 
@@ -73,6 +77,11 @@ def scored(
     out, moved = workspace.root / "converted" / name, voicewright.ConvertOptions(pitch=given.pitch)
     voicewright.convert(workspace, given.sources, name, out, moved)
     scores = judged(given.sources, out, given.held_out)
+    if voice.engine == COMPACT and not voice.lacks_campplus:
+        del scores["identity"], scores["leak"]  # CAM++ gives these, and has trained the voice.
+    own = workspace.root / "rebuilt" / name
+    voicewright.convert(workspace, given.held_out, name, own, voicewright.ConvertOptions(pitch=0))
+    scores["buzz"] = _ask_judge("buzz", "--real", given.held_out, "--converted", own)["worst"]
     print(f"{voice.encoder}:", end=" ")
     show(seed=options.seed, steps=voice.steps, peak_gb=peak.gb, **scores)
     return scores
@@ -109,7 +118,7 @@ def main() -> None:
                 print(f"{name}: {spread([run[name] for run in runs], digits=3)}")
         real = for_judge(files[:: -(-len(files) // MAX_REAL_FILES)], Path(scratch, "real"))
         own = judged(real, real, given.held_out)
-        show(**{f"real_{name}": own[name] for name in ("identity", "naturalness", "similarity")})
+        show(**{f"real_{name}": own[name] for name in ("likeness", "identity", "naturalness")})
 
 
 if __name__ == "__main__":

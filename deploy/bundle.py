@@ -16,7 +16,7 @@ from pathlib import Path
 
 from deploy.installing import ROOT, say
 from deploy.staging import copy_app, copy_weights
-from infer.pretrained.catalogue import CONTENTVEC, RMVPE, WAV2VEC2, base_name, base_rates
+from infer.pretrained.catalogue import CAMPPLUS, CONTENTVEC, RMVPE, WAV2VEC2, base_name, base_rates
 from runtime.files.storage import atomic_path
 
 NAME, PYTHON = "Voicewright", "3.11"
@@ -124,6 +124,7 @@ def _pack(folder: Path, archive: Path) -> None:
 def main() -> None:
     usual = [
         WAV2VEC2,
+        CAMPPLUS,
         CONTENTVEC,
         RMVPE,
         *(base_name("v2", rate, True) for rate in base_rates("v2")),

@@ -21,6 +21,7 @@ PREVIEW_SECONDS = 10
 LIVE_OPTIONS: tuple[str, ...] = (
     "pitch",
     "retrieval",
+    "breathiness",
     "autotune",
     "autotune_strength",
     "speaker",
@@ -112,6 +113,16 @@ class ConvertOptions:
     autotune_strength: float = option(1.0, "How far each note is pulled.", within=(0, 1))
     formant_shift: float = option(
         0.0, "In semitones. Up sounds smaller and brighter.", within=(-6, 6)
+    )
+    breathiness: float = option(
+        0.0,
+        "Compact: 0 is the person's own breath. Up is airier, and down clearer.",
+        within=(-1, 1),
+    )
+    intonation: float = option(
+        0.0,
+        "For speech: 0 keeps the source's range of pitch, and 1 takes the voice's.",
+        within=(0, 1),
     )
     backing: str | None = option(None, "The path of a track to mix the voice with.")
     backing_db: float = option(

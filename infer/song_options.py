@@ -34,6 +34,7 @@ class CoverOptions:
     )
     autotune_strength: float = option_like(ConvertOptions, "autotune_strength")
     formant_shift: float = option_like(ConvertOptions, "formant_shift")
+    breathiness: float = option_like(ConvertOptions, "breathiness")
     retrieval: float = option_like(ConvertOptions, "retrieval")
     protect: float = option_like(ConvertOptions, "protect")
     loudness_mix: float = option_like(ConvertOptions, "loudness_mix")

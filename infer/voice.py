@@ -70,6 +70,8 @@ class VoiceHeader:
     speakers: dict[str, int] = field(default_factory=lambda: {"0": 0})
     # Whether the retrieval vectors are means. Otherwise they are frames, which tell what was said.
     pooled: bool = False
+    # Whether its last training had to do without that speaker model.
+    lacks_campplus: bool = False
 
     def __post_init__(self) -> None:
         knows_method = self.pitch_method in (None, *PITCH_METHODS)

@@ -42,6 +42,8 @@ from voicewright._api.waiting import join_waiting
 from voicewright._api.workspace import project_folder, voice_path, voice_paths
 
 SAMPLES = Path(__file__).parent / "samples"
+# The samples hold no speaker model, so their training asks the hub for one.
+pytestmark = pytest.mark.usefixtures("hub")
 
 
 @pytest.fixture

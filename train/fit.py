@@ -4,6 +4,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from infer.effects.tuning import pitch_range
+from infer.pretrained.store import WeightStore
 from infer.voice import VoiceHeader
 from runtime.errors import VoicewrightError
 from runtime.progress import Monitor, Progress
@@ -29,7 +30,7 @@ def run(task: FitTask, monitor: Monitor) -> Budget:
         compute = Compute.of(plan, group, group.rank)
         if group.is_leader:
             return lead(task, compute, plan.batch_size, monitor)
-        return follow(compute, plan.batch_size)
+        return follow(compute, plan.batch_size, task.paths.models)
 
 
 def lead(task: FitTask, compute: Compute, batch_size: int, monitor: Monitor) -> Budget:
@@ -56,6 +57,7 @@ def lead(task: FitTask, compute: Compute, batch_size: int, monitor: Monitor) -> 
     if compute.group.size > 1:
         compute.group.share([asdict(spec), asdict(budget)], corpus.tensors())
     trainer = spec.build(corpus, compute, batch_size)
+    trainer.equip(WeightStore(task.paths.models, monitor))
     if checkpoint:
         restore(trainer, checkpoint.tensors)
         checkpoint.tensors.clear()  # For Full, these copies would hold on to a gigabyte.
@@ -84,12 +86,13 @@ def lead(task: FitTask, compute: Compute, batch_size: int, monitor: Monitor) -> 
     return budget
 
 
-def follow(compute: Compute, batch_size: int) -> Budget:
+def follow(compute: Compute, batch_size: int, models: Path) -> Budget:
     """Train as one of the other ranks, on the data and the weights that the leader sends."""
     shared, tensors = compute.group.share(None, {})
     spec, budget = parse(tuple[TrainerSpec, Budget], shared)
     trainer = spec.build(Corpus.of(tensors), compute, batch_size)
     restore(trainer, compute.group.share(None, {})[1])
+    trainer.equip(WeightStore(models))
     return train_loop(trainer, budget, lambda state: None, Monitor())
 
 

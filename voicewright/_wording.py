@@ -43,7 +43,8 @@ def describe_voice(voice: VoiceInfo, kept_step: int | None) -> str:
     facts = [f"{voice.engine.title()}, {voice.sample_rate / 1000:g} kHz"]
     facts += [_("step {step}", step=kept_step or voice.steps)] * bool(voice.steps)
     facts += [_("around {hz} Hz", hz=round(voice.median_pitch_hz))] if voice.median_pitch_hz else []
-    return " · ".join([*facts, voice.encoder])
+    lacks = [_("trained without CAM++")] * voice.lacks_campplus
+    return " · ".join([*facts, voice.encoder, *lacks])
 
 
 def describe_wait(wait: Wait) -> str:

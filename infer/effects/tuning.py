@@ -14,6 +14,7 @@ from infer.options import MAX_SEMITONES, ConvertOptions, pitch_setting
 from infer.voice import PitchRange
 
 _F0_LIMITS_HZ = (20.0, 4000.0)
+_MAX_STRETCH = 2.0
 # The note is chosen over about one cycle of vibrato, so that it does not flutter between two.
 _MEDIAN_FRAMES = 17
 _GLIDE_FRAMES = 3
@@ -60,8 +61,13 @@ def whole_octaves(source: PitchRange, voice: PitchRange, key_shift: float = 0) -
 
 def transpose(source: ClipFeatures, options: ConvertOptions, voice: PitchRange | None) -> Tensor:
     """Return the source's f0, moved and then tuned as the options say."""
-    semitones = semitones_for(pitch_setting(options), pitch_range(source), voice)
-    return moved(source.f0_hz, semitones, options)
+    usual, f0_hz = pitch_range(source), source.f0_hz
+    # A song's intervals are its melody, and a singer's range says nothing of their speech.
+    if options.intonation and usual and voice and not (usual.sung or voice.sung):
+        spans = [math.log(each.high_hz / each.low_hz) + 1e-3 for each in (voice, usual)]
+        stretch = min(max(spans[0] / spans[1], 1 / _MAX_STRETCH), _MAX_STRETCH)
+        f0_hz = usual.median_hz * (f0_hz / usual.median_hz) ** stretch**options.intonation
+    return moved(f0_hz, semitones_for(pitch_setting(options), usual, voice), options)
 
 
 def moved(f0_hz: Tensor, semitones: float, options: ConvertOptions) -> Tensor:

@@ -12,9 +12,10 @@ from torch import Tensor
 from infer.audio.loudness import ACTIVE_DB
 from infer.audio.rates import CONTENT_RATE, FRAMES_PER_CONTENT, Samples
 from infer.engines.compact import enhance
-from infer.engines.compact.network import WINDOW_HOPS, frame_phase
 from infer.engines.compact.retrieval import fit_map
+from infer.engines.compact.room import ROOM_FRAMES
 from infer.engines.compact.synthesis import Synthesiser
+from infer.engines.compact.vocoder import WINDOW_HOPS, frame_phase
 from infer.engines.compact.voice import CompactVoice
 from infer.features.frames import ClipFeatures
 from infer.live import adapter as adapters
@@ -46,7 +47,7 @@ class CompactRenderer:
     ) -> None:
         header, self.network = voice.header, voice.network
         self.synthesiser, self.block = Synthesiser(voice, torch.device("cpu")), block
-        self.retrieval = voice.retrieval
+        self.retrieval, self.vocoder = voice.retrieval, self.synthesiser.vocoder
         self.adapter = adapters.adapter_for(header.encoder, self.network.config.content_width)
         self.provisional = (
             max(_ADAPTED_DELAY - block, _ADAPTED_AHEAD) if self.adapter else _PLAIN_AHEAD
@@ -74,10 +75,11 @@ class CompactRenderer:
         self.correction = torch.zeros_like(voice.mean_spectrum)
 
         frames = FRAMES_PER_CONTENT * block + 2 * WINDOW_HOPS
-        self.filters = torch.full((frames, 2, len(self.correction)), -20.0)
+        self.filters = torch.full((frames, 2, len(self.vocoder.to_bins)), -20.0)
         self.f0_hz, self.voicing = torch.full((frames,), 150.0), torch.zeros(frames)
         self.draws = torch.Generator().manual_seed(options.seed % 2**63)
-        self.noise, self.phase = torch.zeros(frames * self.network.hop), 0.0
+        self.noise, self.phase = torch.zeros(frames * self.vocoder.hop), 0.0
+        self.dry = torch.zeros((ROOM_FRAMES + FRAMES_PER_CONTENT * block) * self.vocoder.hop)
 
     def push(self, samples: Tensor, tracks: ClipFeatures, options: ConvertOptions) -> Samples:
         """Take a levelled block and the listener's tracks, transposed. Return a block of sound."""
@@ -101,7 +103,8 @@ class CompactRenderer:
         self.settled_db = slide(
             self.settled_db, blended.loudness_db[: FRAMES_PER_CONTENT * self.block]
         )
-        sound = self._render(self.synthesiser.filters_for(given, source) + self.correction, tracks)
+        filters = self.synthesiser.filters_for(given, source, options.breathiness) + self.correction
+        sound = self._render(self.synthesiser.widened(filters, source.voicing), tracks)
         self._renew_balance(sound, active[: self.block])
         return sound.numpy()
 
@@ -135,14 +138,13 @@ class CompactRenderer:
         sound, chosen = map(torch.cat, zip(*self.unbalanced, strict=True))
         self.unbalanced.clear()
         if count := int(chosen.sum()) / FRAMES_PER_CONTENT:
-            heard = enhance.mean_spectrum(self.network, sound, chosen) / self.correction.exp()
-            self.spectrum.add(count * heard, count)
-            wanted = enhance.balance(self.spectrum.value, self.synthesiser.voice.mean_spectrum)
-            self.correction = _trust(self.spectrum) * wanted
+            heard = enhance.mean_spectrum(self.vocoder, sound, chosen)[: len(self.correction)]
+            self.spectrum.add(count * heard / self.correction.exp(), count)
+            self.correction = _trust(self.spectrum) * self.synthesiser.balance(self.spectrum.value)
 
     def _render(self, filters: Tensor, tracks: ClipFeatures) -> Tensor:
         """Render the block with a window's length to each side, and keep the block."""
-        frames, hop = FRAMES_PER_CONTENT * self.block, self.network.hop
+        frames, hop = FRAMES_PER_CONTENT * self.block, self.vocoder.hop
         start = PAST_FRAMES - WINDOW_HOPS
 
         def carried(old: Tensor, new: Tensor, fixed: int) -> Tensor:
@@ -156,8 +158,9 @@ class CompactRenderer:
         phase = (frame_phase(self.f0_hz) + self.phase).frac()
         self.phase = float(phase[frames])
         given = self.filters, self.f0_hz, self.voicing, phase, self.noise
-        sound = self.network.render(*(each[None] for each in given))[0]
-        return sound[WINDOW_HOPS * hop :][: frames * hop]
+        sound = self.vocoder(*(each[None] for each in given))[0]
+        self.dry = slide(self.dry, sound[WINDOW_HOPS * hop :][: frames * hop])
+        return last(self.network.room(self.dry, self.vocoder.sample_rate), frames * hop)
 
 
 def _trust(estimate: RunningMean) -> float:

@@ -7,7 +7,7 @@ from runtime.bundled import reading_config
 from runtime.validation import parse
 
 CONTENTVEC, RMVPE = "contentvec", "rmvpe"
-WAV2VEC2 = "wav2vec2"
+WAV2VEC2, CAMPPLUS = "wav2vec2", "campplus"
 SPLEETER, HTDEMUCS = "spleeter", "htdemucs"
 
 
@@ -63,7 +63,8 @@ def base_rates(version: str) -> list[int]:
 @functools.cache
 def catalogue() -> dict[str, Entry]:
     with reading_config("pretrained") as listed:
-        tables = {**listed["encoders"], RMVPE: listed[RMVPE], **listed["separators"]}
+        tables = listed["encoders"] | {name: listed[name] for name in (RMVPE, CAMPPLUS)}
+        tables |= listed["separators"]
         for version, table in listed["bases"].items():
             for rate in map(int, table["rates"]):
                 for prefix, words in (("f0", ""), ("", " without pitch")):

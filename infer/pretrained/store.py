@@ -1,6 +1,7 @@
 """Find pretrained weights on this machine, or else download them."""
 
 import os
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
@@ -18,7 +19,7 @@ from runtime.progress import Monitor
 
 BORROWED = Format("borrowed-weights", 1, "Delete it, and choose the RVC or Applio folder again")
 FAIRSEQ_FILES = ("hubert_base.pt", "checkpoint_best_legacy_500.pt")
-_MAX_DEPTH = 6
+_MAX_DEPTH, _RETRY_SECONDS = 6, 24 * 3600
 # Portable installs carry a whole Python, and training logs, with thousands of folders.
 _NOT_SEARCHED = {"env", "venv", "runtime", "site-packages", "logs", "node_modules"}
 
@@ -62,6 +63,23 @@ class WeightStore:
             return converted
         return self.fetch_entry(catalogue()[name], instead)
 
+    def fetch_optional(self, name: str) -> Path:
+        """Fetch weights that a task can do without. After a failure, it stays offline for a day."""
+        if folder := self.find(name):
+            return folder
+        entry, tried = catalogue()[name], self.models / f".{name}-failed"
+        if tried.exists() and time.time() - tried.stat().st_mtime < _RETRY_SECONDS:
+            raise DownloadFailed(
+                f"{entry.title} could not be downloaded today. Try again tomorrow, or "
+                f"{self._copy_by_hand(entry)}."
+            )
+        try:
+            return self.fetch(name)
+        except DownloadFailed:
+            self.models.mkdir(parents=True, exist_ok=True)
+            tried.touch()
+            raise
+
     def fetch_entry(self, entry: Entry, instead: str = "") -> Path:
         return self.find_entry(entry) or self._download_entry(entry, instead)
 
@@ -87,9 +105,14 @@ class WeightStore:
         is_offline = isinstance(causes[0], Unreachable)
         cure = "Connect to the internet and try again" if is_offline else "Try again later"
         raise failure(
-            f"{entry.title} could not be downloaded ({causes[0]}). {cure}, or copy "
-            f"{' and '.join(entry.files)} from huggingface.co/{entry.sources[0].repo} into "
-            f"“{self.models / entry.folder}”. {instead}".rstrip()
+            f"{entry.title} could not be downloaded ({causes[0]}). {cure}, or "
+            f"{self._copy_by_hand(entry)}. {instead}".rstrip()
+        )
+
+    def _copy_by_hand(self, entry: Entry) -> str:
+        return (
+            f"copy {' and '.join(entry.files)} from huggingface.co/{entry.sources[0].repo} into "
+            f"“{self.models / entry.folder}”"
         )
 
     def can_fetch(self, name: str) -> bool:

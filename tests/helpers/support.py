@@ -30,6 +30,7 @@ from runtime.processes import task as tasks
 from runtime.processes.task import Outcome, outcome_of, parse_task
 from runtime.progress import Monitor
 from runtime.validation import parse, to_json
+from tests.helpers.speaker_model import stock_speaker_model
 from train.pipeline import train_voice
 from voicewright import ConvertOptions, TrainOptions
 from voicewright._api.jobs import CARD_WORKER
@@ -50,7 +51,8 @@ def lacking(reason):
 
 
 def stock_encoders(models, folder):
-    """Put one toy encoder in the place of each engine's default."""
+    """Put one toy encoder in the place of each engine's default, and a toy speaker model."""
+    stock_speaker_model(models)
     shutil.copytree(folder, models / "contentvec")
     (other := models / "wav2vec2").mkdir()
     shutil.copy(folder / "config.json", other)

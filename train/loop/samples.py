@@ -37,7 +37,6 @@ def sampled_recordings(trainer: Trainer) -> tuple[str, ...]:
 
 def write_samples(trainer: Trainer, voice: Voice, project: Path, step: int) -> None:
     clips = {HELDOUT: trainer.corpus.heldout.part(0, _HELDOUT_FRAMES)}
-    rate = voice.header.sample_rate
     for path in own_clip_paths(project):
         [own] = read_examples(path)
         f0_hz = transpose(own.features, ConvertOptions(), voice.header.pitch_range)
@@ -45,8 +44,8 @@ def write_samples(trainer: Trainer, voice: Voice, project: Path, step: int) -> N
     made = trainer.render(voice, [clip.features for clip in clips.values()], _CHUNK_SECONDS)
     for (name, clip), samples in zip(clips.items(), made, strict=True):
         if not (original := sample_path(project, name, None)).exists():
-            write_sample(original, clip.audio[:], rate)
-        write_sample(sample_path(project, name, step), samples, rate)
+            write_sample(original, clip.audio[:], trainer.corpus.sample_rate)
+        write_sample(sample_path(project, name, step), samples, voice.header.sample_rate)
 
 
 def write_sample(path: Path, samples: Samples, sample_rate: int) -> None:

@@ -10,6 +10,7 @@ from torch.optim import Optimizer
 from infer.audio.rates import Samples
 from infer.engines.protocol import Voice
 from infer.features.frames import ClipFeatures
+from infer.pretrained.store import WeightStore
 from infer.voice import VoiceHeader
 from train.dataset.examples import Corpus
 from train.loop.budget import Budget
@@ -20,6 +21,10 @@ class Trainer(Protocol):
     """A trainer holds one engine's networks and optimisers. Each engine subclasses this."""
 
     checkpoint_seconds: float
+    # This rises when `heldout_error` changes, so that earlier scores are not compared with it.
+    measure: int = 0
+    # The generator's weights that earlier releases did not store.
+    later_weights: frozenset[str] = frozenset()
     compute: Compute
     corpus: Corpus
     # The dataclass that a voice stores, to build its network again.
@@ -31,6 +36,10 @@ class Trainer(Protocol):
     last_crops: Sequence[slice] = ()
     # The last step's error on its batch, by the measure of `heldout_error`.
     last_error: float = math.nan
+
+    def equip(self, store: WeightStore) -> None:
+        """Take the pretrained weights that training is better with, but can do without."""
+        return None
 
     def step(self, budget: Budget) -> bool:
         """Draw a batch with torch's generator and learn from it.

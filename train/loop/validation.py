@@ -51,9 +51,12 @@ class Validator:
         if not step:
             snapshots.forget_snapshots(folder)
         is_restored, rivals = self.history.restored_at == step, set[int | None]()
-        if recordings != self.history.recordings:
+        measure = self.trainer.measure
+        if (recordings, measure) != (self.history.recordings, self.history.measure):
             rivals = set() if is_restored else {self.history.best_step, step}
-            self.history = replace(self.history.scoring_from(step), recordings=recordings)
+            self.history = replace(
+                self.history.scoring_from(step), recordings=recordings, measure=measure
+            )
             remove(sample_path(folder, HELDOUT, None))
         kept = self._adopt_voice() if step else None
         if is_restored and kept and not (budget.finished and self.options.keep == "last"):
@@ -169,7 +172,8 @@ class Validator:
     def _fitting(self, tensors: Weights) -> Weights | None:
         """Return the network's weights among a voice's tensors, if they fit the trainer."""
         weights, own = unnest("network", tensors), self.trainer.networks["generator"].state_dict()
-        fits = weights.keys() == own.keys() and all(weights[n].shape == own[n].shape for n in own)
+        is_whole = weights.keys() | self.trainer.later_weights == own.keys()
+        fits = is_whole and all(each.shape == own[name].shape for name, each in weights.items())
         return weights if fits else None
 
     def _load(self, weights: Weights) -> None:

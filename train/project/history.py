@@ -30,6 +30,8 @@ class History:
     # Other recordings hold other slices out, so only errors after `since_step` are comparable.
     recordings: str = ""
     since_step: int = 0
+    # The trainer's measure that those errors are by.
+    measure: int = 0
     # The checkpoint whose weights the voice file holds, and the recordings in its index.
     kept_step: int | None = None
     indexed: str = ""

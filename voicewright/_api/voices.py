@@ -36,7 +36,8 @@ EXPORT_FORMATS = ("native", "rvc")
 class VoiceInfo:
     """This describes a voice in a workspace. `path` is the one file that holds all of it.
 
-    `median_pitch_hz` is 0 for an imported voice whose pitch is not known.
+    `median_pitch_hz` is 0 for an imported voice whose pitch is not known. `lacks_campplus` says
+    that its training had to do without that speaker model, so training it further would gain more.
     """
 
     name: str
@@ -47,6 +48,7 @@ class VoiceInfo:
     median_pitch_hz: float
     path: Path
     speakers: tuple[str, ...] = ("0",)
+    lacks_campplus: bool = False
 
 
 def list_voices(workspace: Workspace, *, notify: Notify = log.warning) -> list[VoiceInfo]:
@@ -71,6 +73,7 @@ def voice_info(name: str, path: Path) -> VoiceInfo:
         median_pitch_hz=round(header.pitch_range.median_hz, 1) if header.pitch_range else 0.0,
         path=path,
         speakers=tuple(header.speakers),
+        lacks_campplus=header.lacks_campplus,
     )
 
 

@@ -58,7 +58,15 @@ def cover(given: dict[str, Any], paths: Songs, voice: Voice, out: Out) -> None:
 
 
 @with_flags(
-    ConvertOptions, "pitch", "retrieval", "formant_shift", "speaker", "device", "sample_rate"
+    ConvertOptions,
+    "pitch",
+    "retrieval",
+    "formant_shift",
+    "breathiness",
+    "intonation",
+    "speaker",
+    "device",
+    "sample_rate",
 )
 def say(
     given: dict[str, Any],

@@ -31,7 +31,8 @@ def voices(as_json: AsJson = False) -> None:
     else:
         table = Table("Name", "Engine", "Sample rate", "Steps", box=None)
         for voice in found:
-            table.add_row(voice.name, voice.engine, str(voice.sample_rate), str(voice.steps))
+            engine = voice.engine + " (without CAM++)" * voice.lacks_campplus
+            table.add_row(voice.name, engine, str(voice.sample_rate), str(voice.steps))
         Console(markup=False, emoji=False).print(table)
     for each in library.list_unfinished(Workspace()):
         state = "is being trained" if each.training else "is unfinished: train it, or delete it"

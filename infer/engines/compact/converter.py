@@ -51,6 +51,8 @@ class CompactConverter:
         f0_hz = transpose(performance.features, self.options, self.header.pitch_range)
         moved, rate = replace(performance.features, f0_hz=f0_hz), self.header.sample_rate
         warn_of(performance, moved, self.header, warn)
-        rendered = self.synthesiser.synthesise(moved, self.options.retrieval, synthesising)
+        rendered = self.synthesiser.synthesise(
+            moved, self.options.retrieval, synthesising, self.options.breathiness
+        )
         result = Audio(pad_or_trim(rendered, source.length_at(rate)), rate)
         return follow_level(unvoice(result, performance.voiceless), analysed.samples, performance)

@@ -7,13 +7,8 @@ from torch.nn import functional as F
 from infer.audio.loudness import REFERENCE_DBFS
 from infer.audio.rates import VOICED
 from infer.engines.compact.config import Enhancement
-from infer.engines.compact.network import (
-    HARMONIC,
-    NEPERS_PER_DB,
-    NOISE,
-    CompactNetwork,
-    points_hz,
-)
+from infer.engines.compact.network import CompactNetwork
+from infer.engines.compact.vocoder import HARMONIC, NEPERS_PER_DB, NOISE, Vocoder, points_hz
 from infer.features.frames import BatchFeatures
 from infer.voice import PitchRange
 from runtime.files.rows import Rows, blocks
@@ -31,12 +26,21 @@ _REACH = 1.5
 _LOWEST_FORMANT_HZ, _TUNING_OCTAVES, _TUNED_WIDTH = 300.0, 0.5, 0.3
 # The other harmonics of such a note, and its noise, stay this far below the resonance.
 _BELOW_RESONANCE_NEPERS = (1.0, 4.0)
+# Noise among the lowest harmonics is heard as hoarseness, so breath begins above them.
+_BREATH_DB, _BREATH_FROM_HZ, _BREATH_FULL_HZ = 15.0, 300.0, 1500.0
 
 
 def moving_average(values: Tensor, width: int) -> Tensor:
     """Average along the last axis over an odd width, repeating the values at the ends."""
     rows = F.pad(values.reshape(-1, 1, values.shape[-1]), (width // 2,) * 2, mode="replicate")
     return F.avg_pool1d(rows, width, stride=1).reshape(values.shape)
+
+
+def correct(filters: Tensor, source: BatchFeatures, network: CompactNetwork) -> Tensor:
+    """Make the corrections to [frames, 2, points] filters that training sees too."""
+    settings = network.config.finish
+    filters = sharpen(filters, source.voicing, settings)
+    return lift_voiced(filters, source, network.vocoder) if settings.keeps_voicing else filters
 
 
 def sharpen(filters: Tensor, voicing: Tensor, settings: Enhancement) -> Tensor:
@@ -48,14 +52,24 @@ def sharpen(filters: Tensor, voicing: Tensor, settings: Enhancement) -> Tensor:
     return sharper
 
 
-def mean_spectrum(network: CompactNetwork, audio: Rows, chosen: Tensor) -> Tensor:
+def breathe(filters: Tensor, voicing: Tensor, breathiness: float, sample_rate: int) -> Tensor:
+    """Trade the pulses of voiced frames for noise, or the reverse, and keep each point's power."""
+    hz = points_hz(filters.shape[-1], sample_rate)
+    reach = ((hz - _BREATH_FROM_HZ) / (_BREATH_FULL_HZ - _BREATH_FROM_HZ)).clamp(0, 1)
+    changed = filters.clone()
+    changed[:, NOISE] += breathiness * _BREATH_DB * NEPERS_PER_DB * voicing[:, None] * reach
+    before, after = ((2 * each).logsumexp(dim=1, keepdim=True) / 2 for each in (filters, changed))
+    return changed + (before - after)
+
+
+def mean_spectrum(vocoder: Vocoder, audio: Rows, chosen: Tensor) -> Tensor:
     """Return the mean magnitude at each filter point, over the chosen frames of some audio."""
-    to_points = (network.to_bins / network.to_bins.sum(dim=1, keepdim=True)).T
+    to_points = (vocoder.to_bins / vocoder.to_bins.sum(dim=1, keepdim=True)).T
     total = torch.zeros(to_points.shape[1])
-    pieces = blocks(audio, _BLOCK * network.hop)
+    pieces = blocks(audio, _BLOCK * vocoder.hop)
     for block, wanted in zip(pieces, chosen.split(_BLOCK), strict=True):
         piece = torch.from_numpy(block)[None].to(to_points.device)
-        power = network.spectrum(piece)[0].square().sum(dim=-1)
+        power = vocoder.spectrum(piece)[0].square().sum(dim=-1)
         total += (power @ to_points).sqrt().cpu()[wanted].sum(dim=0)
     return total / chosen.sum().clamp(min=1)
 
@@ -80,12 +94,12 @@ def hold_pitch(f0_hz: Tensor, voicing: Tensor) -> Tensor:
     return f0_hz[voiced[torch.bucketize(torch.arange(len(f0_hz)), halfway)]]
 
 
-def lift_voiced(filters: Tensor, source: BatchFeatures, network: CompactNetwork) -> Tensor:
+def lift_voiced(filters: Tensor, source: BatchFeatures, vocoder: Vocoder) -> Tensor:
     """Raise the pulses of [frames, 2, points] filters where a voiced sound would go missing.
 
     The soft end of a word often retrieves the pause that follows it in the recordings.
     """
-    widths = network.to_bins.sum(dim=1).cpu()
+    widths = vocoder.to_bins.sum(dim=1).to(filters.device)
     power = (2 * filters[:, HARMONIC]).exp() @ (widths / widths.sum())
     loudness_db = 10 * power.log10() - REFERENCE_DBFS
     lacking_db = (source.loudness_db.clamp(max=_LOUDEST_DB) - loudness_db).clamp(0, _MAX_LIFT_DB)
@@ -101,7 +115,7 @@ def known_pitch(f0_hz: Tensor, usual: PitchRange | None) -> Tensor:
 
 
 def tune_formant(
-    filters: Tensor, f0_hz: Tensor, usual: PitchRange | None, network: CompactNetwork
+    filters: Tensor, f0_hz: Tensor, usual: PitchRange | None, sample_rate: int
 ) -> Tensor:
     """Put a resonance on the fundamental of notes above the voice's range, as singers do.
 
@@ -109,7 +123,7 @@ def tune_formant(
     """
     from_hz = max(_LOWEST_FORMANT_HZ, usual.high_hz * _REACH if usual else 0)
     amount = ((f0_hz / from_hz).log2() / _TUNING_OCTAVES).clamp(0, 1)[:, None]
-    hz = points_hz(filters.shape[-1], network.sample_rate)
+    hz = points_hz(filters.shape[-1], sample_rate)
     distance = (hz / f0_hz[:, None] - 1).abs() / _TUNED_WIDTH
     peak = filters[:, HARMONIC].amax(dim=1, keepdim=True)
     ceilings = peak[:, None] - torch.tensor(_BELOW_RESONANCE_NEPERS)[:, None]

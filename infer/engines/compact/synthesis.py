@@ -5,28 +5,26 @@ from dataclasses import replace
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from infer.audio.chunks import plan_chunks
 from infer.audio.loudness import ACTIVE_DB
 from infer.audio.rates import CONTENT_RATE, FRAME_RATE, FRAMES_PER_CONTENT, Samples
 from infer.engines.compact import enhance
-from infer.engines.compact.network import WINDOW_HOPS, CompactNetwork, frame_phase
-from infer.engines.compact.retrieval import fit_map
+from infer.engines.compact.matching import match_clip, trust_in
+from infer.engines.compact.room import ROOM_FRAMES
+from infer.engines.compact.vocoder import WINDOW_HOPS, Vocoder, frame_phase
 from infer.engines.compact.voice import CompactVoice
 from infer.features.frames import BatchFeatures, ClipFeatures
-from runtime.files.rows import Rows, blocks, collect, mapped
+from runtime.files.rows import Rows, collect
 from runtime.progress import UNWATCHED, Meter
 
-# A clip's average says as much about its words as about its speaker until it is this long.
-_HALF_TRUST_FRAMES = FRAME_RATE // 2
 # torch draws normal numbers in sixteens, so blocks of this size continue one another exactly.
 _NOISE_BLOCK = 1 << 16
 # Retrieval and the network give the same result at any chunk length, and run best on long chunks.
 _FILTER_SECONDS = 20
 # The content frames to each side that retrieval and the corrections to the filters look at.
 _ENHANCEMENT_REACH = 9
-# The most content frames that the linear map is fitted to.
-_MAP_FRAMES = 2000
 
 
 class Synthesiser:
@@ -37,85 +35,86 @@ class Synthesiser:
         self.seed = seed % 2**63
         self.network = voice.network.to(device)
         self.retrieval, self.enhancement = voice.retrieval, voice.network.config.finish
+        self.top_octave = voice.top_octave
+        points = self.top_octave.points if self.top_octave else len(voice.mean_spectrum)
+        self.vocoder = Vocoder(points, voice.header.sample_rate).to(device)
 
     @torch.no_grad()
-    def synthesise(self, source: ClipFeatures, retrieval: float, meter: Meter = UNWATCHED) -> Rows:
+    def synthesise(
+        self,
+        source: ClipFeatures,
+        retrieval: float,
+        meter: Meter = UNWATCHED,
+        breathiness: float = 0,
+    ) -> Rows:
         """Return one hop of audio for each frame."""
         filtering, drafting, rendering = meter.split([3, 1, 1])
-        if self.enhancement.keeps_voicing:
-            source = replace(source, f0_hz=enhance.hold_pitch(source.f0_hz, source.voicing))
+        matched = match_clip(source, self.network, self.retrieval, retrieval)
+        filters = collect(self._filters(matched, retrieval, breathiness, filtering))
+
+        draft = collect(self._render(filters, None, matched, drafting))
         active = source.loudness_db > ACTIVE_DB
-        trust = float(active.sum() / (active.sum() + _HALF_TRUST_FRAMES))
-        embedded = replace(source, content=embed_all(self.network, source.content))
-        matched = self._match_content(
-            embedded.content, active[::FRAMES_PER_CONTENT], trust, retrieval
-        )
-        filters = collect(self._filters(replace(embedded, content=matched), retrieval, filtering))
-
-        draft = collect(self._render(filters, torch.zeros(()), source, drafting))
-        spectrum = enhance.mean_spectrum(self.network, draft, active)
+        spectrum = enhance.mean_spectrum(self.network.vocoder, draft, active)
         del draft  # For a long clip, this frees gigabytes of disk.
-        correction = trust * enhance.balance(spectrum, self.voice.mean_spectrum)
-        return collect(self._render(filters, correction, source, rendering))
+        correction = trust_in(source) * self.balance(spectrum)
+        return collect(self._render(filters, correction, matched, rendering))
 
-    def _match_content(self, content: Rows, active: Tensor, trust: float, retrieval: float) -> Rows:
-        """Remove the clip's own mean from its content, and shape the rest more as the voice's."""
-        total = torch.stack([each.sum(dim=0) for each in _select_rows(content, active)]).sum(dim=0)
-        centre = trust * total / active.sum().clamp(min=1)
-        matrix = torch.eye(len(centre))
-        if amount := trust * retrieval * self.network.config.spread_matching:
-            pieces = (each - centre for each in _select_rows(content, active))
-            scatter = sum((each.T @ each for each in pieces), torch.zeros_like(matrix))
-            matrix = self.retrieval.spread_matcher(scatter, amount)
-        if amount := trust * min(1, 2 * retrieval) * self.enhancement.linear_map:
-            sampled = active & (active.cumsum(0) % (1 + int(active.sum()) // _MAP_FRAMES) == 0)
-            sample = torch.cat(list(_select_rows(content, sampled)))
-            if len(sample):
-                centred = (sample - centre) @ matrix
-                matrix = matrix @ fit_map(self.retrieval.moments(centred, self.enhancement), amount)
-        return mapped(content, lambda rows, _: ((torch.as_tensor(rows) - centre) @ matrix).numpy())
+    def balance(self, spectrum: Tensor) -> Tensor:
+        """Return the log gains that move a result's long-term spectrum towards the voice's."""
+        wanted = self.voice.mean_spectrum
+        known = self.top_octave.known_points if self.top_octave else len(wanted)
+        return F.pad(enhance.balance(spectrum[:known], wanted[:known]), (0, len(wanted) - known))
 
-    def _filters(self, embedded: ClipFeatures, retrieval: float, meter: Meter) -> Iterator[Samples]:
+    def widened(self, filters: Tensor, voicing: Tensor) -> Tensor:
+        """Return the network's filters as `vocoder` needs them."""
+        return self.top_octave(filters, voicing) if self.top_octave else filters
+
+    def _filters(
+        self, embedded: ClipFeatures, retrieval: float, breathiness: float, meter: Meter
+    ) -> Iterator[Samples]:
         reach = self.network.context_frames // FRAMES_PER_CONTENT + _ENHANCEMENT_REACH
         chunks = plan_chunks(len(embedded.content), _FILTER_SECONDS * CONTENT_RATE, reach)
         for chunk in meter.over(chunks):
             frames = chunk.times(FRAMES_PER_CONTENT)
             piece = embedded.cut(frames.context_start, frames.context_stop)
             blended = self.retrieval.blend(piece, retrieval, self.enhancement)
-            yield self.filters_for(blended, piece)[frames.kept].numpy()
+            yield self.filters_for(blended, piece, breathiness)[frames.kept].numpy()
 
-    def filters_for(self, blended: BatchFeatures, source: BatchFeatures) -> Tensor:
+    def filters_for(
+        self, blended: BatchFeatures, source: BatchFeatures, breathiness: float
+    ) -> Tensor:
         """Predict the filters for features after retrieval, and correct them by those before it."""
-        usual = self.voice.header.pitch_range
+        usual, rate = self.voice.header.pitch_range, self.network.sample_rate
         blended = replace(blended, f0_hz=enhance.known_pitch(source.f0_hz, usual))
         filters = self.network.filters(blended.apply(lambda t: t[None].to(self.device)))
-        filters = enhance.sharpen(filters[0].cpu(), source.voicing, self.enhancement)
-        if self.enhancement.keeps_voicing:
-            filters = enhance.lift_voiced(filters, source, self.network)
-        return enhance.tune_formant(filters, source.f0_hz, usual, self.network)
+        filters = enhance.correct(filters[0].cpu(), source, self.network)
+        filters = enhance.tune_formant(filters, source.f0_hz, usual, rate)
+        return enhance.breathe(filters, source.voicing, breathiness, rate)
 
     def _render(
-        self, filters: Rows, correction: Tensor, source: ClipFeatures, meter: Meter
+        self, filters: Rows, correction: Tensor | None, source: ClipFeatures, meter: Meter
     ) -> Iterator[Samples]:
-        """Yield audio in chunks that share one phase and one noise, so they need no cross-fade."""
-        hop, noise = self.network.hop, _Noise(self.seed)
+        """Yield audio in chunks that share one phase and one noise, so they need no cross-fade.
+
+        Without a correction it is a draft, which needs no top octave.
+        """
+        vocoder = self.network.vocoder if correction is None else self.vocoder
+        hop, noise = vocoder.hop, _Noise(self.seed)
         tracks = (source.f0_hz, source.voicing, frame_phase(source.f0_hz))
-        chunks = plan_chunks(source.frames, int(self.chunk_seconds * FRAME_RATE), 2 * WINDOW_HOPS)
+        reach = WINDOW_HOPS + ROOM_FRAMES
+        chunks = plan_chunks(source.frames, int(self.chunk_seconds * FRAME_RATE), reach)
         for chunk in meter.over(chunks):
             samples = chunk.times(hop)
+            piece = torch.from_numpy(filters[chunk.context])
+            if correction is not None:
+                piece = self.widened(piece + correction, source.voicing[chunk.context])
             inputs = [
-                torch.from_numpy(filters[chunk.context]) + correction,
+                piece,
                 *(track[chunk.context] for track in tracks),
                 noise.read(samples.context),
             ]
-            rendered = self.network.render(*(t[None].to(self.device) for t in inputs))
-            yield rendered[0, samples.kept].cpu().numpy()
-
-
-def embed_all(network: CompactNetwork, content: Rows) -> Rows:
-    device = network.window.device
-    pieces = (torch.from_numpy(block).to(device).float() for block in blocks(content))
-    return collect(network.embed(piece).cpu().numpy() for piece in pieces)
+            dry = vocoder(*(t[None].to(self.device) for t in inputs))[0]
+            yield self.network.room(dry, vocoder.sample_rate)[samples.kept].cpu().numpy()
 
 
 class _Noise:
@@ -131,9 +130,3 @@ class _Noise:
         drawn = [torch.randn(_NOISE_BLOCK, generator=self.draws) for _ in missing]
         self.held = torch.cat([self.held, *drawn])
         return self.held[: span.stop - span.start]
-
-
-def _select_rows(rows: Rows, chosen: Tensor) -> Iterator[Tensor]:
-    size = _FILTER_SECONDS * CONTENT_RATE
-    for piece, wanted in zip(blocks(rows, size), chosen.split(size), strict=True):
-        yield torch.from_numpy(piece)[wanted]

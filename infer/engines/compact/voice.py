@@ -8,10 +8,11 @@ from pathlib import Path
 
 from torch import Tensor
 
-from infer.audio.rates import FRAMES_PER_CONTENT
+from infer.audio.rates import ANALYSIS_RATE, FRAMES_PER_CONTENT
 from infer.engines.compact.config import CompactConfig
 from infer.engines.compact.network import CompactNetwork
 from infer.engines.compact.retrieval import PooledRetrieval, Retrieval
+from infer.engines.compact.top_octave import MATRIX_SHAPE, WIDE_RATE, TopOctave
 from infer.voice import VOICE, VoiceHeader
 from runtime.files import tensor_file
 from runtime.files.tensor_file import nest, unnest
@@ -24,6 +25,13 @@ class CompactVoice:
     retrieval_vectors: Tensor  # [n, channels]
     retrieval_loudness_db: Tensor  # [n, 2]
     mean_spectrum: Tensor  # [filter points]
+    # With this matrix, the network works at 16 kHz and the voice sounds at twice that rate.
+    top_octave_matrix: Tensor | None = None
+
+    @cached_property
+    def top_octave(self) -> TopOctave | None:
+        matrix = self.top_octave_matrix
+        return None if matrix is None else TopOctave(matrix, len(self.mean_spectrum))
 
     @cached_property
     def retrieval(self) -> Retrieval:
@@ -37,6 +45,7 @@ class CompactVoice:
             "retrieval.vectors": self.retrieval_vectors.half(),
             "retrieval.loudness_db": self.retrieval_loudness_db.half(),
             "mean_spectrum": self.mean_spectrum,
+            **({"top_octave": self.top_octave.matrix} if self.top_octave else {}),
         }
 
     def save(self, path: Path) -> None:
@@ -49,8 +58,11 @@ class CompactVoice:
         config = VOICE.build(CompactConfig, header.config, path)
         if config.least_weights > sum(tensor.numel() for tensor in tensors.values()):
             raise VOICE.damaged(path, ": it states a larger network than it holds")
+        matrix = tensors.get("top_octave")
         try:
-            network = CompactNetwork(config, header.sample_rate)
+            network = CompactNetwork(
+                config, header.sample_rate if matrix is None else ANALYSIS_RATE
+            )
             network.load_state_dict(unnest("network", tensors))
             voice = CompactVoice(
                 header=header,
@@ -58,6 +70,7 @@ class CompactVoice:
                 retrieval_vectors=tensors["retrieval.vectors"],
                 retrieval_loudness_db=tensors["retrieval.loudness_db"],
                 mean_spectrum=tensors["mean_spectrum"],
+                top_octave_matrix=matrix,
             )
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
             raise VOICE.damaged(path) from error
@@ -66,6 +79,7 @@ class CompactVoice:
             voice.retrieval_vectors.shape == (vectors, config.channels)
             and voice.retrieval_loudness_db.shape == (vectors, FRAMES_PER_CONTENT)
             and voice.mean_spectrum.shape == (config.filter_points,)
+            and (matrix is None or (matrix.shape, header.sample_rate) == (MATRIX_SHAPE, WIDE_RATE))
             and all(tensor.isfinite().all() for tensor in tensors.values())
         ):
             raise VOICE.damaged(path)

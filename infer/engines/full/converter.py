@@ -51,6 +51,8 @@ class FullConverter:
 
     @staticmethod
     def notices(header: VoiceHeader, options: ConvertOptions) -> Iterator[str]:
+        if options.breathiness:
+            yield "“breathiness” has no effect on a Full voice."
         if not header.config["pitched"]:
             if options.pitch not in ("auto", 0) or options.autotune:
                 yield "This voice was trained without pitch, so it cannot be transposed or tuned."

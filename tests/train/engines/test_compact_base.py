@@ -2,20 +2,19 @@
 
 import shutil
 import tomllib
-from dataclasses import replace
 
 import pytest
 import torch
 
-from assets import make_base
-from infer.engines.compact.network import CompactNetwork, frame_phase
+from infer.engines.compact.network import CompactNetwork
 from infer.engines.compact.voice import CompactVoice
 from infer.features.frames import BatchFeatures
 from infer.voice import EncoderSpec
-from runtime.hardware.plan import Plan
 from runtime.progress import Monitor
-from tests.helpers.support import train_in_process
-from train.engines.compact import engine
+from tests.helpers.support import sung, train_in_process, write_audio
+from train.base import __main__ as making
+from train.base import fitting, takes
+from train.engines.compact import config, engine
 from train.engines.compact.base import read_base_header, start_from
 from train.engines.compact.engine import BASE_FILE
 from voicewright import VoicewrightError
@@ -41,8 +40,8 @@ def distance(one, other):
 
 
 def test_the_shipped_base_is_small_and_credited():
-    assert BASE_FILE.stat().st_size < 20e6
-    assert "LibriSpeech" in HEADER.credit and "CC BY 4.0" in HEADER.credit
+    assert sum(path.stat().st_size for path in config.BASE_FOLDER.iterdir()) < 30e6
+    assert all(word in HEADER.credit for word in ("LibriSpeech", "CC BY 4.0", "speechocean762"))
     assert HEADER.encoder == EncoderSpec(name="wav2vec2", layers=(4, 10))
 
 
@@ -53,8 +52,7 @@ def test_the_base_makes_the_same_sound_at_every_rate(rate):
         torch.manual_seed(0)
         content, ones = 3 * torch.randn(1, 1, 192).expand(1, 50, -1), torch.ones(1, 100)
         given = BatchFeatures(content=content, f0_hz=125 * ones, voicing=ones, loudness_db=0 * ones)
-        noise, phase = torch.randn(1, 100 * network.hop), frame_phase(given.f0_hz)
-        audio = network.render(network.filters(given), given.f0_hz, ones, phase, noise)
+        audio = network.vocoder.crops(network.filters(given), given.f0_hz, ones)
         power = torch.fft.rfft(audio[0], norm="forward").abs().square()[:-1]
         return 10 * power.reshape(-1, 500).sum(dim=1).log10()
 
@@ -90,17 +88,26 @@ def test_offline_the_other_encoder_serves_only_if_it_is_asked_for(workspace, rec
 
 
 def test_a_base_is_trained_resumed_and_used(workspace, recordings, tmp_path, monkeypatch, capsys):
-    monkeypatch.setenv("VOICEWRIGHT_HOME", str(workspace.root))
-    monkeypatch.setattr(make_base, "WARMUP_STEPS", 1)
-    monkeypatch.setattr(make_base, "CHECKPOINT_STEPS", 3)
-    monkeypatch.setattr(engine, "BASE_FILE", path := tmp_path / "base.safetensors")
+    speech, work, out = (tmp_path / name for name in ("speech", "work", "base"))
+    for number in range(2):
+        write_audio(speech / "librispeech" / f"{number}-1.flac", sung(7, 120 + 90 * number))
+    wide = sung(7, 170, 48_000)
+    wide.samples[:] += 0.02 * torch.randn(len(wide.samples)).numpy() * abs(wide.samples)
+    write_audio(speech / "dataset-voice-kerstin" / "verified" / "a.flac", wide)
+    shutil.copytree(models_folder(workspace), work / "models")
+    monkeypatch.setattr(takes, "_LONG_TAKES", 1)
+    monkeypatch.setattr(fitting, "_WARMUP_STEPS", 1)
+    monkeypatch.setattr(fitting, "_CHECKPOINT_STEPS", 3)
     for steps in (3, 9):
-        make_base.make_base(recordings, tmp_path / "work", path, steps, HEADER.encoder, Plan())
-    errors = [float(line.split()[-1]) for line in capsys.readouterr().out.splitlines()]
+        options = ["--steps", steps, "--speaker-steps", 1, "--out", out]
+        making.main(list(map(str, [speech, work, *options])))
+    lines = [line for line in capsys.readouterr().out.splitlines() if line.startswith("network")]
+    errors = [float(line.partition(":")[2].split()[0]) for line in lines]
     assert len(errors) == 3 and errors[2] < errors[0]
-    assert read_base_header(path) == replace(
-        HEADER, steps=9, config=replace(read_base_header(path).config, content_width=32)
-    )
+
+    monkeypatch.setattr(config, "BASE_FOLDER", out)
+    monkeypatch.setattr(engine, "BASE_FILE", path := out / config.NETWORK_FILE)
+    assert read_base_header(path).steps == 9
     for steps in (2, 4):
         train_in_process(workspace, recordings, "v", steps=steps)
     voice, base = network_of(workspace, "v"), from_base(path=path)

@@ -1,22 +1,23 @@
 """Start a Compact network from the base, which has learnt speech from many people."""
 
-import math
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from infer.engines.compact.config import CompactConfig
-from infer.engines.compact.network import CompactNetwork, points_hz
+from infer.engines.compact.network import CompactNetwork
+from infer.engines.compact.vocoder import level_at, points_hz
 from infer.voice import EncoderSpec
 from runtime.files import tensor_file
 from runtime.files.storage import Format
+from train.engines.compact.speaker import SpeakerNetwork
 
 BASE = Format("base", 1, "Install Voicewright again")
 # These describe the voice's own recordings, and its trainer has set them.
-_OWN = ("content_mean", "median_f0_hz")
+_OWN = ("content_mean", "median_f0_hz", "room.taps")
 _ENCODERS = ("content_in.weight", "content_deviation")
 _SIZES = ("channels", "content_blocks", "frame_blocks")
 # Above the base's band, the filters start by falling off this fast, in nepers for each octave.
@@ -39,9 +40,21 @@ class BaseHeader:
         return (self.encoder, self.config.content_width) == (encoder, width)
 
 
-def save_base(path: Path, header: BaseHeader, network: CompactNetwork) -> None:
-    tensors = {name: each.cpu().half() for name, each in network.state_dict().items()}
-    tensor_file.write(path, BASE, asdict(header), tensors)
+def halved(network: nn.Module) -> dict[str, Tensor]:
+    """Return a network's weights as the base stores them."""
+    return {name: each.cpu().half().contiguous() for name, each in network.state_dict().items()}
+
+
+def read_part(path: Path) -> dict[str, Tensor]:
+    if not path.is_file():
+        raise BASE.damaged(path, ": it is missing")
+    return tensor_file.read(path, BASE)[1]
+
+
+def load_speaker_network(path: Path) -> SpeakerNetwork:
+    network = SpeakerNetwork()
+    network.load_state_dict(read_part(path))
+    return network.eval().requires_grad_(False)
 
 
 def read_base_header(path: Path) -> BaseHeader:
@@ -75,8 +88,7 @@ def _head_for(
         filters = values.reshape(2, len(known), -1)
         return filters[:, above - 1].lerp(filters[:, above], share[:, None])
 
-    # Both sources spread the same power over a wider band at a higher rate.
-    level = math.log(network.sample_rate / base.sample_rate) / 2
+    level = level_at(network.sample_rate, base.sample_rate)
     offsets = level - _ROLL_OFF * (wanted / top_hz).clamp(min=1).log2()
     return {
         "head.weight": read(weight).flatten(0, 1),

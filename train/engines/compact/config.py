@@ -2,9 +2,14 @@
 
 from dataclasses import dataclass
 
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
+from runtime.bundled import ASSETS
 from train.engines.protocol import Share
+
+BASE_FOLDER = ASSETS / "base"
+NETWORK_FILE, SPEAKER_FILE = "compact.safetensors", "speaker.safetensors"
+OTHERS_FILE, TOP_OCTAVE_FILE = "others.safetensors", "top-octave.safetensors"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,6 +21,9 @@ class CompactTraining:
     content_dropout: Share
     # The base's first layer has learnt to ignore who is speaking, which one voice cannot teach.
     keeps_embedding: bool = False
+    # The defaults are for voices that were started without these settings.
+    mel_only_steps: NonNegativeInt = 100
+    top_octave: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 from infer.engines import COMPACT
 from infer.engines.compact.config import CompactConfig
 from infer.options import PITCH_METHODS
-from infer.pretrained.catalogue import RMVPE, WAV2VEC2
-from runtime.bundled import ASSETS, reading_config
+from infer.pretrained.catalogue import CAMPPLUS, RMVPE, WAV2VEC2
+from runtime.bundled import reading_config
 from runtime.validation import parse_settings
-from train.engines.compact.config import CompactTraining, FromBase
+from train.engines.compact.config import BASE_FOLDER, NETWORK_FILE, CompactTraining, FromBase
 from train.engines.protocol import Costs, ModelSize, Settings, TrainingEngine
 from train.options import TrainOptions
 from train.project.record import Recipe
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from train.loop.compute import Compute
     from train.loop.trainer import Trainer
 
-BASE_FILE = ASSETS / "base" / "compact.safetensors"
+BASE_FILE = BASE_FOLDER / NETWORK_FILE
 
 
 class Compact(TrainingEngine):
@@ -48,7 +48,7 @@ class Compact(TrainingEngine):
             return parse_settings(Costs, config["cost"])
 
     def weights_needed(self, options: TrainOptions) -> list[str]:
-        return [WAV2VEC2, *[RMVPE] * (options.pitch_method == RMVPE)]
+        return [WAV2VEC2, CAMPPLUS, *[RMVPE] * (options.pitch_method == RMVPE)]
 
     def recipe(self, options: TrainOptions, recorded_rate: int, store: WeightStore) -> Recipe:
         from infer.features.content import choose_encoder, feature_width
@@ -58,6 +58,7 @@ class Compact(TrainingEngine):
         # The base and every figure are for wav2vec 2.0.
         encoder = choose_encoder(options.encoder, store, WAV2VEC2)
         settings = self.settings(size)
+        settings["training"]["top_octave"] &= options.sample_rate is None
         base = None if options.base == "none" else read_base_header(BASE_FILE)
         if base and not base.fits(settings["network"]):
             base = None

@@ -1,6 +1,7 @@
-"""Train Compact's network on a mel loss, and make a voice of it."""
+"""Train Compact's network to rebuild the recordings, and to turn other people into the person."""
 
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -9,20 +10,34 @@ import torch
 from torch import Tensor
 
 from infer.audio.loudness import ACTIVE_DB
-from infer.audio.rates import FRAMES_PER_CONTENT, Samples
+from infer.audio.rates import ANALYSIS_HOP, ANALYSIS_RATE, FRAMES_PER_CONTENT, Samples
+from infer.effects.tuning import pitch_range
 from infer.engines.compact import enhance
 from infer.engines.compact.config import CompactConfig
-from infer.engines.compact.network import CompactNetwork, frame_phase
-from infer.engines.compact.synthesis import Synthesiser, embed_all
+from infer.engines.compact.matching import embed_all
+from infer.engines.compact.network import CompactNetwork
+from infer.engines.compact.retrieval import PooledRetrieval
+from infer.engines.compact.synthesis import Synthesiser
+from infer.engines.compact.top_octave import WIDE_RATE
+from infer.engines.compact.vocoder import Vocoder
 from infer.engines.compact.voice import CompactVoice
 from infer.engines.pooling import pool
-from infer.features.frames import ClipFeatures
+from infer.features.frames import BatchFeatures, ClipFeatures
 from infer.options import ConvertOptions
+from infer.pretrained.catalogue import CAMPPLUS, catalogue
+from infer.pretrained.store import WeightStore
 from infer.voice import VoiceHeader
+from runtime.errors import VoicewrightError
 from runtime.validation import parse
 from train.dataset.examples import Corpus, Crops, spread, subsample
+from train.engines.compact import config as shipped
+from train.engines.compact.base import load_speaker_network, read_part
+from train.engines.compact.campplus import CamPlusPlus
 from train.engines.compact.config import CompactTraining
-from train.engines.compact.losses import MelLoss
+from train.engines.compact.likeness import RecentMoments, SpeakerLoss
+from train.engines.compact.losses import ReconstructionLoss
+from train.engines.compact.moments import to_analysis_rate
+from train.engines.compact.others import Others
 from train.loop.budget import Budget
 from train.loop.compute import Compute, Updater
 from train.loop.trainer import Trainer
@@ -32,10 +47,14 @@ _MAX_HELDOUT_CROPS = 48
 _MAX_STATISTICS_FRAMES = 20_000
 # Retrieval draws on a quarter of an hour. More would only take longer to pool.
 _MAX_FRAMES = 45_000
+# The speaker network hears crops of this length: so many for each own one, and so many to score.
+_HEARD_FRAMES, _HEARD_SHARE, _SCORED_CROPS, _PERSON_CROPS = 128, 0.5, 32, 160
 
 
 class CompactTrainer(Trainer):
     checkpoint_seconds = 30.0
+    measure = 1
+    later_weights = frozenset({"room.taps"})
 
     def __init__(
         self, settings: dict[str, Any], corpus: Corpus, median_f0_hz: float, compute: Compute
@@ -55,58 +74,89 @@ class CompactTrainer(Trainer):
         self.network.median_f0_hz.fill_(median_f0_hz)
         self.network.content_in.requires_grad_(not self.training.keeps_embedding)
         compute.place(self.network)
-        self.loss = MelLoss(corpus.sample_rate).to(self.device)
-        optimiser = torch.optim.AdamW(
-            self.network.parameters(), betas=(0.9, 0.99), fused=self.device.type != "mps"
-        )
-        self.networks = {"generator": self.network}
+        self.loss = ReconstructionLoss(corpus.sample_rate).to(self.device)
+        self.recent = RecentMoments().to(self.device)
+        self.campplus: CamPlusPlus | None = None
+        # The speaker network hears nothing above 8 kHz, so nothing more is rendered for it.
+        self.narrow = Vocoder(self.config.filter_points, corpus.sample_rate, ANALYSIS_RATE)
+        self.narrow.to(self.device)
+        self.pitches, self.heard_frames = pitch_range(features), min(_HEARD_FRAMES, features.frames)
+
+        fused = self.device.type != "mps"
+        optimiser = torch.optim.AdamW(self.network.parameters(), betas=(0.9, 0.99), fused=fused)
+        self.networks = {"generator": self.network, "moments": self.recent}
         self.optimisers = {"generator": optimiser}
         self.update = Updater(optimiser, compute, max_norm=1.0)
         self.synced = compute.group.wrap_ddp(self.network)
+        self._last_distance = 0.0
         self._pooled: tuple[Tensor, list[Tensor]] | None = None
+
+    def equip(self, store: WeightStore) -> None:
+        try:
+            path = store.fetch_optional(CAMPPLUS) / catalogue()[CAMPPLUS].files[0]
+            self.campplus, self.measure = CamPlusPlus(path, self.device), 2
+        except VoicewrightError as error:
+            store.monitor.notify(
+                f"This voice trains without CAM++, so it will sound less like the person. {error}"
+            )
 
     def step(self, budget: Budget) -> bool:
         training, examples = self.training, self.corpus.training
         share = budget.lr_factor(training.warmup_steps, _FINAL_LR_FACTOR)
         rate = training.learning_rate * share
         starts = self._begin_step(rate, training.batch_size, training.crop_frames)
+        self.network.room.open()
         batch = examples.crops(starts, training.crop_frames, self.device)
-        noise = torch.randn_like(batch.audio)
-        made = self.synced(lambda: self._render(batch, noise, training.content_dropout, mixed=True))
-        log_error, loud_error = self.loss(made, batch.audio)
-        is_valid = self.update(log_error + loud_error)
-        self.last_error = float(log_error.detach())
-        return is_valid
+        count = max(1, round(_HEARD_SHARE * training.batch_size))
+        converts = budget.step >= training.mel_only_steps
+        made, converted = self.synced(
+            lambda: (
+                self._rebuild(batch, training.content_dropout, mixed=True),
+                self._convert(count, mixed=True) if converts else None,
+            )
+        )
+        errors = self.loss(made, batch.audio, batch.features)
+        loss = errors.total
+        if converted is not None:
+            loss = loss + self._speaker_loss.for_training(converted, self.recent)
+        self.last_error = float(errors.reported.detach()) + self._last_distance
+        return self.update(loss)
 
     def dry_run(self, crop: slice) -> tuple[Tensor, list[Tensor]]:
         starts, frames = torch.tensor([crop.start]), crop.stop - crop.start
         batch = self.corpus.training.crops(starts, frames, self.device)
-        made = self._render(batch, self._fixed_noise(batch), mixed=True)
-        loss = torch.stack(self.loss(made, batch.audio)).sum()
+        with _fixed_draws():
+            made = self._rebuild(batch, mixed=True)
+        errors = self.loss(made, batch.audio, batch.features)
         learnt = [each for each in self.network.parameters() if each.requires_grad]
-        return made.detach().cpu(), self.compute.gradients(loss, learnt)
+        return made.detach().cpu(), self.compute.gradients(errors.total, learnt)
+
+    def heldout_audio(self) -> tuple[Tensor, Tensor]:
+        made, batch = self._rebuild_heldout()
+        return made.cpu(), batch.audio.cpu()
 
     @torch.no_grad()
-    def heldout_audio(self) -> tuple[Tensor, Tensor]:
-        heldout, frames = self.corpus.heldout, self.training.crop_frames
-        starts = torch.arange(0, heldout.features.frames - frames + 1, frames)
-        groups = subsample(_MAX_HELDOUT_CROPS, starts).split(self.training.batch_size)
-        batches = [heldout.crops(group, frames, self.device) for group in groups]
-        made = torch.cat([self._render(batch, self._fixed_noise(batch)) for batch in batches])
-        return made.cpu(), torch.cat([batch.audio for batch in batches]).cpu()
-
     def heldout_error(self) -> float:
-        return float(self.loss(*(audio.to(self.device) for audio in self.heldout_audio()))[0])
+        """Add how unlike the person a conversion is to the error of rebuilding held-out audio."""
+        made, batch = self._rebuild_heldout()
+        with _fixed_draws():
+            self._last_distance = self._speaker_loss.score(self._convert(_SCORED_CROPS))
+        return float(self.loss(made, batch.audio, batch.features).reported) + self._last_distance
 
     @torch.no_grad()
     def voice(self, header: VoiceHeader) -> CompactVoice:
         vectors, loudness_db = self._retrieval_means()
+        header, matrix = replace(header, pooled=True, lacks_campplus=not self.campplus), None
+        if self.training.top_octave and self.corpus.sample_rate == ANALYSIS_RATE:
+            header = replace(header, sample_rate=WIDE_RATE)
+            matrix = read_part(shipped.BASE_FOLDER / shipped.TOP_OCTAVE_FILE)["matrix"]
         return CompactVoice(
-            header=replace(header, pooled=True),
+            header=header,
             network=self.network,
             retrieval_vectors=vectors,
             retrieval_loudness_db=loudness_db,
             mean_spectrum=self._mean_spectrum,
+            top_octave_matrix=matrix,
         )
 
     def render(
@@ -115,6 +165,7 @@ class CompactTrainer(Trainer):
         synthesiser = Synthesiser(voice, self.device, chunk_seconds)
         return [synthesiser.synthesise(clip, ConvertOptions.retrieval)[:] for clip in clips]
 
+    @torch.no_grad()
     def _retrieval_means(self) -> list[Tensor]:
         """Pool the corpus, anew only if the embedding has changed. From the base, it never does."""
         network, examples = self.network, self.corpus.training
@@ -131,18 +182,64 @@ class CompactTrainer(Trainer):
     def _mean_spectrum(self) -> Tensor:
         examples = self.corpus.training
         active = examples.features.loudness_db > ACTIVE_DB
-        return enhance.mean_spectrum(self.network, examples.audio, active)
+        return enhance.mean_spectrum(self.network.vocoder, examples.audio, active)
 
-    def _fixed_noise(self, batch: Crops) -> Tensor:
-        draws = torch.Generator().manual_seed(0)
-        return torch.randn(batch.audio.shape, generator=draws).to(self.device)
+    @cached_property
+    def _others(self) -> Others | None:
+        """They are retrieved once, so the embedding must be fixed. Speech cannot pass for song."""
+        if not self.training.keeps_embedding or (self.pitches and self.pitches.sung):
+            return None
+        vectors, loudness_db = self._retrieval_means()
+        retrieval = PooledRetrieval(vectors, loudness_db, self.config.finish.whitening)
+        return Others.load(shipped.BASE_FOLDER / shipped.OTHERS_FILE, self.network, retrieval)
 
-    def _render(
-        self, batch: Crops, noise: Tensor, dropout: float = 0, *, mixed: bool = False
-    ) -> Tensor:
+    @cached_property
+    def _speaker_loss(self) -> SpeakerLoss:
+        examples, frames = self.corpus.training, self.heard_frames
+        starts = torch.arange(0, examples.features.frames - frames + 1, frames)
+        audio = examples.crops(subsample(_PERSON_CROPS, starts), frames, self.device).audio
+        network = load_speaker_network(shipped.BASE_FOLDER / shipped.SPEAKER_FILE)
+        person = to_analysis_rate(audio, frames * ANALYSIS_HOP)
+        return SpeakerLoss(person, self.compute.place(network), self.campplus)
+
+    def _convert(self, count: int, *, mixed: bool = False) -> Tensor:
+        """Convert random crops at the analysis rate: other people's, or else the person's own."""
+        if self._others:
+            drawn = self._others.crops(count, self.heard_frames)
+            source, blended = (
+                each.apply(lambda t: t.to(self.device)) for each in vars(drawn).values()
+            )
+        else:
+            starts = self.corpus.training.random_starts(count, self.heard_frames)
+            source = self.corpus.training.crops(starts, self.heard_frames, self.device).features
+            blended = replace(source, content=self.network.embed(source.content))
+        blended = replace(blended, f0_hz=enhance.known_pitch(source.f0_hz, self.pitches))
+        filters, whole = self._filters(blended, mixed), source.apply(lambda t: t.flatten(0, 1))
+        corrected = enhance.correct(filters.flatten(0, 1), whole, self.network)
+        dry = self.narrow.crops(corrected.view(filters.shape), source.f0_hz, source.voicing)
+        return self.network.room(dry, ANALYSIS_RATE)
+
+    @torch.no_grad()
+    def _rebuild_heldout(self) -> tuple[Tensor, Crops]:
+        heldout, frames = self.corpus.heldout, self.training.crop_frames
+        starts = torch.arange(0, heldout.features.frames - frames + 1, frames)
+        batch = heldout.crops(subsample(_MAX_HELDOUT_CROPS, starts), frames, self.device)
+        with _fixed_draws():
+            return self._rebuild(batch), batch
+
+    def _rebuild(self, batch: Crops, dropout: float = 0, *, mixed: bool = False) -> Tensor:
         given = batch.features
+        embedded = replace(given, content=self.network.embed(given.content, dropout))
+        dry = self.network.vocoder.crops(self._filters(embedded, mixed), given.f0_hz, given.voicing)
+        return self.network.room(dry, self.network.sample_rate)
+
+    def _filters(self, embedded: BatchFeatures, mixed: bool) -> Tensor:
         with self.compute.autocast() if mixed else nullcontext():
-            embedded = replace(given, content=self.network.embed(given.content, dropout))
-            filters = self.network.filters(embedded)
-        phase = frame_phase(given.f0_hz)
-        return self.network.render(filters, given.f0_hz, given.voicing, phase, noise)
+            return self.network.filters(embedded)
+
+
+@contextmanager
+def _fixed_draws() -> Iterator[None]:
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        yield

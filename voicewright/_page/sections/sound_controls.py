@@ -76,7 +76,7 @@ class SoundControls:
 
     @property
     def pitch_changes(self) -> list[Any]:
-        names = ("autotune_strength", "backing", "track", "start", "end")
+        names = ("autotune_strength", "intonation", "backing", "track", "start", "end")
         tuning = (self.key, self.scale, *(self.fields[name] for name in names))
         return [control.change for control in (self.pitch, self.semitones, *tuning)]
 
@@ -105,6 +105,8 @@ class SoundControls:
             )
         form.slider("autotune_strength", "Autotune strength", 0.05)
         form.slider("formant_shift", "Formant shift", 0.5)
+        form.slider("breathiness", "Breathiness", 0.1)
+        form.slider("intonation", "The voice's own intonation", 0.1)
         self.fields["backing"] = gr.File(
             label="Backing track, to mix in", elem_id="backing", elem_classes="vw-drop"
         )

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 import voicewright
 from infer.audio.waveform import Audio
-from infer.engines.compact.network import frame_phase, pulse_train
 from infer.engines.compact.retrieval import Retrieval
 from infer.engines.compact.synthesis import Synthesiser
+from infer.engines.compact.vocoder import frame_phase, pulse_train
 from infer.engines.compact.voice import CompactVoice
 from tests.helpers.support import (
     TINY_STEPS,
@@ -45,8 +45,8 @@ def test_output_is_finite_and_exactly_as_long_as_the_input(converter, samples, r
 def test_silence_stays_silent_and_sound_keeps_its_level(converter):
     note = sung(1, 150).samples
     result = converter.convert(Audio(np.concatenate([note, np.zeros(32_000, "f"), note]), 16_000))
-    assert not result.samples[17_600:46_400].any()
-    assert rms(result.samples[:16_000]) == pytest.approx(rms(note), rel=0.3)
+    assert not result.samples[35_200:92_800].any()
+    assert rms(result.samples[:32_000]) == pytest.approx(rms(note), rel=0.3)
     assert not converter.convert(Audio(np.zeros(16_000, "f"), 16_000)).samples.any()
 
 
@@ -68,7 +68,7 @@ def test_chunked_synthesis_equals_whole(converter):
 def test_a_note_after_several_chunks_has_not_drifted(converter):
     samples = np.zeros(16_000 * 45, "f")
     samples[16_000 * 43 : 16_000 * 44] = sung(1, 200).samples
-    result = converter.convert(Audio(samples, 16_000)).samples
+    result = converter.convert(Audio(samples, 16_000)).samples[::2]
     edges = [np.flatnonzero(np.abs(x) > 0.003)[[0, -1]] for x in (samples, result)]
     assert np.abs(edges[0] - edges[1]).max() < 0.04 * 16_000
 

@@ -6,14 +6,9 @@ import pytest
 import torch
 
 from infer.audio.loudness import loudness_db
-from infer.engines.compact.config import CompactConfig, Enhancement
+from infer.engines.compact.config import Enhancement
 from infer.engines.compact.enhance import hold_pitch, lift_voiced, sharpen
-from infer.engines.compact.network import (
-    HARMONIC,
-    NOISE,
-    CompactNetwork,
-    frame_phase,
-)
+from infer.engines.compact.vocoder import HARMONIC, NOISE, Vocoder
 from infer.features.frames import BatchFeatures
 
 SIZES = {"content_width": 4, "channels": 4, "content_blocks": 1, "frame_blocks": 1}
@@ -32,7 +27,7 @@ def test_a_gap_holds_the_pitch_of_its_nearer_side():
     ids=["lost", "loud", "already louder", "hum in a pause"],
 )
 def test_a_voiced_sound_stays_audible(source_db, made_db, expected_db):
-    network = CompactNetwork(CompactConfig(**SIZES, filter_points=16), 16_000)
+    vocoder = Vocoder(16, 16_000)
     f0_hz, voiced, level = (torch.full((40,), float(v)) for v in (200, 1, source_db))
     source = BatchFeatures(
         content=torch.zeros(20, 4), f0_hz=f0_hz, voicing=voiced, loudness_db=level
@@ -40,12 +35,11 @@ def test_a_voiced_sound_stays_audible(source_db, made_db, expected_db):
     filters = torch.full((40, 2, 16), -20.0)
     filters[:, HARMONIC] = torch.tensor(10 ** ((made_db - 20) / 20)).log()
 
-    raised = lift_voiced(filters, source, network)
-    inputs = (raised, f0_hz, voiced, frame_phase(f0_hz), torch.zeros(40 * network.hop))
-    audio = network.render(*(each[None] for each in inputs))[0]
+    raised = lift_voiced(filters, source, vocoder)
+    audio = vocoder.crops(raised[None], f0_hz[None], voiced[None])[0]
     assert loudness_db(audio.numpy())[20] == pytest.approx(expected_db, abs=1)
     assert raised[:, NOISE].equal(filters[:, NOISE])
-    assert lift_voiced(filters, replace(source, voicing=0 * voiced), network).equal(filters)
+    assert lift_voiced(filters, replace(source, voicing=0 * voiced), vocoder).equal(filters)
 
 
 def test_onsets_are_quickened_and_steady_sound_is_left_alone():

@@ -1,9 +1,6 @@
-"""Train the adapter for live conversion on a folder with one recording of each of many people.
+"""Train the adapter for live conversion, on the base's speech at 16 kHz.
 
-    python -m assets.make_adapter SPEAKERS WORK [--steps N] [--out FILE]
-
-WORK keeps the features, so the same command does not stream them again. It may be the folder that
-`assets.make_base` has used, whose features are this one's targets.
+Give it the folders that `python -m train.base` has used, whose features are this one's targets.
 """
 
 import argparse
@@ -16,7 +13,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from assets.make_base import CREDIT, prepare, read_speaker
 from infer.audio.loudness import ACTIVE_DB, REFERENCE_DBFS
 from infer.audio.rates import ANALYSIS_HOP, FRAMES_PER_CONTENT, VOICED
 from infer.features.content import load_up_to
@@ -35,9 +31,10 @@ from infer.pretrained.catalogue import WAV2VEC2, encoders
 from infer.pretrained.store import WeightStore
 from infer.voice import EncoderSpec
 from runtime.files import tensor_file
+from train.base.people import CREDIT, find_people
+from train.base.takes import Take, prepare_takes
 from train.engines.compact.base import BASE
 from train.engines.compact.engine import BASE_FILE
-from voicewright._api.workspace import Workspace, models_folder
 
 LAYERS, CHANNELS, BLOCKS = (1, 4, 7, 10), 256, 4
 # In content frames. A long block is cheap, and still holds a frame at each distance from the end.
@@ -50,8 +47,8 @@ HEARD_WEIGHT = 3.0
 
 
 @dataclass(frozen=True)
-class Take:
-    """A take has one window of features for each block, and what each should have been."""
+class Streamed:
+    """A streamed take has one window of features for each block, and what each should have been."""
 
     streamed: Tensor  # [blocks, frames, width]
     speaker: Tensor  # [blocks, width]
@@ -64,7 +61,7 @@ class Take:
 
 def stream(example: Path, encoder: QuantisedEncoder) -> Tensor:
     """Stream a recording at a random level, and return [blocks, provisional + block, width]."""
-    stored = read_speaker(example).example
+    stored = Take.read(example).example
     level, content = RunningLevel(), ContentStream(encoder, PROVISIONAL)
     offset_db, frames, windows = -15 * float(torch.rand(())), BLOCK * FRAMES_PER_CONTENT, []
     for start in range(0, stored.features.frames - frames + 1, frames):
@@ -77,8 +74,8 @@ def stream(example: Path, encoder: QuantisedEncoder) -> Tensor:
     return torch.stack(windows).half()
 
 
-def read_take(example: Path, streamed: Tensor, prior: Tensor) -> Take:
-    speaker, reach = read_speaker(example), PAST_FRAMES + PROVISIONAL
+def read_take(example: Path, streamed: Tensor, prior: Tensor) -> Streamed:
+    speaker, reach = Take.read(example), PAST_FRAMES + PROVISIONAL
     active = speaker.example.features.loudness_db[::FRAMES_PER_CONTENT] > ACTIVE_DB
     active = F.pad(active, (PROVISIONAL, 0))
     mean, means = speaker_mean(prior), []
@@ -87,7 +84,7 @@ def read_take(example: Path, streamed: Tensor, prior: Tensor) -> Take:
         means.append(mean.value)
     # The first two blocks have no past, so they serve only as the past of the third.
     windows = torch.cat([streamed[1:-1, BLOCK - PAST_FRAMES : BLOCK], streamed[2:]], dim=1)
-    return Take(windows, torch.stack(means[2:]), speaker.content[2 * BLOCK - reach :])
+    return Streamed(windows, torch.stack(means[2:]), speaker.content[2 * BLOCK - reach :])
 
 
 def errors(
@@ -100,7 +97,7 @@ def errors(
     return torch.stack([plain, (missed @ heard.T).square().mean()])
 
 
-def fit(adapter: Adapter, takes: list[Take], heard: Tensor, steps: int) -> None:
+def fit(adapter: Adapter, takes: list[Streamed], heard: Tensor, steps: int) -> None:
     places = [(n, block) for n, take in enumerate(takes) for block in range(len(take.streamed))]
     held = [place for place in places if place[0] % HELD_OUT_EVERY < 2]
     taught = [place for place in places if place[0] % HELD_OUT_EVERY >= 2] or held
@@ -135,10 +132,11 @@ def streamed_features(examples: list[Path], folder: Path, layers: tuple[int, ...
     return [tensor_file.read(path, ADAPTER)[1]["streamed"] for path in paths]
 
 
-def make_adapter(recordings: Path, work: Path, out: Path, steps: int) -> None:
+def make_adapter(speech: Path, work: Path, out: Path, steps: int) -> None:
     encoder = EncoderSpec(name=WAV2VEC2, layers=encoders()[WAV2VEC2].layers)
-    examples = prepare(recordings, work, encoder, torch.device("cpu"))
-    folder = WeightStore(models_folder(Workspace())).encoder_folder(WAV2VEC2)
+    people = [person for person in find_people(speech) if not person.is_full_band]
+    examples = prepare_takes(people, work, encoder, torch.device("cpu"))
+    folder = WeightStore(work / "models").encoder_folder(WAV2VEC2)
     streamed = streamed_features(examples, folder, LAYERS)
     sample = torch.cat([each[1::2, 0].float() for each in streamed])
     sizes = {"hidden": sample.shape[1] // len(LAYERS), "channels": CHANNELS, "blocks": BLOCKS}
@@ -157,13 +155,13 @@ def make_adapter(recordings: Path, work: Path, out: Path, steps: int) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("speakers", type=Path)
+    parser = argparse.ArgumentParser("python -m train.base.adapter", description=__doc__)
+    parser.add_argument("speech", type=Path)
     parser.add_argument("work", type=Path)
     parser.add_argument("--steps", type=int, default=6000)
     parser.add_argument("--out", type=Path, default=ADAPTER_FILE)
     given = parser.parse_args()
-    make_adapter(given.speakers, given.work, given.out, given.steps)
+    make_adapter(given.speech, given.work, given.out, given.steps)
 
 
 if __name__ == "__main__":

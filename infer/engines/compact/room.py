@@ -1,0 +1,50 @@
+"""A voice learns its room as one short impulse response, which a frame's filter cannot hold."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from infer.audio.rates import ANALYSIS_RATE, FRAME_RATE
+
+ROOM_FRAMES = 12
+_FIRST_REFLECTION_SECONDS, _DECAY_NEPERS = 0.001, 3.0
+# The scale sets how fast the taps learn beside the network's weights.
+_SCALE, _FIRST_DEVIATION = 0.25, 0.05
+
+
+class Room(nn.Module):
+    """A voice that was stored without taps has zeros, and so stays dry."""
+
+    envelope: Tensor
+
+    def __init__(self, sample_rate: int) -> None:
+        super().__init__()
+        self.taps = nn.Parameter(torch.zeros(ROOM_FRAMES * sample_rate // FRAME_RATE))
+        envelope = torch.linspace(0, -_DECAY_NEPERS, len(self.taps)).exp()
+        envelope[: round(_FIRST_REFLECTION_SECONDS * sample_rate)] = 0
+        scale = _SCALE * (ANALYSIS_RATE / sample_rate) ** 0.5
+        self.register_buffer("envelope", scale * envelope, persistent=False)
+        self.register_load_state_dict_pre_hook(zero_what_is_missing)
+
+    @torch.no_grad()
+    def open(self) -> None:
+        """Give a dry room the faint reflections that training starts from, alike on every rank."""
+        if not self.taps.any():
+            draws = torch.Generator().manual_seed(0)
+            self.taps.copy_(_FIRST_DEVIATION * torch.randn(len(self.taps), generator=draws))
+
+    def forward(self, audio: Tensor, sample_rate: int) -> Tensor:
+        """Add the reflections to [..., samples] at any rate."""
+        taps, samples = ROOM_FRAMES * sample_rate // FRAME_RATE, audio.shape[-1]
+        response = torch.fft.irfft(torch.fft.rfft(self.taps * self.envelope), taps)
+        size = 1 << (samples + taps).bit_length()
+        spectrum = torch.fft.rfft(audio, size) * torch.fft.rfft(response, size)
+        return audio + torch.fft.irfft(spectrum, size)[..., :samples]
+
+
+def zero_what_is_missing(
+    module: nn.Module, stored: dict[str, Tensor], prefix: str, *_: Any
+) -> None:
+    for name, own in module.state_dict().items():
+        stored.setdefault(prefix + name, torch.zeros_like(own))

@@ -1,0 +1,89 @@
+"""Prepare the takes that the base learns from: a person's speech at two speeds, with features."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from infer.audio.loudness import ACTIVE_DB
+from infer.audio.rates import ANALYSIS_RATE, FRAMES_PER_CONTENT, VOICED, Samples
+from infer.engines.compact.top_octave import WIDE_RATE
+from infer.features.frames import BatchFeatures
+from infer.voice import EncoderSpec
+from train.base.people import Person
+from train.dataset.examples import Example, read_examples, write_examples
+
+if TYPE_CHECKING:
+    from infer.features.extract import FeatureExtractor
+
+# Each take is also heard at one of these speeds, which makes a larger or smaller person.
+_SPEEDS = (0.85, 1.1, 0.9, 1.15)
+_SECONDS, _LONG_TAKES = 13, 18
+
+
+@dataclass(frozen=True)
+class Take:
+    example: Example
+    # The content without its mean, as conversion gives it.
+    content: Tensor
+    median_f0_hz: float
+
+    @staticmethod
+    def read(path: Path) -> Take:
+        [stored] = read_examples(path)
+        example = Example.of({name: rows[:] for name, rows in stored.arrays().items()})
+        features, content = example.features, torch.as_tensor(example.features.content)
+        active = features.loudness_db[::FRAMES_PER_CONTENT] > ACTIVE_DB
+        content -= content[active].float().mean(dim=0)
+        return Take(example, content, float(features.f0_hz[features.voicing >= VOICED].median()))
+
+    def crop(self, frames: int, heard: Take) -> tuple[Tensor, BatchFeatures]:
+        """Draw a crop whose content is that of `heard`, the same words at this or another speed."""
+        start = int(self.example.random_starts(1, frames))
+        crop, last = self.example.part(start, start + frames), len(heard.content) - 1
+        rows = torch.arange(start, start + frames, FRAMES_PER_CONTENT) / FRAMES_PER_CONTENT
+        at = (rows * len(heard.content) / len(self.content)).clamp(max=last)
+        before, after = (heard.content[each.long()].float() for each in (at, at.ceil()))
+        content = before.lerp(after, at.frac()[:, None])
+        return torch.as_tensor(crop.audio), replace(crop.features.cut(0, frames), content=content)
+
+
+def prepare_takes(
+    people: list[Person], work: Path, encoder: EncoderSpec, device: torch.device
+) -> list[Path]:
+    """Return the takes' files, after making the missing ones. Both speeds follow one another."""
+    extractor = functools.cache(lambda: _load_extractor(work, encoder, device))
+    paths: list[Path] = []
+    for number, person in enumerate(people):
+        count, rate = (_LONG_TAKES, WIDE_RATE) if person.is_full_band else (1, ANALYSIS_RATE)
+        speech = functools.cache(functools.partial(person.speech, rate, count * _SECONDS))
+        for index in range(count):
+            for speed in (1, _SPEEDS[(number + index) % len(_SPEEDS)]):
+                paths.append(work / "takes" / f"{person.name}-{index}-{speed:g}.safetensors")
+                if not paths[-1].exists():
+                    size = -(-len(speech()) // count)
+                    _extract(speech()[index * size :][:size], rate, speed, extractor(), paths[-1])
+    return paths
+
+
+def _load_extractor(work: Path, encoder: EncoderSpec, device: torch.device) -> FeatureExtractor:
+    # Late: a machine that only trains has no audio packages.
+    from infer.features.extract import load_extractor
+    from infer.pretrained.store import WeightStore
+
+    return load_extractor(True, encoder, "swiftf0", WeightStore(work / "models"), device)
+
+
+def _extract(
+    samples: Samples, rate: int, speed: float, extractor: FeatureExtractor, to: Path
+) -> None:
+    from infer.audio.waveform import Audio
+
+    audio = Audio(samples, round(rate * speed))
+    features = extractor.features(audio.on_grid(ANALYSIS_RATE))
+    write_examples(to, Example(audio.on_grid(rate), features), [features.frames])

@@ -1,0 +1,55 @@
+"""The speaker loss measures how unlike the person a conversion sounds."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from infer.engines.compact.room import zero_what_is_missing
+from train.engines.compact.campplus import CamPlusPlus
+from train.engines.compact.moments import distance, moments
+from train.engines.compact.speaker import WIDTHS, SpeakerNetwork
+
+_MOMENT_WEIGHT, _EMBEDDING_WEIGHT = 5.0, 2.0
+_RENEWAL = 0.15
+
+
+class RecentMoments(nn.Module):
+    """One batch has too few sounds to describe a speaker, so the last few stand in for it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.mean = nn.Buffer(torch.zeros(2 * sum(WIDTHS)))
+        self.register_load_state_dict_pre_hook(zero_what_is_missing)
+
+    def forward(self, now: Tensor) -> Tensor:
+        """Return the running mean, with the gradient of this batch."""
+        if now.isfinite().all():
+            self.mean.lerp_(now.detach(), _RENEWAL if self.mean.any() else 1)
+        return now - now.detach() + self.mean
+
+
+class SpeakerLoss:
+    """All audio is [crops, samples] at the analysis rate."""
+
+    @torch.no_grad()
+    def __init__(
+        self, person: Tensor, network: SpeakerNetwork, campplus: CamPlusPlus | None
+    ) -> None:
+        self.network, self.campplus = network, campplus
+        self.moments = moments(network.hear(person))
+        if campplus:
+            self.embedding = campplus.embed(person[::2]).mean(dim=0, keepdim=True)
+
+    def for_training(self, audio: Tensor, recent: RecentMoments) -> Tensor:
+        heard = recent(moments(self.network.hear(audio)))
+        unlike = _MOMENT_WEIGHT * distance(heard, self.moments)
+        return unlike + _EMBEDDING_WEIGHT * self._embedding_distance(audio)
+
+    def score(self, audio: Tensor) -> float:
+        unlike = distance(moments(self.network.hear(audio)), self.moments)
+        return float(unlike + self._embedding_distance(audio))
+
+    def _embedding_distance(self, audio: Tensor) -> Tensor | float:
+        if not self.campplus:
+            return 0.0
+        return 1 - F.cosine_similarity(self.campplus.embed(audio), self.embedding).mean()
