@@ -104,9 +104,9 @@ def _try_matrix_products(compute: Compute) -> None:
         raise Fault(recovery.WRONG_RESULTS, "a matrix product is wrong")
 
 
-def _time_steps(trainer: Trainer, first_step: int, seconds: float) -> float:
-    last_step = first_step + _LATE_STEP
-    budget = Budget(seed=0, step=first_step, first_step=first_step, last_step=last_step)
+def _time_steps(trainer: Trainer, step: int, seconds: float) -> float:
+    # At the very end of a run, or the very start, the weights hardly move.
+    budget = Budget(seed=0, step=step, last_step=_LATE_STEP + 1)
     times: list[float] = []
     # The first step also chooses kernels and allocates memory, so it does not count.
     while len(times) < 2 or sum(times[1:]) < seconds:

@@ -22,7 +22,7 @@ class CompactTraining:
     # The base's first layer has learnt to ignore who is speaking, which one voice cannot teach.
     keeps_embedding: bool = False
     # The defaults are for voices that were started without these settings.
-    mel_only_steps: NonNegativeInt = 100
+    mel_only_steps: NonNegativeInt = 1500
     top_octave: bool = True
 
 

@@ -20,6 +20,8 @@ _DETAILED_BINS, _DETAIL_WEIGHT = 256, 0.5
 # The bins of about 340 Hz and of 1 kHz, in a window of 32 ms.
 _ENVELOPE_BINS, _FLATNESS_BINS = 11, 32
 _PERIODICITY_MS, _PERIODICITY_WEIGHT = 20, 0.7
+# A correlation with the next period at which the pitch is plain, though the voice may be rough.
+_CLEAR_PITCH = 0.8
 _BAND_EDGES_HZ = (500, 1000, 1500, 2000, 3000, 4000, 5500, 7000, 9000, 12_000, 16_000)
 
 
@@ -59,9 +61,8 @@ class ReconstructionLoss(nn.Module):
         )
         # The logarithm alone spends as much on room tone as on the formants that make a voice.
         loud = (_loud_error(made[0], wanted[0]) + _loud_error(made[1], wanted[1])) / 2
-        weight = (given.voicing * (given.loudness_db > ACTIVE_DB))[:, ::2, None]
         excess = self.periodicity(generated, given.f0_hz) - self.periodicity(real, given.f0_hz)
-        excess = excess * weight / weight.sum().clamp(min=1)
+        excess = excess * _voiced_shares(given)[..., None]
         # Frame by frame, steady pulses are a safer guess than noise. The mean has no such bias.
         nearby = F.avg_pool1d(excess.mT, 3, stride=1, padding=1).abs().mean(dim=1).sum()
         return Errors(
@@ -122,6 +123,26 @@ class Periodicity(nn.Module):
 
         Its magnitude is used, so a period that is slightly off does no harm.
         """
+        spectra = torch.fft.rfft(self._pairs(audio, f0_hz))
+        squares = torch.view_as_real(spectra).square()
+        first, second = ((squares[..., 0] + squares[..., 1]) @ self.bands + 1e-10).unbind(dim=1)
+        cross = spectra[:, 0] * spectra[:, 1].conj()
+        scale = first.rsqrt() * second.rsqrt()
+        real, imaginary = (each @ self.bands * scale for each in (cross.real, cross.imag))
+        return (real.square() + imaginary.square() + 1e-6).sqrt()
+
+    def lost_pitch(self, audio: Tensor, given: BatchFeatures) -> Tensor:
+        """Return how far voiced frames fall short of repeating at their pitch.
+
+        This needs no recording to compare with, so it can judge a conversion.
+        """
+        first, second = self._pairs(audio, given.f0_hz).unbind(dim=1)
+        power = (first.square() + second.square()).sum(dim=-1) + 1e-7
+        lacking = (_CLEAR_PITCH - 2 * (first * second).sum(dim=-1) / power).clamp(min=0)
+        return (lacking * _voiced_shares(given)).sum()
+
+    def _pairs(self, audio: Tensor, f0_hz: Tensor) -> Tensor:
+        """Return two windows a period apart at every other frame, [batch, 2, frames, samples]."""
         size, hop = len(self.window), self.sample_rate // FRAME_RATE
         periods = (self.sample_rate / f0_hz[:, ::2]).round().long()
         centres = 2 * hop * torch.arange(periods.shape[1], device=audio.device)
@@ -129,11 +150,9 @@ class Periodicity(nn.Module):
         starts = (centres - (size + periods) // 2).clamp(min=0).minimum(last)
         within = torch.arange(size, device=audio.device)
         places = torch.stack([starts, starts + periods], dim=1)[..., None] + within
-        pieces = audio.float().gather(1, places.flatten(1)).view(places.shape)
-        spectra = torch.fft.rfft(pieces * self.window)
-        squares = torch.view_as_real(spectra).square()
-        first, second = ((squares[..., 0] + squares[..., 1]) @ self.bands + 1e-10).unbind(dim=1)
-        cross = spectra[:, 0] * spectra[:, 1].conj()
-        scale = first.rsqrt() * second.rsqrt()
-        real, imaginary = (each @ self.bands * scale for each in (cross.real, cross.imag))
-        return (real.square() + imaginary.square() + 1e-6).sqrt()
+        return audio.float().gather(1, places.flatten(1)).view(places.shape) * self.window
+
+
+def _voiced_shares(given: BatchFeatures) -> Tensor:
+    weight = (given.voicing * (given.loudness_db > ACTIVE_DB))[:, ::2]
+    return weight / weight.sum().clamp(min=1)

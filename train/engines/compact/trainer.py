@@ -31,18 +31,24 @@ from runtime.errors import VoicewrightError
 from runtime.validation import parse
 from train.dataset.examples import Corpus, Crops, spread, subsample
 from train.engines.compact import config as shipped
+from train.engines.compact.anchor import Anchor
 from train.engines.compact.base import load_speaker_network, read_part
 from train.engines.compact.campplus import CamPlusPlus
 from train.engines.compact.config import CompactTraining
 from train.engines.compact.likeness import RecentMoments, SpeakerLoss
-from train.engines.compact.losses import ReconstructionLoss
+from train.engines.compact.losses import Periodicity, ReconstructionLoss
 from train.engines.compact.moments import to_analysis_rate
 from train.engines.compact.others import Others
 from train.loop.budget import Budget
 from train.loop.compute import Compute, Updater
 from train.loop.trainer import Trainer
 
-_FINAL_LR_FACTOR = 0.02
+_FINAL_LR_FACTOR, _CONVERTING_LR_FACTOR = 0.02, 0.6
+# The speaker loss joins by this share of a run, or after so many passes over short recordings.
+_MEL_ONLY_SHARE, _MEL_ONLY_PASSES = 0.4, 80
+# Before this step, a network that began from nothing makes no speech to judge.
+_FIRST_SPEECH = 100
+_DRIFT_WEIGHT, _PITCH_WEIGHT = 0.4, 3.0
 _MAX_HELDOUT_CROPS = 48
 _MAX_STATISTICS_FRAMES = 20_000
 # Retrieval draws on a quarter of an hour. More would only take longer to pool.
@@ -73,6 +79,7 @@ class CompactTrainer(Trainer):
         self.network.content_deviation.copy_(sample.std(dim=0).clamp(min=1e-4))
         self.network.median_f0_hz.fill_(median_f0_hz)
         self.network.content_in.requires_grad_(not self.training.keeps_embedding)
+        self.anchor = compute.place(Anchor(self.network))
         compute.place(self.network)
         self.loss = ReconstructionLoss(corpus.sample_rate).to(self.device)
         self.recent = RecentMoments().to(self.device)
@@ -80,11 +87,12 @@ class CompactTrainer(Trainer):
         # The speaker network hears nothing above 8 kHz, so nothing more is rendered for it.
         self.narrow = Vocoder(self.config.filter_points, corpus.sample_rate, ANALYSIS_RATE)
         self.narrow.to(self.device)
+        self.narrow_periodicity = Periodicity(ANALYSIS_RATE).to(self.device)
         self.pitches, self.heard_frames = pitch_range(features), min(_HEARD_FRAMES, features.frames)
 
         fused = self.device.type != "mps"
         optimiser = torch.optim.AdamW(self.network.parameters(), betas=(0.9, 0.99), fused=fused)
-        self.networks = {"generator": self.network, "moments": self.recent}
+        self.networks = {"generator": self.network, "moments": self.recent, "anchor": self.anchor}
         self.optimisers = {"generator": optimiser}
         self.update = Updater(optimiser, compute, max_norm=1.0)
         self.synced = compute.group.wrap_ddp(self.network)
@@ -102,25 +110,23 @@ class CompactTrainer(Trainer):
 
     def step(self, budget: Budget) -> bool:
         training, examples = self.training, self.corpus.training
+        converts = self._converts(budget)
+        if not (converts and self.anchor.is_set):
+            self.anchor.follow(self.network, budget.steps_taken)
         share = budget.lr_factor(training.warmup_steps, _FINAL_LR_FACTOR)
-        rate = training.learning_rate * share
+        rate = training.learning_rate * share * (_CONVERTING_LR_FACTOR if converts else 1)
         starts = self._begin_step(rate, training.batch_size, training.crop_frames)
         self.network.room.open()
         batch = examples.crops(starts, training.crop_frames, self.device)
-        count = max(1, round(_HEARD_SHARE * training.batch_size))
-        converts = budget.step >= training.mel_only_steps
-        made, converted = self.synced(
+        made, unlike = self.synced(
             lambda: (
                 self._rebuild(batch, training.content_dropout, mixed=True),
-                self._convert(count, mixed=True) if converts else None,
+                self._conversion_loss() if converts else 0,
             )
         )
         errors = self.loss(made, batch.audio, batch.features)
-        loss = errors.total
-        if converted is not None:
-            loss = loss + self._speaker_loss.for_training(converted, self.recent)
         self.last_error = float(errors.reported.detach()) + self._last_distance
-        return self.update(loss)
+        return self.update(errors.total + unlike)
 
     def dry_run(self, crop: slice) -> tuple[Tensor, list[Tensor]]:
         starts, frames = torch.tensor([crop.start]), crop.stop - crop.start
@@ -140,7 +146,9 @@ class CompactTrainer(Trainer):
         """Add how unlike the person a conversion is to the error of rebuilding held-out audio."""
         made, batch = self._rebuild_heldout()
         with _fixed_draws():
-            self._last_distance = self._speaker_loss.score(self._convert(_SCORED_CROPS))
+            drawn = self._draw(_SCORED_CROPS)
+            converted = self._render_narrow(self.network.filters(drawn.blended), drawn.source)
+        self._last_distance = self._speaker_loss.score(converted)
         return float(self.loss(made, batch.audio, batch.features).reported) + self._last_distance
 
     @torch.no_grad()
@@ -202,19 +210,39 @@ class CompactTrainer(Trainer):
         person = to_analysis_rate(audio, frames * ANALYSIS_HOP)
         return SpeakerLoss(person, self.compute.place(network), self.campplus)
 
-    def _convert(self, count: int, *, mixed: bool = False) -> Tensor:
-        """Convert random crops at the analysis rate: other people's, or else the person's own."""
+    def _converts(self, budget: Budget) -> bool:
+        """Each run begins by only rebuilding, which teaches more in less time."""
+        training = self.training
+        passes = self.corpus.training.features.frames / (training.batch_size * training.crop_frames)
+        enough = budget.steps_taken >= min(training.mel_only_steps, _MEL_ONLY_PASSES * passes)
+        return budget.step >= _FIRST_SPEECH and (enough or budget.fraction >= _MEL_ONLY_SHARE)
+
+    def _conversion_loss(self) -> Tensor:
+        drawn = self._draw(max(1, round(_HEARD_SHARE * self.training.batch_size)))
+        filters = self._filters(drawn.blended, mixed=True)
+        converted = self._render_narrow(filters, drawn.source)
+        return (
+            self._speaker_loss.for_training(converted, self.recent)
+            + _DRIFT_WEIGHT * self.anchor.drift(filters, drawn.blended)
+            + _PITCH_WEIGHT * self.narrow_periodicity.lost_pitch(converted, drawn.source)
+        )
+
+    def _draw(self, count: int) -> Others:
+        """Draw crops to convert: other people's, or else the person's own."""
         if self._others:
             drawn = self._others.crops(count, self.heard_frames)
             source, blended = (
-                each.apply(lambda t: t.to(self.device)) for each in vars(drawn).values()
+                each.apply(lambda t: t.to(self.device)) for each in (drawn.source, drawn.blended)
             )
         else:
             starts = self.corpus.training.random_starts(count, self.heard_frames)
             source = self.corpus.training.crops(starts, self.heard_frames, self.device).features
             blended = replace(source, content=self.network.embed(source.content))
-        blended = replace(blended, f0_hz=enhance.known_pitch(source.f0_hz, self.pitches))
-        filters, whole = self._filters(blended, mixed), source.apply(lambda t: t.flatten(0, 1))
+        known_hz = enhance.known_pitch(source.f0_hz, self.pitches)
+        return Others(source, replace(blended, f0_hz=known_hz))
+
+    def _render_narrow(self, filters: Tensor, source: BatchFeatures) -> Tensor:
+        whole = source.apply(lambda t: t.flatten(0, 1))
         corrected = enhance.correct(filters.flatten(0, 1), whole, self.network)
         dry = self.narrow.crops(corrected.view(filters.shape), source.f0_hz, source.voicing)
         return self.network.room(dry, ANALYSIS_RATE)
