@@ -43,7 +43,7 @@ Choice = tuple[Any, str]
 class Measurement:
     batch_size: int
     step_seconds: float
-    # A step's time before the discriminators join in, or `step_seconds` without such a phase.
+    # A step's time before the costlier losses join in, or `step_seconds` without such a phase.
     early_step_seconds: float
     peak_gb: float
 

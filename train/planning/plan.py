@@ -32,7 +32,9 @@ class Assessment:
             early_seconds = early * measured.early_step_seconds
             return steps, early_seconds + (steps - early) * measured.step_seconds
         seconds = 60 * (options.minutes or DEFAULT_MINUTES)
-        return round(seconds / measured.early_step_seconds), seconds
+        early = min(round(seconds / measured.early_step_seconds), workload.early_steps)
+        late_seconds = max(0, seconds - early * measured.early_step_seconds)
+        return early + round(late_seconds / measured.step_seconds), seconds
 
 
 def assess(

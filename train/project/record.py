@@ -20,7 +20,7 @@ from runtime.files.storage import Format
 from train.options import Cleaning
 
 PROJECT = Format("project", 5, "Restore it from a backup, or train under another name")
-CHECKPOINT = Format("checkpoint", 5, "The one before it is used instead, if there is one")
+CHECKPOINT = Format("checkpoint", 6, "The one before it is used instead, if there is one")
 CONTENT_DIGITS, _ID_DIGITS = 24, 10
 # This ends the digest of a recording whose music has been taken out.
 SEPARATED = "-vocals"
