@@ -4,7 +4,6 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from infer.effects.tuning import pitch_range
-from infer.pretrained.store import WeightStore
 from infer.voice import VoiceHeader
 from runtime.errors import VoicewrightError
 from runtime.progress import Monitor, Progress
@@ -30,7 +29,7 @@ def run(task: FitTask, monitor: Monitor) -> Budget:
         compute = Compute.of(plan, group, group.rank)
         if group.is_leader:
             return lead(task, compute, plan.batch_size, monitor)
-        return follow(compute, plan.batch_size, task.paths.models)
+        return follow(compute, plan.batch_size)
 
 
 def lead(task: FitTask, compute: Compute, batch_size: int, monitor: Monitor) -> Budget:
@@ -55,9 +54,10 @@ def lead(task: FitTask, compute: Compute, batch_size: int, monitor: Monitor) -> 
         seed=budget.seed,
     )
     if compute.group.size > 1:
-        compute.group.share([asdict(spec), asdict(budget)], corpus.tensors())
+        compute.group.share([asdict(spec), asdict(budget), recipe.speaker_model], corpus.tensors())
     trainer = spec.build(corpus, compute, batch_size)
-    trainer.equip(WeightStore(task.paths.models, monitor))
+    if recipe.speaker_model:
+        trainer.equip(Path(recipe.speaker_model), monitor.notify)
     if checkpoint:
         restore(trainer, checkpoint.tensors)
         checkpoint.tensors.clear()  # For Full, these copies would hold on to a gigabyte.
@@ -86,13 +86,14 @@ def lead(task: FitTask, compute: Compute, batch_size: int, monitor: Monitor) -> 
     return budget
 
 
-def follow(compute: Compute, batch_size: int, models: Path) -> Budget:
+def follow(compute: Compute, batch_size: int) -> Budget:
     """Train as one of the other ranks, on the data and the weights that the leader sends."""
     shared, tensors = compute.group.share(None, {})
-    spec, budget = parse(tuple[TrainerSpec, Budget], shared)
+    spec, budget, speaker_model = parse(tuple[TrainerSpec, Budget, str | None], shared)
     trainer = spec.build(Corpus.of(tensors), compute, batch_size)
     restore(trainer, compute.group.share(None, {})[1])
-    trainer.equip(WeightStore(models))
+    if speaker_model:
+        trainer.equip(Path(speaker_model), Monitor().notify)
     return train_loop(trainer, budget, lambda state: None, Monitor())
 
 

@@ -21,7 +21,7 @@ from train.options import TrainOptions
 from train.project.history import OWN, forget_samples
 from train.project.naming import listed
 from train.project.record import Project, Recipe, Recording, VoiceSpec
-from train.project.status import SLICES
+from train.project.status import INDEX, SLICES, TRAINING
 from train.project.upkeep import tidy_project
 from train.project.versions import TRAINED, keep_recordings, keep_version
 from train.tasks import Prepared, PrepareTask
@@ -60,6 +60,8 @@ def run(task: PrepareTask, monitor: Monitor) -> Prepared:
             if options.sample_clip:
                 prepare_own_clip(Path(options.sample_clip), spec, folder, store, device)
             examples = extract_examples(project, spec, folder, store, device)
+    if task.stage in (TRAINING, INDEX):
+        recipe = replace(recipe, speaker_model=ENGINES[recipe.engine].speaker_model(store))
     return Prepared(
         recipe=recipe,
         examples={str(path): item.name for item, path in examples.items()},

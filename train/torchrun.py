@@ -39,7 +39,7 @@ def train_as_rank(
                 precision=options.precision,
             )
             own = assess(hardware, shared, NEVER).plan
-            follow(*_agree_on_plan(own, group), paths.models)
+            follow(*_agree_on_plan(own, group))
             return None
         with lock_project(paths.project):
             files = tuple(find_sources(sources, monitor.notify))

@@ -89,6 +89,7 @@ def measured_pitch_hz(audio):
     """The first strong peak of the autocorrelation: a measure that the product does not use."""
     samples = audio.samples - audio.samples.mean()
     correlation = signal.correlate(samples, samples)[len(samples) - 1 :][: audio.sample_rate // 60]
+    correlation[: np.argmax(correlation < 0)] = 0  # Hiss ripples the slope from lag 0.
     peaks, found = signal.find_peaks(correlation, height=0)
     heights = found["peak_heights"]
     return audio.sample_rate / peaks[heights > 0.85 * heights.max()][0]

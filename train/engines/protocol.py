@@ -71,6 +71,10 @@ class TrainingEngine(Protocol):
     def recipe(self, options: TrainOptions, recorded_rate: int, store: WeightStore) -> Recipe:
         """Settle how a new voice starts, and fetch the weights that it needs."""
 
+    def speaker_model(self, store: WeightStore) -> str | None:
+        """Fetch the model that training is better with but can do without, and return its path."""
+        return None
+
     def trainer(
         self, settings: Settings, corpus: Corpus, compute: Compute, median_f0_hz: float
     ) -> Trainer: ...

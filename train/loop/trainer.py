@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, Protocol
 
 from torch import Tensor, nn
@@ -10,8 +11,8 @@ from torch.optim import Optimizer
 from infer.audio.rates import Samples
 from infer.engines.protocol import Voice
 from infer.features.frames import ClipFeatures
-from infer.pretrained.store import WeightStore
 from infer.voice import VoiceHeader
+from runtime.errors import Notify
 from train.dataset.examples import Corpus
 from train.loop.budget import Budget
 from train.loop.compute import Compute
@@ -37,8 +38,8 @@ class Trainer(Protocol):
     # The last step's error on its batch, by the measure of `heldout_error`.
     last_error: float = math.nan
 
-    def equip(self, store: WeightStore) -> None:
-        """Take the pretrained weights that training is better with, but can do without."""
+    def equip(self, speaker_model: Path, notify: Notify) -> None:
+        """Take the file that the engine's `speaker_model` has found."""
         return None
 
     def step(self, budget: Budget) -> bool:

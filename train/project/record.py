@@ -57,6 +57,8 @@ class Recipe(VoiceSpec):
     settings: dict[str, Any]
     # The generator and discriminator to start from.
     base_files: tuple[Path, ...] = ()
+    # The path of the model for a speaker loss, if the engine has one and it could be fetched.
+    speaker_model: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -25,6 +25,7 @@ class Enhancement:
     whitening: float = 1.0
     linear_map: float = 0.0
     good_match: float = 0.0
+    pause_cut: float = 0.0
 
     def __post_init__(self) -> None:
         is_usable = self.voiced_noise_cut < 1 and self.whitening > 0

@@ -27,7 +27,9 @@ _LOWEST_FORMANT_HZ, _TUNING_OCTAVES, _TUNED_WIDTH = 300.0, 0.5, 0.3
 # The other harmonics of such a note, and its noise, stay this far below the resonance.
 _BELOW_RESONANCE_NEPERS = (1.0, 4.0)
 # Noise among the lowest harmonics is heard as hoarseness, so breath begins above them.
-_BREATH_DB, _BREATH_FROM_HZ, _BREATH_FULL_HZ = 15.0, 300.0, 1500.0
+_BREATH_FROM_HZ, _BREATH_FULL_HZ = 300.0, 1500.0
+_BREATH_DB, _BREATH_SHARE = 15.0, 0.6
+_PAUSE_DB, _PAUSE_FRAMES, _MAX_PAUSE_CUT_DB = -20.0, 5, 20.0
 
 
 def moving_average(values: Tensor, width: int) -> Tensor:
@@ -52,12 +54,23 @@ def sharpen(filters: Tensor, voicing: Tensor, settings: Enhancement) -> Tensor:
     return sharper
 
 
+def quieten_pauses(filters: Tensor, loudness_db: Tensor, amount: float) -> Tensor:
+    """Lower the noise of the softest frames, where the source's own hiss would pass for breath."""
+    below_db = (_PAUSE_DB - moving_average(loudness_db, _PAUSE_FRAMES)).clamp(0, _MAX_PAUSE_CUT_DB)
+    quieter = filters.clone()
+    quieter[:, NOISE] -= amount * NEPERS_PER_DB * below_db[:, None]
+    return quieter
+
+
 def breathe(filters: Tensor, voicing: Tensor, breathiness: float, sample_rate: int) -> Tensor:
     """Trade the pulses of voiced frames for noise, or the reverse, and keep each point's power."""
     hz = points_hz(filters.shape[-1], sample_rate)
     reach = ((hz - _BREATH_FROM_HZ) / (_BREATH_FULL_HZ - _BREATH_FROM_HZ)).clamp(0, 1)
-    changed = filters.clone()
-    changed[:, NOISE] += breathiness * _BREATH_DB * NEPERS_PER_DB * voicing[:, None] * reach
+    amount, changed = breathiness * voicing[:, None] * reach, filters.clone()
+    noise = filters[:, NOISE] + amount * _BREATH_DB * NEPERS_PER_DB
+    # A very clear voice has no noise to turn up, so some of its pulses' power becomes air.
+    air = filters[:, HARMONIC] + (_BREATH_SHARE * amount).clamp(min=0).log()
+    changed[:, NOISE] = torch.logaddexp(2 * noise, 2 * air) / 2
     before, after = ((2 * each).logsumexp(dim=1, keepdim=True) / 2 for each in (filters, changed))
     return changed + (before - after)
 

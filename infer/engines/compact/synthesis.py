@@ -89,6 +89,7 @@ class Synthesiser:
         filters = self.network.filters(blended.apply(lambda t: t[None].to(self.device)))
         filters = enhance.correct(filters[0].cpu(), source, self.network)
         filters = enhance.tune_formant(filters, source.f0_hz, usual, rate)
+        filters = enhance.quieten_pauses(filters, source.loudness_db, self.enhancement.pause_cut)
         return enhance.breathe(filters, source.voicing, breathiness, rate)
 
     def _render(

@@ -22,7 +22,7 @@ from tests.train.engines.test_compact_base import from_base
 from train.engines.compact import config
 from train.engines.compact.base import load_speaker_network
 from train.engines.compact.campplus import CamPlusPlus
-from train.engines.compact.likeness import RecentMoments, SpeakerLoss
+from train.engines.compact.likeness import SpeakerLoss, SpeakerMemory
 from train.engines.compact.losses import ReconstructionLoss
 from train.engines.compact.onnx_graph import OnnxGraph
 from train.engines.compact.others import Others
@@ -31,7 +31,7 @@ from voicewright._api.workspace import models_folder, voice_path
 CPU = torch.device("cpu")
 
 
-@pytest.mark.parametrize("rate", [16_000, 44_100, 48_000])
+@pytest.mark.parametrize("rate", [16_000, 40_000, 48_000])
 @pytest.mark.parametrize("f0_hz", [70, 220, 700])
 def test_the_reported_error_tells_pulses_from_air_of_the_same_power(rate, f0_hz):
     torch.manual_seed(0)
@@ -74,7 +74,7 @@ def test_the_speaker_loss_knows_a_person_and_leads_towards_them(speech, tmp_path
 
     loss = SpeakerLoss(person, network, CamPlusPlus(stock_speaker_model(tmp_path), CPU))
     made = other.clone().requires_grad_()
-    [slope] = torch.autograd.grad(loss.for_training(made, RecentMoments()), made)
+    [slope] = torch.autograd.grad(loss.for_training(made, SpeakerMemory()), made)
     with torch.no_grad():
         assert loss.score(made - 1e-3 * made.norm() * slope / slope.norm()) < loss.score(made)
 

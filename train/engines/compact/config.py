@@ -10,6 +10,7 @@ from train.engines.protocol import Share
 BASE_FOLDER = ASSETS / "base"
 NETWORK_FILE, SPEAKER_FILE = "compact.safetensors", "speaker.safetensors"
 OTHERS_FILE, TOP_OCTAVE_FILE = "others.safetensors", "top-octave.safetensors"
+WITHOUT_CAMPPLUS = "This voice trains without CAM++, so it will sound less like the person."
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,10 +8,17 @@ from typing import TYPE_CHECKING
 from infer.engines import COMPACT
 from infer.engines.compact.config import CompactConfig
 from infer.options import PITCH_METHODS
-from infer.pretrained.catalogue import CAMPPLUS, RMVPE, WAV2VEC2
+from infer.pretrained.catalogue import CAMPPLUS, RMVPE, WAV2VEC2, catalogue
 from runtime.bundled import reading_config
+from runtime.errors import VoicewrightError
 from runtime.validation import parse_settings
-from train.engines.compact.config import BASE_FOLDER, NETWORK_FILE, CompactTraining, FromBase
+from train.engines.compact.config import (
+    BASE_FOLDER,
+    NETWORK_FILE,
+    WITHOUT_CAMPPLUS,
+    CompactTraining,
+    FromBase,
+)
 from train.engines.protocol import Costs, ModelSize, Settings, TrainingEngine
 from train.options import TrainOptions
 from train.project.record import Recipe
@@ -78,6 +85,13 @@ class Compact(TrainingEngine):
             settings=settings,
             base_files=(BASE_FILE,) if base else (),
         )
+
+    def speaker_model(self, store: WeightStore) -> str | None:
+        try:
+            return str(store.fetch_optional(CAMPPLUS) / catalogue()[CAMPPLUS].files[0])
+        except VoicewrightError as error:
+            store.monitor.notify(f"{WITHOUT_CAMPPLUS} {error}")
+            return None
 
     def load_base(self, trainer: Trainer, recipe: Recipe) -> None:
         from infer.engines.compact.network import CompactNetwork

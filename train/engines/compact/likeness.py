@@ -13,12 +13,14 @@ _MOMENT_WEIGHT, _EMBEDDING_WEIGHT = 2.5, 2.0
 _RENEWAL = 0.15
 
 
-class RecentMoments(nn.Module):
-    """One batch has too few sounds to describe a speaker, so the last few stand in for it."""
+class SpeakerMemory(nn.Module):
+    """A checkpoint keeps this of the speaker loss."""
 
     def __init__(self) -> None:
         super().__init__()
+        # One batch has too few sounds to describe a speaker, so the last few stand in for it.
         self.mean = nn.Buffer(torch.zeros(2 * sum(WIDTHS)))
+        self.lacked_campplus = nn.Buffer(torch.tensor(0.0))
         self.register_load_state_dict_pre_hook(zero_what_is_missing)
 
     def forward(self, now: Tensor) -> Tensor:
@@ -40,8 +42,8 @@ class SpeakerLoss:
         if campplus:
             self.embedding = campplus.embed(person[::2]).mean(dim=0, keepdim=True)
 
-    def for_training(self, audio: Tensor, recent: RecentMoments) -> Tensor:
-        heard = recent(moments(self.network.hear(audio)))
+    def for_training(self, audio: Tensor, memory: SpeakerMemory) -> Tensor:
+        heard = memory(moments(self.network.hear(audio)))
         unlike = _MOMENT_WEIGHT * distance(heard, self.moments)
         return unlike + _EMBEDDING_WEIGHT * self._embedding_distance(audio)
 

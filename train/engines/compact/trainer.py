@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -24,10 +25,8 @@ from infer.engines.compact.voice import CompactVoice
 from infer.engines.pooling import pool
 from infer.features.frames import BatchFeatures, ClipFeatures
 from infer.options import ConvertOptions
-from infer.pretrained.catalogue import CAMPPLUS, catalogue
-from infer.pretrained.store import WeightStore
 from infer.voice import VoiceHeader
-from runtime.errors import VoicewrightError
+from runtime.errors import Notify, VoicewrightError
 from runtime.validation import parse
 from train.dataset.examples import Corpus, Crops, spread, subsample
 from train.engines.compact import config as shipped
@@ -35,7 +34,7 @@ from train.engines.compact.anchor import Anchor
 from train.engines.compact.base import load_speaker_network, read_part
 from train.engines.compact.campplus import CamPlusPlus
 from train.engines.compact.config import CompactTraining
-from train.engines.compact.likeness import RecentMoments, SpeakerLoss
+from train.engines.compact.likeness import SpeakerLoss, SpeakerMemory
 from train.engines.compact.losses import Periodicity, ReconstructionLoss
 from train.engines.compact.moments import to_analysis_rate
 from train.engines.compact.others import Others
@@ -82,7 +81,7 @@ class CompactTrainer(Trainer):
         self.anchor = compute.place(Anchor(self.network))
         compute.place(self.network)
         self.loss = ReconstructionLoss(corpus.sample_rate).to(self.device)
-        self.recent = RecentMoments().to(self.device)
+        self.memory = SpeakerMemory().to(self.device)
         self.campplus: CamPlusPlus | None = None
         # The speaker network hears nothing above 8 kHz, so nothing more is rendered for it.
         self.narrow = Vocoder(self.config.filter_points, corpus.sample_rate, ANALYSIS_RATE)
@@ -92,25 +91,23 @@ class CompactTrainer(Trainer):
 
         fused = self.device.type != "mps"
         optimiser = torch.optim.AdamW(self.network.parameters(), betas=(0.9, 0.99), fused=fused)
-        self.networks = {"generator": self.network, "moments": self.recent, "anchor": self.anchor}
+        self.networks = {"generator": self.network, "speaker": self.memory, "anchor": self.anchor}
         self.optimisers = {"generator": optimiser}
         self.update = Updater(optimiser, compute, max_norm=1.0)
         self.synced = compute.group.wrap_ddp(self.network)
         self._last_distance = 0.0
         self._pooled: tuple[Tensor, list[Tensor]] | None = None
 
-    def equip(self, store: WeightStore) -> None:
+    def equip(self, speaker_model: Path, notify: Notify) -> None:
         try:
-            path = store.fetch_optional(CAMPPLUS) / catalogue()[CAMPPLUS].files[0]
-            self.campplus, self.measure = CamPlusPlus(path, self.device), 2
+            self.campplus, self.measure = CamPlusPlus(speaker_model, self.device), 2
         except VoicewrightError as error:
-            store.monitor.notify(
-                f"This voice trains without CAM++, so it will sound less like the person. {error}"
-            )
+            notify(f"{shipped.WITHOUT_CAMPPLUS} {error} Delete it, and it is downloaded again.")
 
     def step(self, budget: Budget) -> bool:
         training, examples = self.training, self.corpus.training
         converts = self._converts(budget)
+        self.memory.lacked_campplus.fill_(not self.campplus)
         if not (converts and self.anchor.is_set):
             self.anchor.follow(self.network, budget.steps_taken)
         share = budget.lr_factor(training.warmup_steps, _FINAL_LR_FACTOR)
@@ -154,7 +151,8 @@ class CompactTrainer(Trainer):
     @torch.no_grad()
     def voice(self, header: VoiceHeader) -> CompactVoice:
         vectors, loudness_db = self._retrieval_means()
-        header, matrix = replace(header, pooled=True, lacks_campplus=not self.campplus), None
+        header = replace(header, pooled=True, lacks_campplus=bool(self.memory.lacked_campplus))
+        matrix = None
         if self.training.top_octave and self.corpus.sample_rate == ANALYSIS_RATE:
             header = replace(header, sample_rate=WIDE_RATE)
             matrix = read_part(shipped.BASE_FOLDER / shipped.TOP_OCTAVE_FILE)["matrix"]
@@ -222,7 +220,7 @@ class CompactTrainer(Trainer):
         filters = self._filters(drawn.blended, mixed=True)
         converted = self._render_narrow(filters, drawn.source)
         return (
-            self._speaker_loss.for_training(converted, self.recent)
+            self._speaker_loss.for_training(converted, self.memory)
             + _DRIFT_WEIGHT * self.anchor.drift(filters, drawn.blended)
             + _PITCH_WEIGHT * self.narrow_periodicity.lost_pitch(converted, drawn.source)
         )

@@ -7,8 +7,8 @@ import torch
 
 from infer.audio.loudness import loudness_db
 from infer.engines.compact.config import Enhancement
-from infer.engines.compact.enhance import hold_pitch, lift_voiced, sharpen
-from infer.engines.compact.vocoder import HARMONIC, NOISE, Vocoder
+from infer.engines.compact.enhance import hold_pitch, lift_voiced, quieten_pauses, sharpen
+from infer.engines.compact.vocoder import HARMONIC, NEPERS_PER_DB, NOISE, Vocoder
 from infer.features.frames import BatchFeatures
 
 SIZES = {"content_width": 4, "channels": 4, "content_blocks": 1, "frame_blocks": 1}
@@ -48,3 +48,10 @@ def test_onsets_are_quickened_and_steady_sound_is_left_alone():
     assert sharper.diff(dim=0).max() > 1.2 * filters.diff(dim=0).max()
     for steady in (slice(0, 9), slice(20, 30)):
         torch.testing.assert_close(sharper[steady], filters[steady])
+
+
+def test_only_the_noise_of_soft_frames_is_lowered():
+    loudness_db = torch.tensor([0.0, -30.0, -80.0]).repeat_interleave(10)
+    cut_db = quieten_pauses(torch.zeros(30, 2, 8), loudness_db, 0.5) / NEPERS_PER_DB
+    assert not cut_db[:, HARMONIC].any()
+    assert cut_db[5::10, NOISE, 0].tolist() == pytest.approx([0, -5, -10])
