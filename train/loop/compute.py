@@ -48,7 +48,7 @@ class Compute:
 
     def place(self, network: Network) -> Network:
         for layer in network.modules():
-            if self.contiguous and isinstance(layer, nn.Conv2d | Conv | Upsample):
+            if self.contiguous and isinstance(layer, nn.Conv1d | nn.Conv2d | Conv | Upsample):
                 layer.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous())
                 layer.register_forward_hook(_keep_gradient_contiguous)
         if self.tuned:
@@ -64,9 +64,11 @@ class Compute:
         return [gradient.cpu() / scale for gradient in scaled]
 
 
-def _keep_gradient_contiguous(layer: nn.Module, inputs: object, output: Tensor) -> None:
+def _keep_gradient_contiguous(layer: nn.Module, inputs: object, output: Tensor) -> Tensor:
     if output.requires_grad:
+        output = output.view_as(output)
         output.register_hook(Tensor.contiguous)
+    return output
 
 
 class Updater:

@@ -33,7 +33,7 @@ def test_each_format_is_tagged_and_in_time(trained_once, tmp_path, format, codec
         track = container.streams.audio[0]
         assert (track.codec_context.name, track.sample_rate) == (codec, rate)
         assert "Voice-converted" in (container.metadata | track.metadata)["comment"]
-    result, reference = decode(path, pytest.fail), read_audio(plain).samples
+    result, reference = decode(path, pytest.fail), read_audio(plain).resampled(16_000).samples
     # AAC fills its last frame.
     assert -1e-9 <= result.seconds - 1 <= (0.05 if format == "m4a" else 1e-9)
     assert measured_pitch_hz(result) == pytest.approx(220, rel=0.02)

@@ -95,7 +95,7 @@ def test_the_source_s_form_and_loudness(convert, tmp_path, name, subtype, rate, 
     for like_source in (False, True):
         [result] = convert(path, like_source=like_source, format=path.suffix[1:])
         info, audio = soundfile.info(result), read_audio(result)
-        wanted = (subtype, rate, channels) if like_source else ("PCM_16", 16_000, 1)
+        wanted = (subtype, rate, channels) if like_source else ("PCM_16", 32_000, 1)
         assert (info.subtype, info.samplerate, info.channels) == wanted
         assert lufs(audio.samples, audio.sample_rate) == pytest.approx(
             lufs(source.samples, rate), abs=1

@@ -137,4 +137,7 @@ def test_a_span_of_a_note_without_pauses_gets_no_noise(convert, tmp_path):
     source = write_audio(tmp_path / "a.wav", Audio(note(200, 2), RATE))
     alone = write_audio(tmp_path / "b.wav", Audio(note(200, 2)[RATE // 2 : -RATE // 2], RATE))
     spanned = read_audio(convert(source, start=0.5, end=1.5)).samples[RATE // 2 : -RATE // 2]
-    assert np.abs(spanned - read_audio(convert(alone)).samples)[200:-200].max() < 1e-3
+    assert (
+        np.abs(spanned - read_audio(convert(alone, sample_rate=RATE)).samples)[200:-200].max()
+        < 1e-3
+    )

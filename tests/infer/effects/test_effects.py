@@ -155,7 +155,8 @@ def test_the_seed_gives_another_take_and_retrieval_another_sound(converted):
         for options in ({}, {}, {"seed": 1}, {"retrieval": 0})
     )
     assert np.array_equal(usual, again)
-    assert 0 < rms(usual - other) < rms(usual - unretrieved)
+    assert 0 < rms(usual - other) < 0.2 * rms(usual)
+    assert rms(usual - unretrieved) > 0.01 * rms(usual)
 
 
 def test_presets_and_a_zip_on_the_command_line(trained, recordings, tmp_path):

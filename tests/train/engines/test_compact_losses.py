@@ -69,10 +69,10 @@ def speech():
 def test_the_speaker_loss_knows_a_person_and_leads_towards_them(speech, tmp_path):
     person, other = speech
     network = load_speaker_network(config.BASE_FOLDER / config.SPEAKER_FILE)
-    loss = SpeakerLoss(person[::2], network, None)
+    loss = SpeakerLoss(person[::2], network, None, 4)
     assert loss.score(person[1::2]) < 0.8 * loss.score(other[1::2])
 
-    loss = SpeakerLoss(person, network, CamPlusPlus(stock_speaker_model(tmp_path), CPU))
+    loss = SpeakerLoss(person, network, CamPlusPlus(stock_speaker_model(tmp_path), CPU), 4)
     made = other.clone().requires_grad_()
     [slope] = torch.autograd.grad(loss.for_training(made, SpeakerMemory()), made)
     with torch.no_grad():

@@ -18,6 +18,7 @@ _JOINED, _BATCH = 2, 8
 
 class CamPlusPlus:
     def __init__(self, path: Path, device: torch.device) -> None:
+        self.device = device
         probe = torch.randn(1, 260, _BANDS, generator=torch.Generator().manual_seed(0))
         try:
             self.graph = OnnxGraph(path, device)
@@ -31,7 +32,8 @@ class CamPlusPlus:
     def embed(self, audio: Tensor) -> Tensor:
         """Return a unit vector for each pair of analysis-rate crops, [pairs, width]."""
         pairs = max(1, len(audio) // _JOINED)
-        pieces = audio[: pairs * _JOINED].reshape(pairs, -1)
+        pieces = audio[: pairs * _JOINED].reshape(pairs, -1).to(self.device)
         levels = torch.stack([fbank(each[None], num_mel_bins=_BANDS) for each in pieces])
         centred = levels - levels.mean(dim=1, keepdim=True)
-        return F.normalize(torch.cat([self.graph(each).float() for each in centred.split(_BATCH)]))
+        embeddings = torch.cat([self.graph(each).float() for each in centred.split(_BATCH)])
+        return F.normalize(embeddings).to(audio.device)

@@ -31,25 +31,29 @@ class SpeakerMemory(nn.Module):
 
 
 class SpeakerLoss:
-    """All audio is [crops, samples] at the analysis rate."""
+    """All audio is [crops, samples] at the analysis rate, and is heard so many `crops` at a time."""
 
     @torch.no_grad()
     def __init__(
-        self, person: Tensor, network: SpeakerNetwork, campplus: CamPlusPlus | None
+        self, person: Tensor, network: SpeakerNetwork, campplus: CamPlusPlus | None, crops: int
     ) -> None:
-        self.network, self.campplus = network, campplus
-        self.moments = moments(network.hear(person))
+        self.network, self.campplus, self.crops = network, campplus, crops
+        self.moments = self._moments(person)
         if campplus:
             self.embedding = campplus.embed(person[::2]).mean(dim=0, keepdim=True)
 
     def for_training(self, audio: Tensor, memory: SpeakerMemory) -> Tensor:
-        heard = memory(moments(self.network.hear(audio)))
+        heard = memory(self._moments(audio))
         unlike = _MOMENT_WEIGHT * distance(heard, self.moments)
         return unlike + _EMBEDDING_WEIGHT * self._embedding_distance(audio)
 
     def score(self, audio: Tensor) -> float:
-        unlike = distance(moments(self.network.hear(audio)), self.moments)
+        unlike = distance(self._moments(audio), self.moments)
         return float(unlike + self._embedding_distance(audio))
+
+    def _moments(self, audio: Tensor) -> Tensor:
+        batches = audio.split(self.crops)
+        return torch.stack([moments(self.network.hear(each)) for each in batches]).mean(dim=0)
 
     def _embedding_distance(self, audio: Tensor) -> Tensor | float:
         if not self.campplus:

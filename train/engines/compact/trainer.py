@@ -88,6 +88,7 @@ class CompactTrainer(Trainer):
         self.narrow.to(self.device)
         self.narrow_periodicity = Periodicity(ANALYSIS_RATE).to(self.device)
         self.pitches, self.heard_frames = pitch_range(features), min(_HEARD_FRAMES, features.frames)
+        self.heard_crops = max(1, round(_HEARD_SHARE * self.training.batch_size))
 
         fused = self.device.type != "mps"
         optimiser = torch.optim.AdamW(self.network.parameters(), betas=(0.9, 0.99), fused=fused)
@@ -99,8 +100,10 @@ class CompactTrainer(Trainer):
         self._pooled: tuple[Tensor, list[Tensor]] | None = None
 
     def equip(self, speaker_model: Path, notify: Notify) -> None:
+        # Its graph has no layers that `Compute.place` could guard against Apple's faults.
+        device = torch.device("cpu") if self.compute.contiguous else self.device
         try:
-            self.campplus, self.measure = CamPlusPlus(speaker_model, self.device), 2
+            self.campplus, self.measure = CamPlusPlus(speaker_model, device), 2
         except VoicewrightError as error:
             notify(f"{shipped.WITHOUT_CAMPPLUS} {error} Delete it, and it is downloaded again.")
 
@@ -143,9 +146,12 @@ class CompactTrainer(Trainer):
         """Add how unlike the person a conversion is to the error of rebuilding held-out audio."""
         made, batch = self._rebuild_heldout()
         with _fixed_draws():
-            drawn = self._draw(_SCORED_CROPS)
-            converted = self._render_narrow(self.network.filters(drawn.blended), drawn.source)
-        self._last_distance = self._speaker_loss.score(converted)
+            drawn = [self._draw() for _ in range(0, _SCORED_CROPS, self.heard_crops)]
+            converted = [
+                self._render_narrow(self.network.filters(each.blended), each.source)
+                for each in drawn
+            ]
+        self._last_distance = self._speaker_loss.score(torch.cat(converted))
         return float(self.loss(made, batch.audio, batch.features).reported) + self._last_distance
 
     @torch.no_grad()
@@ -206,7 +212,7 @@ class CompactTrainer(Trainer):
         audio = examples.crops(subsample(_PERSON_CROPS, starts), frames, self.device).audio
         network = load_speaker_network(shipped.BASE_FOLDER / shipped.SPEAKER_FILE)
         person = to_analysis_rate(audio, frames * ANALYSIS_HOP)
-        return SpeakerLoss(person, self.compute.place(network), self.campplus)
+        return SpeakerLoss(person, self.compute.place(network), self.campplus, self.heard_crops)
 
     def _converts(self, budget: Budget) -> bool:
         """Each run begins by only rebuilding, which teaches more in less time."""
@@ -216,7 +222,7 @@ class CompactTrainer(Trainer):
         return budget.step >= _FIRST_SPEECH and (enough or budget.fraction >= _MEL_ONLY_SHARE)
 
     def _conversion_loss(self) -> Tensor:
-        drawn = self._draw(max(1, round(_HEARD_SHARE * self.training.batch_size)))
+        drawn = self._draw()
         filters = self._filters(drawn.blended, mixed=True)
         converted = self._render_narrow(filters, drawn.source)
         return (
@@ -225,15 +231,15 @@ class CompactTrainer(Trainer):
             + _PITCH_WEIGHT * self.narrow_periodicity.lost_pitch(converted, drawn.source)
         )
 
-    def _draw(self, count: int) -> Others:
+    def _draw(self) -> Others:
         """Draw crops to convert: other people's, or else the person's own."""
         if self._others:
-            drawn = self._others.crops(count, self.heard_frames)
+            drawn = self._others.crops(self.heard_crops, self.heard_frames)
             source, blended = (
                 each.apply(lambda t: t.to(self.device)) for each in (drawn.source, drawn.blended)
             )
         else:
-            starts = self.corpus.training.random_starts(count, self.heard_frames)
+            starts = self.corpus.training.random_starts(self.heard_crops, self.heard_frames)
             source = self.corpus.training.crops(starts, self.heard_frames, self.device).features
             blended = replace(source, content=self.network.embed(source.content))
         known_hz = enhance.known_pitch(source.f0_hz, self.pitches)
