@@ -55,7 +55,7 @@ def test_a_card_that_was_busy_once_is_used_in_full_later(workspace, simulate, mo
             devices, "find_devices", lambda k: [replace(found(k)[0], **busy), found(k)[1]]
         )
         plan = report_for(workspace, precision="fp32").plan
-    assert (plan.device, plan.batch_size) == (("cuda", 6) if "batch" in busy_in else ("cpu", 12))
+    assert (plan.device, plan.batch_size) == (("cuda", 6) if "batch" in busy_in else ("cpu", 8))
 
     monkeypatch.setattr(
         "runtime.hardware.system.nvidia_cards", lambda: [replace(card, free_gb=100)]

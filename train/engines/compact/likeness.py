@@ -31,7 +31,7 @@ class SpeakerMemory(nn.Module):
 
 
 class SpeakerLoss:
-    """All audio is [crops, samples] at the analysis rate, and is heard so many `crops` at a time."""
+    """All audio is [crops, samples] at the analysis rate. It is heard so many `crops` at once."""
 
     @torch.no_grad()
     def __init__(

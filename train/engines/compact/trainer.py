@@ -255,9 +255,11 @@ class CompactTrainer(Trainer):
     def _rebuild_heldout(self) -> tuple[Tensor, Crops]:
         heldout, frames = self.corpus.heldout, self.training.crop_frames
         starts = torch.arange(0, heldout.features.frames - frames + 1, frames)
-        batch = heldout.crops(subsample(_MAX_HELDOUT_CROPS, starts), frames, self.device)
+        starts = subsample(_MAX_HELDOUT_CROPS, starts)
+        batches = starts.split(self.training.batch_size)
         with _fixed_draws():
-            return self._rebuild(batch), batch
+            made = [self._rebuild(heldout.crops(each, frames, self.device)) for each in batches]
+        return torch.cat(made), heldout.crops(starts, frames, self.device)
 
     def _rebuild(self, batch: Crops, dropout: float = 0, *, mixed: bool = False) -> Tensor:
         given = batch.features
