@@ -114,14 +114,15 @@ def test_a_version_3_data_folder_opens_whole(tmp_path):
     assert [each.step for each in history if each.sample and each.own_sample] == [2, 3]
 
 
-@pytest.mark.parametrize("sample", ["version-4", "version-5", "version-7", "version-9"])
+@pytest.mark.parametrize("sample", [f"version-{number}" for number in (4, 5, 7, 9, 10)])
 def test_a_later_compact_voice_sounds_the_same_and_resumes(tmp_path, sample):
     workspace = Workspace(shutil.copytree(SAMPLES / sample, tmp_path / sample))
     stored = load_file(SAMPLES / f"{sample}-synthesis.safetensors")
     expected, voice = stored.pop("audio"), CompactVoice.load(voice_path(workspace, "sample"))
     audio = Synthesiser(voice, torch.device("cpu")).synthesise(ClipFeatures(**stored), 0.8)
     assert (torch.from_numpy(audio) - expected).norm() < 0.002 * expected.norm()
-    assert train_in_process(workspace, [], "sample", steps=31).first_step == 30
+    steps = voice.header.steps
+    assert train_in_process(workspace, [], "sample", steps=steps + 1).first_step == steps
     resumed = CompactVoice.load(voice_path(workspace, "sample"))
     assert resumed.network.config == voice.network.config
 

@@ -87,9 +87,9 @@ def test_paths_and_numpy_numbers_are_taken(tmp_path):
 @pytest.mark.parametrize(
     ("engine", "before", "after", "words"),
     [
-        ("compact", "batch_size = 12", 'batch_size = "12"', None),
+        ("compact", "batch_size = 8", 'batch_size = "8"', None),
         ("compact", "example_gb = 0.02", 'example_gb = "0.02"', None),
-        ("compact", "batch_size = 12", 'batch_size = "a dozen"', "“batch_size” is wrong"),
+        ("compact", "batch_size = 8", 'batch_size = "a dozen"', "“batch_size” is wrong"),
         ("compact", "channels = 192", "", "“channels” is missing"),
         ("compact", "onset_emphasis", "onset_emphases", "onset_emphases” is not a setting"),
         ("compact", "[cost]", "[costs]", "costs” is not a setting|“cost” is missing"),

@@ -68,19 +68,19 @@ def unseen(vendor, name, **details):
 GTX_1060 = gpu("GeForce GTX 1060 6GB", 6.4, 6.1, 3000)
 RTX_3060 = gpu("GeForce RTX 3060", 12.9, 8.6, 9000)
 RTX_5090 = gpu("GeForce RTX 5090", 34, 12.0, 60_000)
-ON_CPU = "cpu native compact fp32 12"
+ON_CPU = "cpu native compact fp32 8"
 MACHINES = {
-    "GTX 1060 3 GB": (machine(gpu("GTX 1060 3GB", 3.2, 6.1, 2800)), "cuda cudnn compact fp32 12"),
+    "GTX 1060 3 GB": (machine(gpu("GTX 1060 3GB", 3.2, 6.1, 2800)), "cuda cudnn compact fp32 8"),
     "GTX 1060 6 GB": (machine(GTX_1060), "cuda cudnn full fp32 4"),
     "GTX 1650": (machine(gpu("GeForce GTX 1650", 4.3, 7.5, 2200)), "cuda cudnn full fp32 2"),
-    "GTX 750 Ti": (machine(gpu("GTX 750 Ti", 4.3, 5.0, 500)), "cuda cudnn compact fp32 12"),
+    "GTX 750 Ti": (machine(gpu("GTX 750 Ti", 4.3, 5.0, 500)), "cuda cudnn compact fp32 8"),
     "T600": (machine(gpu("NVIDIA T600", 4.0, 7.5, 1400)), "cuda cudnn full fp32 1"),
     "P100": (machine(gpu("Tesla P100-PCIE-16GB", 17, 6.0, 7000)), "cuda cudnn full fp32 4"),
     "V100": (machine(gpu("Tesla V100-SXM2", 17, 7.0, 11_000)), "cuda cudnn full fp16 4"),
     "T4": (machine(gpu("Tesla T4", 16, 7.5, 4000)), "cuda cudnn full fp16 4"),
     "RTX 3060": (machine(RTX_3060), "cuda cudnn full bf16 4"),
-    "RTX 3060 beside a game": (machine(replace(RTX_3060, free_gb=2)), "cuda cudnn compact bf16 12"),
-    "RTX 3060, full disk": (machine(RTX_3060, free_disk_gb=2), "cuda cudnn compact bf16 12"),
+    "RTX 3060 beside a game": (machine(replace(RTX_3060, free_gb=2)), "cuda cudnn compact bf16 8"),
+    "RTX 3060, full disk": (machine(RTX_3060, free_disk_gb=2), "cuda cudnn compact bf16 8"),
     "RTX 5090": (machine(RTX_5090, build="cuda 13.0"), "cuda cudnn full bf16 4"),
     "RTX 5090 without kernels": (machine(replace(RTX_5090, problem=NO_KERNELS)), ON_CPU),
     "GTX 1060 without kernels": (
@@ -111,7 +111,7 @@ MACHINES = {
     "a laptop": (machine(build="cpu"), ON_CPU),
     "a 64-core server": (machine(memory_gb=256, cpu_gflops=2000), "cpu native full fp32 4"),
     "a 4 GB container": (machine(memory_gb=4, cpu_gflops=2000), ON_CPU),
-    "a 1.5 GB container": (machine(memory_gb=1.52), "cpu native compact fp32 4"),
+    "a 1.5 GB container": (machine(memory_gb=1.52), "cpu native compact fp32 2"),
 }
 FIXES = {
     "RTX 5090 without kernels": "whl/cu130",

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from dataclasses import replace
 
 import pytest
 import torch
@@ -22,10 +23,14 @@ from tests.train.engines.test_compact_base import from_base
 from train.engines.compact import config
 from train.engines.compact.base import load_speaker_network
 from train.engines.compact.campplus import CamPlusPlus
+from train.engines.compact.engine import Compact
 from train.engines.compact.likeness import SpeakerLoss, SpeakerMemory
-from train.engines.compact.losses import ReconstructionLoss
+from train.engines.compact.losses import Periodicity, ReconstructionLoss
 from train.engines.compact.onnx_graph import OnnxGraph
 from train.engines.compact.others import Others
+from train.loop.budget import Budget
+from train.loop.compute import Compute
+from train.planning.steps import synthetic_trainer
 from voicewright._api.workspace import models_folder, voice_path
 
 CPU = torch.device("cpu")
@@ -118,3 +123,30 @@ def test_a_damaged_speaker_model_is_named_and_training_goes_on(workspace, record
 
 def test_training_gives_a_voice_its_room(trained_once):
     assert CompactVoice.load(voice_path(trained_once, "Ada")).network.room.taps.any()
+
+
+def test_a_conversion_that_has_lost_its_pitch_is_noticed():
+    torch.manual_seed(0)
+    ones, vocoder = torch.ones(2, 64), Vocoder(16, 16_000)
+    given = BatchFeatures(content=ones, f0_hz=130 * ones, voicing=ones, loudness_db=0 * ones)
+    clear = torch.tensor([-3.0, -6.0])[:, None].repeat(2, 64, 1, 16)
+    made = (vocoder.crops(each, given.f0_hz, ones) for each in (clear, clear.flip(2)))
+    sung, whispered = (Periodicity(16_000).lost_pitch(each, given) for each in made)
+    assert sung == 0 and whispered > 0.6
+
+
+def test_each_run_rebuilds_first_and_then_converts_against_a_still_anchor():
+    trainer = synthetic_trainer(Compact().size(None, 16_000), Compute(), 2)
+
+    def moves(budget):
+        parts = (trainer.anchor.average.head.weight, trainer.memory.mean)
+        before = [each.clone() for each in parts]
+        assert trainer.step(budget)
+        return [not each.equal(old) for each, old in zip(parts, before, strict=True)]
+
+    run = Budget(seed=0, step=200, first_step=200, last_step=300)
+    # A checkpoint of an earlier release has no anchor, even in the middle of a run.
+    trainer.network.head.weight.data += 0.01
+    assert moves(replace(run, step=250)) == [True, True]
+    assert moves(replace(run, step=251)) == [False, True]
+    assert moves(run) == [True, False]

@@ -52,8 +52,8 @@ _MAX_HELDOUT_CROPS = 48
 _MAX_STATISTICS_FRAMES = 20_000
 # Retrieval draws on a quarter of an hour. More would only take longer to pool.
 _MAX_FRAMES = 45_000
-# The speaker network hears crops of this length: so many for each own one, and so many to score.
-_HEARD_FRAMES, _HEARD_SHARE, _SCORED_CROPS, _PERSON_CROPS = 128, 0.5, 32, 160
+# The speaker network hears crops of this length: so many in a step, to score, and of the person.
+_HEARD_FRAMES, _MAX_HEARD_CROPS, _SCORED_CROPS, _PERSON_CROPS = 128, 8, 32, 160
 
 
 class CompactTrainer(Trainer):
@@ -88,7 +88,7 @@ class CompactTrainer(Trainer):
         self.narrow.to(self.device)
         self.narrow_periodicity = Periodicity(ANALYSIS_RATE).to(self.device)
         self.pitches, self.heard_frames = pitch_range(features), min(_HEARD_FRAMES, features.frames)
-        self.heard_crops = max(1, round(_HEARD_SHARE * self.training.batch_size))
+        self.heard_crops = min(max(1, self.training.batch_size // 2), _MAX_HEARD_CROPS)
 
         fused = self.device.type != "mps"
         optimiser = torch.optim.AdamW(self.network.parameters(), betas=(0.9, 0.99), fused=fused)
