@@ -12,7 +12,7 @@ from infer.engines.compact.network import CompactNetwork
 from infer.engines.compact.room import zero_what_is_missing
 from infer.features.frames import BatchFeatures
 
-_RENEWAL = 0.02
+_RENEWAL, _FLUTTER_WEIGHT = 0.02, 10.0
 
 
 class Anchor(nn.Module):
@@ -32,4 +32,6 @@ class Anchor(nn.Module):
         self.is_set.fill_(1)
 
     def drift(self, filters: Tensor, embedded: BatchFeatures) -> Tensor:
-        return (filters - self.average.filters(embedded)).abs().mean()
+        """Count quick changes more, since a flutter is less natural than a steady difference."""
+        change = filters - self.average.filters(embedded)
+        return change.abs().mean() + _FLUTTER_WEIGHT * change.diff(dim=1).abs().mean()

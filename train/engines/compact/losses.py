@@ -21,7 +21,7 @@ _DETAILED_BINS, _DETAIL_WEIGHT = 256, 0.5
 _ENVELOPE_BINS, _FLATNESS_BINS = 11, 32
 _PERIODICITY_MS, _PERIODICITY_WEIGHT = 20, 0.7
 # A correlation with the next period at which the pitch is plain, though the voice may be rough.
-_CLEAR_PITCH = 0.8
+_CLEAR_PITCH = 0.85
 _BAND_EDGES_HZ = (500, 1000, 1500, 2000, 3000, 4000, 5500, 7000, 9000, 12_000, 16_000)
 
 

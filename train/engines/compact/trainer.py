@@ -47,7 +47,7 @@ _FINAL_LR_FACTOR, _CONVERTING_LR_FACTOR = 0.02, 0.6
 _MEL_ONLY_SHARE, _MEL_ONLY_PASSES = 0.4, 80
 # Before this step, a network that began from nothing makes no speech to judge.
 _FIRST_SPEECH = 100
-_DRIFT_WEIGHT, _PITCH_WEIGHT = 0.4, 3.0
+_DRIFT_WEIGHT, _PITCH_WEIGHT = 0.3, 3.0
 _MAX_HELDOUT_CROPS = 48
 _MAX_STATISTICS_FRAMES = 20_000
 # Retrieval draws on a quarter of an hour. More would only take longer to pool.
