@@ -11,12 +11,15 @@ ROOM_FRAMES = 12
 _FIRST_REFLECTION_SECONDS, _DECAY_NEPERS = 0.001, 3.0
 # The scale sets how fast the taps learn beside the network's weights.
 _SCALE, _FIRST_DEVIATION = 0.25, 0.05
+# Echoes of the lowest harmonics would blur a pitch that moves.
+_DRY_HZ, _WET_HZ = 300, 900
 
 
 class Room(nn.Module):
     """A voice that was stored without taps has zeros, and so stays dry."""
 
     envelope: Tensor
+    passed: Tensor
 
     def __init__(self, sample_rate: int) -> None:
         super().__init__()
@@ -25,6 +28,9 @@ class Room(nn.Module):
         envelope[: round(_FIRST_REFLECTION_SECONDS * sample_rate)] = 0
         scale = _SCALE * (ANALYSIS_RATE / sample_rate) ** 0.5
         self.register_buffer("envelope", scale * envelope, persistent=False)
+        hz = torch.fft.rfftfreq(len(self.taps), 1 / sample_rate)
+        passed = ((hz - _DRY_HZ) / (_WET_HZ - _DRY_HZ)).clamp(0, 1)
+        self.register_buffer("passed", passed, persistent=False)
         self.register_load_state_dict_pre_hook(zero_what_is_missing)
 
     @torch.no_grad()
@@ -37,7 +43,7 @@ class Room(nn.Module):
     def forward(self, audio: Tensor, sample_rate: int) -> Tensor:
         """Add the reflections to [..., samples] at any rate."""
         taps, samples = ROOM_FRAMES * sample_rate // FRAME_RATE, audio.shape[-1]
-        response = torch.fft.irfft(torch.fft.rfft(self.taps * self.envelope), taps)
+        response = torch.fft.irfft(torch.fft.rfft(self.taps * self.envelope) * self.passed, taps)
         size = 1 << (samples + taps).bit_length()
         spectrum = torch.fft.rfft(audio, size) * torch.fft.rfft(response, size)
         return audio + torch.fft.irfft(spectrum, size)[..., :samples]

@@ -12,7 +12,7 @@ from infer.engines.compact.network import CompactNetwork
 from infer.engines.compact.room import zero_what_is_missing
 from infer.features.frames import BatchFeatures
 
-_RENEWAL, _FLUTTER_WEIGHT = 0.02, 10.0
+_RENEWAL, _FLUTTER_WEIGHT = 0.02, 9.0
 
 
 class Anchor(nn.Module):

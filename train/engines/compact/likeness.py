@@ -9,7 +9,7 @@ from train.engines.compact.campplus import CamPlusPlus
 from train.engines.compact.moments import distance, moments
 from train.engines.compact.speaker import WIDTHS, SpeakerNetwork
 
-_MOMENT_WEIGHT, _EMBEDDING_WEIGHT = 2.5, 2.2
+_MOMENT_WEIGHT, _EMBEDDING_WEIGHT = 2.5, 3.0
 _RENEWAL = 0.15
 
 
