@@ -53,6 +53,7 @@ class TopOctave(nn.Module):
         pulses, noise = (2 * filters).exp().unbind(dim=-2)
         power = pulses * pulse_gate(voicing)[..., None].square() + noise
         levels = (power @ self.to_known + 1e-20).log() / 2
-        air = (slopes(levels) @ self.matrix + levels[..., -1:]) @ self.to_points
+        # Air that rose above the last known band would be heard as a hiss apart from the voice.
+        air = ((slopes(levels) @ self.matrix).clamp(max=0) + levels[..., -1:]) @ self.to_points
         top = torch.stack([torch.full_like(air, _SILENT), air], dim=-2)
         return torch.cat([filters[..., : self.known_points], top], dim=-1)
