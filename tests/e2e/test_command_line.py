@@ -38,7 +38,7 @@ def test_train_list_and_convert(workspace, recordings, tmp_path):
     assert "Skipped: “[red]notes.txt”" in trained.stderr
 
     [voice] = json.loads(run_command(workspace, "voices", "--json").stdout)
-    expected = {"name": name, "engine": "compact", "sample_rate": 16_000, "steps": 2}
+    expected = {"name": name, "engine": "compact", "sample_rate": 32_000, "steps": 2}
     assert voice.items() >= expected.items()
     assert trained.stdout.strip() == voice["path"]
     assert name in run_command(workspace, "voices").stdout
