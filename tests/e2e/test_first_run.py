@@ -83,12 +83,12 @@ def test_the_self_test_runs_full(new_user):
 
 
 CPU = torch.device("cpu")
-# wav2vec 2.0 needs no stand-in, because other tests download the real one.
+# Other tests download the real wav2vec 2.0, and a stand-in for CAM++.
 PLACES = [
     pytest.param(entry, source, id=f"{name} from {source.repo}")
     for name, entry in catalogue().items()
     for source in entry.sources
-    if name != "wav2vec2"
+    if name not in ("wav2vec2", "campplus")
 ]
 
 

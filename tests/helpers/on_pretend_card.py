@@ -67,10 +67,12 @@ def training(engine, preset, folder):
         steps.compare(steps.dry_run_on(shape, compute), reference, "fp32")
         trainer = steps.synthetic_trainer(shape, compute, 2)
         assert_on_card(*trainer.networks.values())
-        late = Budget(seed=0, step=10**6, first_step=10**6, last_step=2 * 10**6)
+        late = Budget(seed=0, step=10**6, last_step=10**6 + 1)
         assert trainer.step(late)
         restore(trainer, {name: tensor.cpu() for name, tensor in state_of(trainer).items()})
         assert trainer.step(late) and np.isfinite(trainer.heldout_error())
+        if engine == "compact":
+            assert_on_card(trainer._speaker_loss.network)
         header = VoiceHeader(
             engine=engine,
             sample_rate=16_000,

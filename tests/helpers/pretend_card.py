@@ -48,6 +48,8 @@ def gru_cell(input_gates, hidden_gates, hidden, input_bias=0, hidden_bias=0):
 
 # torch picks these for any card, and has no kernel of them for the processor.
 CARD_ONLY = {aten._thnn_fused_gru_cell.default: gru_cell}
+# A lazy conjugate is a flag on a tensor, which the wrapper would lose.
+CARD_ONLY[aten._conj.default] = aten.conj_physical.default
 
 
 def run(op, args, kwargs):

@@ -13,7 +13,7 @@ from train.engines.compact.onnx_graph import OnnxGraph
 
 _BANDS = 80
 # It needs more than two seconds to know a person, so it hears crops in pairs.
-_JOINED, _BATCH = 2, 8
+_JOINED = 2
 
 
 class CamPlusPlus:
@@ -29,11 +29,11 @@ class CamPlusPlus:
         except Exception as error:  # Each library has its own errors for a file that it cannot run.
             raise VoicewrightError(f"“{path}” could not be run ({error!r:.100}).") from error
 
-    def embed(self, audio: Tensor) -> Tensor:
+    def embed(self, audio: Tensor, batch: int) -> Tensor:
         """Return a unit vector for each pair of analysis-rate crops, [pairs, width]."""
         pairs = max(1, len(audio) // _JOINED)
         pieces = audio[: pairs * _JOINED].reshape(pairs, -1).to(self.device)
         levels = torch.stack([fbank(each[None], num_mel_bins=_BANDS) for each in pieces])
         centred = levels - levels.mean(dim=1, keepdim=True)
-        embeddings = torch.cat([self.graph(each).float() for each in centred.split(_BATCH)])
+        embeddings = torch.cat([self.graph(each).float() for each in centred.split(batch)])
         return F.normalize(embeddings).to(audio.device)

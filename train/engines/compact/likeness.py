@@ -40,7 +40,7 @@ class SpeakerLoss:
         self.network, self.campplus, self.crops = network, campplus, crops
         self.moments = self._moments(person)
         if campplus:
-            self.embedding = campplus.embed(person[::2]).mean(dim=0, keepdim=True)
+            self.embedding = campplus.embed(person[::2], crops).mean(dim=0, keepdim=True)
 
     def for_training(self, audio: Tensor, memory: SpeakerMemory) -> Tensor:
         heard = memory(self._moments(audio))
@@ -58,4 +58,5 @@ class SpeakerLoss:
     def _embedding_distance(self, audio: Tensor) -> Tensor | float:
         if not self.campplus:
             return 0.0
-        return 1 - F.cosine_similarity(self.campplus.embed(audio), self.embedding).mean()
+        heard = self.campplus.embed(audio, self.crops)
+        return 1 - F.cosine_similarity(heard, self.embedding).mean()
