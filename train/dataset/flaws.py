@@ -21,9 +21,11 @@ _MIN_BANDWIDTH_HZ = 4500
 _BIN_HZ = 250
 _LOWEST_HZ = 3000
 _RANGE_DB = 90.0
-# Resamplers and codecs leave a cliff that no voice or microphone has.
+# Resamplers and codecs leave a cliff.
 _CLIFF_DB = 20.0
 _CLIFF_BINS = 4
+# So does a voice, above its last strong formant, but its breath and consonants go on beyond that.
+_LAST_FORMANT_HZ, _BREATH_DB = 6000, 55.0
 _MAX_WINDOWS, _WINDOWS_AT_ONCE = 20_000, 500
 # A sliver at the top of the band is not worth the next rate up.
 _COVERAGE = 0.95
@@ -82,8 +84,10 @@ def bandwidth_hz(audio: Audio) -> float:
     level_db = 10 * np.log10(power[: len(power) // 4 * 4].reshape(-1, 4).mean(axis=1) + 1e-30)
     highest_from = np.maximum.accumulate(level_db[::-1])[::-1]
     for index in range(_LOWEST_HZ // _BIN_HZ, len(level_db)):
-        cliff_db = highest_from[index - _CLIFF_BINS] - highest_from[index]
-        if cliff_db > _CLIFF_DB or highest_from[index] < highest_from[0] - _RANGE_DB:
+        is_cliff = highest_from[index - _CLIFF_BINS] - highest_from[index] > _CLIFF_DB
+        depth_db = highest_from[0] - highest_from[index]
+        may_be_voice = index * _BIN_HZ < _LAST_FORMANT_HZ and depth_db < _BREATH_DB
+        if (is_cliff and not may_be_voice) or depth_db > _RANGE_DB:
             return float(index * _BIN_HZ)
     return audio.sample_rate / 2
 

@@ -65,6 +65,14 @@ def test_the_rate_follows_real_bandwidth(recorded, stored, chosen):
     assert rate_for([bandwidth_hz(Audio(sixteen_bit, stored))], [1.0]) == chosen
 
 
+@pytest.mark.parametrize(("breath_db", "chosen"), [(-30, 48_000), (-45, 48_000), (-70, 16_000)])
+def test_the_fall_above_a_singers_last_formant_is_not_the_end_of_her_band(breath_db, chosen):
+    spectrum = np.fft.rfft(np.random.default_rng(0).normal(0, 0.1, 48_000))
+    spectrum[4200:] *= 10 ** (breath_db / 20)
+    audio = Audio(np.fft.irfft(spectrum).astype(np.float32), 48_000)
+    assert rate_for([bandwidth_hz(audio)], [1.0]) == chosen
+
+
 def test_a_short_odd_recording_does_not_set_the_rate():
     assert rate_for([8000, 24_000, 8000], [5.0, 600.0, 5.0]) == 48_000
 
