@@ -52,12 +52,11 @@ def lead(task: FitTask, compute: Compute, batch_size: int, monitor: Monitor) -> 
         settings=recipe.settings,
         median_f0_hz=pitches.median_hz,
         seed=budget.seed,
+        speaker_model=recipe.speaker_model,
     )
     if compute.group.size > 1:
-        compute.group.share([asdict(spec), asdict(budget), recipe.speaker_model], corpus.tensors())
-    trainer = spec.build(corpus, compute, batch_size)
-    if recipe.speaker_model:
-        trainer.equip(Path(recipe.speaker_model), monitor.notify)
+        compute.group.share([asdict(spec), asdict(budget)], corpus.tensors())
+    trainer = spec.build(corpus, compute, batch_size, monitor.notify)
     if checkpoint:
         restore(trainer, checkpoint.tensors)
         checkpoint.tensors.clear()  # For Full, these copies would hold on to a gigabyte.
@@ -89,11 +88,9 @@ def lead(task: FitTask, compute: Compute, batch_size: int, monitor: Monitor) -> 
 def follow(compute: Compute, batch_size: int) -> Budget:
     """Train as one of the other ranks, on the data and the weights that the leader sends."""
     shared, tensors = compute.group.share(None, {})
-    spec, budget, speaker_model = parse(tuple[TrainerSpec, Budget, str | None], shared)
+    spec, budget = parse(tuple[TrainerSpec, Budget], shared)
     trainer = spec.build(Corpus.of(tensors), compute, batch_size)
     restore(trainer, compute.group.share(None, {})[1])
-    if speaker_model:
-        trainer.equip(Path(speaker_model), Monitor().notify)
     return train_loop(trainer, budget, lambda state: None, Monitor())
 
 

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from infer.audio.rates import FRAME_RATE
+from runtime.errors import Notify
 from runtime.hardware.plan import Workload
+from runtime.progress import Monitor
 from train.engines.compact.engine import Compact
 from train.engines.full.engine import Full
 from train.engines.protocol import ModelSize, Settings, TrainingEngine
@@ -46,10 +49,16 @@ class TrainerSpec:
     settings: Settings
     median_f0_hz: float
     seed: int
+    speaker_model: str | None = None
 
-    def build(self, corpus: Corpus, compute: Compute, batch_size: int) -> Trainer:
+    def build(
+        self, corpus: Corpus, compute: Compute, batch_size: int, notify: Notify = Monitor().notify
+    ) -> Trainer:
         import torch  # Late: planning needs none.
 
         torch.manual_seed(self.seed)
         sized = self.settings | {"training": self.settings["training"] | {"batch_size": batch_size}}
-        return ENGINES[self.engine].trainer(sized, corpus, compute, self.median_f0_hz)
+        trainer = ENGINES[self.engine].trainer(sized, corpus, compute, self.median_f0_hz)
+        if self.speaker_model:
+            trainer.load_speaker_model(Path(self.speaker_model), notify)
+        return trainer

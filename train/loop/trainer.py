@@ -38,7 +38,7 @@ class Trainer(Protocol):
     # The last step's error on its batch, by the measure of `heldout_error`.
     last_error: float = math.nan
 
-    def equip(self, speaker_model: Path, notify: Notify) -> None:
+    def load_speaker_model(self, path: Path, notify: Notify) -> None:
         """Take the file that the engine's `speaker_model` has found."""
         return None
 

@@ -99,11 +99,11 @@ class CompactTrainer(Trainer):
         self._last_distance = 0.0
         self._pooled: tuple[Tensor, list[Tensor]] | None = None
 
-    def equip(self, speaker_model: Path, notify: Notify) -> None:
+    def load_speaker_model(self, path: Path, notify: Notify) -> None:
         # Its graph has no layers that `Compute.place` could guard against Apple's faults.
         device = torch.device("cpu") if self.compute.contiguous else self.device
         try:
-            self.campplus, self.measure = CamPlusPlus(speaker_model, device), 2
+            self.campplus, self.measure = CamPlusPlus(path, device), 2
         except VoicewrightError as error:
             notify(f"{shipped.WITHOUT_CAMPPLUS} {error} Delete it, and it is downloaded again.")
 
