@@ -23,7 +23,6 @@ from benchmarks.memory import PeakMemory
 from benchmarks.printing import show, spread
 from infer.audio.headers import stated_seconds
 from infer.audio.read import decode
-from infer.engines import COMPACT
 from runtime.files.inputs import find_files
 from voicewright._api.workspace import project_folder
 
@@ -32,7 +31,9 @@ MAX_REAL_FILES = 16
 
 
 def judged(sources: Path, converted: Path, target: Path) -> dict[str, float]:
-    return _ask_judge("--sources", sources, "--converted", converted, "--target", target)
+    scores = _ask_judge("--sources", sources, "--converted", converted, "--target", target)
+    del scores["identity"], scores["leak"]  # CAM++ gives these, and it trains Compact's voices.
+    return scores
 
 
 def _ask_judge(*arguments: str | Path) -> dict[str, Any]:
@@ -77,8 +78,6 @@ def scored(
     out, moved = workspace.root / "converted" / name, voicewright.ConvertOptions(pitch=given.pitch)
     voicewright.convert(workspace, given.sources, name, out, moved)
     scores = judged(given.sources, out, given.held_out)
-    if voice.engine == COMPACT and not voice.lacks_campplus:
-        del scores["identity"], scores["leak"]  # CAM++ gives these, and has trained the voice.
     own = workspace.root / "rebuilt" / name
     voicewright.convert(workspace, given.held_out, name, own, voicewright.ConvertOptions(pitch=0))
     scores["buzz"] = _ask_judge("buzz", "--real", given.held_out, "--converted", own)["worst"]
@@ -118,7 +117,7 @@ def main() -> None:
                 print(f"{name}: {spread([run[name] for run in runs], digits=3)}")
         real = for_judge(files[:: -(-len(files) // MAX_REAL_FILES)], Path(scratch, "real"))
         own = judged(real, real, given.held_out)
-        show(**{f"real_{name}": own[name] for name in ("likeness", "identity", "naturalness")})
+        show(**{f"real_{name}": own[name] for name in ("likeness", "naturalness")})
 
 
 if __name__ == "__main__":

@@ -35,7 +35,7 @@ def quality(given: argparse.Namespace, texts: dict[str, str], scratch: Path) -> 
     share = (time.perf_counter() - began) / sum(soundfile.info(path).duration for path in written)
     scores = judged(given.sources, scratch, given.held_out)
     show(
-        share_of_length=share, **{name: scores[name] for name in ("wer", "identity", "naturalness")}
+        share_of_length=share, **{name: scores[name] for name in ("wer", "likeness", "naturalness")}
     )
 
 

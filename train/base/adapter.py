@@ -7,7 +7,6 @@ import argparse
 import functools
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from statistics import fmean
 
 import torch
 from torch import Tensor
@@ -31,6 +30,7 @@ from infer.pretrained.catalogue import WAV2VEC2, encoders
 from infer.pretrained.store import WeightStore
 from infer.voice import EncoderSpec
 from runtime.files import tensor_file
+from train.base.fitting import fit
 from train.base.people import CREDIT, find_people
 from train.base.takes import Take, prepare_takes
 from train.engines.compact.base import BASE
@@ -39,7 +39,7 @@ from train.engines.compact.engine import BASE_FILE
 LAYERS, CHANNELS, BLOCKS = (1, 4, 7, 10), 256, 4
 # In content frames. A long block is cheap, and still holds a frame at each distance from the end.
 BLOCK, PROVISIONAL = 8, 7
-BATCH_SIZE, LEARNING_RATE, WARMUP_STEPS, DROPOUT, REPORT_STEPS = 32, 1.5e-3, 200, 0.1, 500
+BATCH_SIZE, LEARNING_RATE, DROPOUT = 32, 1.5e-3, 0.1
 # One recording in so many is held out. The number is even, so that both speeds of a person are.
 HELD_OUT_EVERY = 50
 # The errors that the base can hear count this much more than the rest.
@@ -97,29 +97,22 @@ def errors(
     return torch.stack([plain, (missed @ heard.T).square().mean()])
 
 
-def fit(adapter: Adapter, takes: list[Streamed], heard: Tensor, steps: int) -> None:
+def fit_adapter(
+    adapter: Adapter, takes: list[Streamed], heard: Tensor, steps: int, checkpoint: Path
+) -> None:
     places = [(n, block) for n, take in enumerate(takes) for block in range(len(take.streamed))]
     held = [place for place in places if place[0] % HELD_OUT_EVERY < 2]
     taught = [place for place in places if place[0] % HELD_OUT_EVERY >= 2] or held
-    optimiser = torch.optim.AdamW(
-        adapter.parameters(), betas=(0.9, 0.99), weight_decay=0.1, fused=True
-    )
-    losses = []
-    for step in range(steps):
-        share = min((step + 1) / WARMUP_STEPS, 1 - step / steps)
-        optimiser.param_groups[0]["lr"] = LEARNING_RATE * share
+
+    def losses(_: float) -> Tensor:
         chosen = [taught[n] for n in torch.randint(len(taught), (BATCH_SIZE,))]
-        plain, audible = errors(adapter, heard, [takes[n].example(b) for n, b in chosen], DROPOUT)
-        optimiser.zero_grad()
-        (plain + HEARD_WEIGHT * audible).backward()
-        torch.nn.utils.clip_grad_norm_(adapter.parameters(), 1.0, error_if_nonfinite=True)
-        optimiser.step()
-        losses.append(float(audible.detach()))
-        if (step + 1) % REPORT_STEPS == 0 or step + 1 == steps:
-            with torch.no_grad():
-                unseen = errors(adapter, heard, [takes[n].example(b) for n, b in held[::2]], 0)
-            seen = fmean(losses[-REPORT_STEPS:])
-            print(f"Step {step + 1}: error {seen:.3f}, held out {unseen[1]:.3f}", flush=True)
+        batch = [takes[n].example(block) for n, block in chosen]
+        return errors(adapter, heard, batch, DROPOUT) * torch.tensor([1, HEARD_WEIGHT])
+
+    fit(adapter, losses, steps, LEARNING_RATE, checkpoint)
+    with torch.no_grad():
+        _, missed = errors(adapter, heard, [takes[n].example(block) for n, block in held[::2]], 0)
+    print(f"The adapter misses {missed:.0%} of what the base hears in held-out speech.")
 
 
 def streamed_features(examples: list[Path], folder: Path, layers: tuple[int, ...]) -> list[Tensor]:
@@ -149,7 +142,7 @@ def make_adapter(speech: Path, work: Path, out: Path, steps: int) -> None:
     base = tensor_file.read(BASE_FILE, BASE)[1]
     heard = base["content_in.weight"].float() / base["content_deviation"].float()
     heard /= (torch.cat([take.wanted[::20].float() for take in takes]) @ heard.T).std()
-    fit(adapter, takes, heard, steps)
+    fit_adapter(adapter, takes, heard, steps, work / "adapter.safetensors")
     tensors = {name: each.half() for name, each in adapter.state_dict().items()}
     tensor_file.write(out, ADAPTER, asdict(header), tensors)
 

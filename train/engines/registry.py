@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from infer.audio.rates import FRAME_RATE
 from runtime.errors import Notify
 from runtime.hardware.plan import Workload
-from runtime.progress import Monitor
 from train.engines.compact.engine import Compact
 from train.engines.full.engine import Full
 from train.engines.protocol import ModelSize, Settings, TrainingEngine
@@ -52,7 +51,7 @@ class TrainerSpec:
     speaker_model: str | None = None
 
     def build(
-        self, corpus: Corpus, compute: Compute, batch_size: int, notify: Notify = Monitor().notify
+        self, corpus: Corpus, compute: Compute, batch_size: int, notify: Notify = lambda _: None
     ) -> Trainer:
         import torch  # Late: planning needs none.
 

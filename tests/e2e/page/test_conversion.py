@@ -90,6 +90,19 @@ def test_a_preset_is_applied_by_keyboard_and_not_deleted_unasked(visit, ada):
     expect(rows(page, "#presets")).to_have_count(1)
 
 
+def test_breathiness_and_intonation_reach_the_options(visit, ada):
+    page = visit()
+    unfold(page, "Sound options")
+    page.get_by_label("number input for Breathiness").fill("0.5")
+    page.get_by_label("number input for The voice's own intonation").fill("1")
+    page.get_by_label("Save these settings").fill("Airy")
+    page.keyboard.press("Enter")
+    expect(rows(page, "#presets")).to_have_count(1)
+    saved = vw.load_preset(ada, "Airy")
+    assert (saved.breathiness, saved.intonation) == (0.5, 1)
+    photograph(page, "sound-options")
+
+
 def test_a_span_of_a_video_s_other_track_comes_back_as_a_video(visit, ada, tmp_path):
     video = write_video(tmp_path / "take.mkv", [note(130, 2), note(160, 2)], codec="flac")
     page = visit()
