@@ -55,8 +55,11 @@ class Workload:
     disk_gb: float
     # None for an engine that trains for a set time.
     steps: int | None = None
-    # How many steps at the start are of a cheaper kind.
+    # So many steps at the start are of a cheaper kind, but at most this share of a run.
     early_steps: int = 0
+    early_share: float = 1.0
+    # The other steps take this many times as long as in a trial.
+    late_factor: float = 1.0
 
 
 @dataclass(frozen=True, kw_only=True)

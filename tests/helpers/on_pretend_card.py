@@ -72,7 +72,7 @@ def training(engine, preset, folder):
         restore(trainer, {name: tensor.cpu() for name, tensor in state_of(trainer).items()})
         assert trainer.step(late) and np.isfinite(trainer.heldout_error())
         if engine == "compact":
-            assert_on_card(trainer._speaker_loss.network)
+            assert_on_card(trainer.practice.speaker_loss.network)
         header = VoiceHeader(
             engine=engine,
             sample_rate=16_000,

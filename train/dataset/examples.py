@@ -71,6 +71,10 @@ class Example:
     def content_at(self, rows: Tensor) -> Tensor:
         return torch.from_numpy(take(self.features.content, rows.numpy()))
 
+    def even_starts(self, count: int, frames: int) -> Tensor:
+        """Return the first frames of at most `count` crops, which do not overlap."""
+        return subsample(count, torch.arange(0, self.features.frames - frames + 1, frames))
+
     def random_starts(self, count: int, frames: int) -> Tensor:
         positions = (self.features.frames - frames) // FRAMES_PER_CONTENT + 1
         return torch.randint(positions, (count,)) * FRAMES_PER_CONTENT

@@ -31,6 +31,7 @@ class Costs:
     example_gb: PositiveFloat
     fixed_gb: float
     disk_gb: float
+    late_factor: PositiveFloat = 1.0
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -36,6 +36,7 @@ def workload_of(size: ModelSize) -> Workload:
         example_seconds=training["crop_frames"] / FRAME_RATE,
         steps=training.get("default_steps"),
         early_steps=training.get("mel_only_steps", 0),
+        early_share=training.get("mel_only_share", 1.0),
         **vars(ENGINES[size.engine].costs(size)),
     )
 

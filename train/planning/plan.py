@@ -26,15 +26,15 @@ class Assessment:
         """Return the steps and seconds of a new voice's training loop, if a trial has run."""
         if self.trial is None:
             return None
-        measured, workload = self.trial.measured, workload_of(self.size)
+        workload = workload_of(self.size)
+        early_step = self.trial.measured.early_step_seconds
+        late_step = self.trial.measured.step_seconds * workload.late_factor
         if options.minutes is None and (steps := options.steps or workload.steps):
-            early = min(steps, workload.early_steps)
-            early_seconds = early * measured.early_step_seconds
-            return steps, early_seconds + (steps - early) * measured.step_seconds
+            early = min(round(workload.early_share * steps), workload.early_steps)
+            return steps, early * early_step + (steps - early) * late_step
         seconds = 60 * (options.minutes or DEFAULT_MINUTES)
-        early = min(round(seconds / measured.early_step_seconds), workload.early_steps)
-        late_seconds = max(0, seconds - early * measured.early_step_seconds)
-        return early + round(late_seconds / measured.step_seconds), seconds
+        early = min(round(workload.early_share * seconds / early_step), workload.early_steps)
+        return early + round(max(0, seconds - early * early_step) / late_step), seconds
 
 
 def assess(

@@ -12,6 +12,8 @@ import voicewright
 from runtime import bundled
 from runtime.hardware import devices
 from runtime.hardware.machine import Card
+from runtime.hardware.plan import Plan
+from runtime.hardware.planner import Measurement
 from runtime.hardware.recovery import Fault
 from runtime.processes import parent
 from tests.helpers import simulation
@@ -20,10 +22,11 @@ from tests.helpers.support import (
     tasks_in_process,
     train_in_process,
 )
-from train.engines.registry import ENGINES
+from train.engines.registry import ENGINES, workload_of
 from train.loop.compute import Compute
 from train.planning import steps
-from train.planning.trial import TrialTask
+from train.planning.plan import Assessment
+from train.planning.trial import Trial, TrialTask
 from voicewright import TrainOptions, VoicewrightError
 
 
@@ -63,6 +66,17 @@ def test_a_card_that_was_busy_once_is_used_in_full_later(workspace, simulate, mo
     monkeypatch.delitem(simulation.FAULTS, "no memory")
     report = report_for(workspace, precision="fp32")
     assert (report.plan.device, report.problems) == ("cuda", ()) and report.plan.batch_size > 6
+
+
+def test_the_estimate_knows_when_the_slower_steps_of_compact_begin():
+    size = ENGINES["compact"].size(None, None)
+    late = 1 / workload_of(size).late_factor
+    measured = Measurement(batch_size=8, step_seconds=late, early_step_seconds=0.1, peak_gb=0)
+    trial = Trial(changes={}, measured=measured, seconds=1)
+    estimate = Assessment(plan=Plan(), size=size, trial=trial).estimate
+    assert estimate(voicewright.TrainOptions(steps=100)) == pytest.approx((100, 4 + 60))
+    assert estimate(voicewright.TrainOptions(steps=5000)) == pytest.approx((5000, 150 + 3500))
+    assert estimate(voicewright.TrainOptions(minutes=1)) == (240 + 36, 60)
 
 
 def test_an_update_of_voicewright_tries_the_hardware_again(workspace, monkeypatch, tmp_path):

@@ -24,6 +24,7 @@ class CompactTraining:
     keeps_embedding: bool = False
     # The defaults are for voices that were started without these settings.
     mel_only_steps: NonNegativeInt = 1500
+    mel_only_share: Share = 0.4
     top_octave: bool = True
 
 

@@ -11,8 +11,7 @@ import torch
 from torch import Tensor
 
 from infer.audio.loudness import ACTIVE_DB
-from infer.audio.rates import ANALYSIS_HOP, ANALYSIS_RATE, FRAMES_PER_CONTENT, Samples
-from infer.effects.tuning import pitch_range
+from infer.audio.rates import ANALYSIS_RATE, FRAMES_PER_CONTENT, Samples
 from infer.engines.compact import enhance
 from infer.engines.compact.config import CompactConfig
 from infer.engines.compact.matching import embed_all
@@ -20,10 +19,9 @@ from infer.engines.compact.network import CompactNetwork
 from infer.engines.compact.retrieval import PooledRetrieval
 from infer.engines.compact.synthesis import Synthesiser
 from infer.engines.compact.top_octave import WIDE_RATE
-from infer.engines.compact.vocoder import Vocoder
 from infer.engines.compact.voice import CompactVoice
 from infer.engines.pooling import pool
-from infer.features.frames import BatchFeatures, ClipFeatures
+from infer.features.frames import ClipFeatures
 from infer.options import ConvertOptions
 from infer.voice import VoiceHeader
 from runtime.errors import Notify, VoicewrightError
@@ -31,29 +29,25 @@ from runtime.validation import parse
 from train.dataset.examples import Corpus, Crops, spread, subsample
 from train.engines.compact import config as shipped
 from train.engines.compact.anchor import Anchor
-from train.engines.compact.base import load_speaker_network, read_part
+from train.engines.compact.base import read_part
 from train.engines.compact.campplus import CamPlusPlus
 from train.engines.compact.config import CompactTraining
-from train.engines.compact.likeness import SpeakerLoss, SpeakerMemory
-from train.engines.compact.losses import Periodicity, ReconstructionLoss
-from train.engines.compact.moments import to_analysis_rate
-from train.engines.compact.others import Others
+from train.engines.compact.likeness import SpeakerMemory
+from train.engines.compact.losses import ReconstructionLoss
+from train.engines.compact.practice import Practice
 from train.loop.budget import Budget
 from train.loop.compute import Compute, Updater
 from train.loop.trainer import Trainer
 
 _FINAL_LR_FACTOR, _CONVERTING_LR_FACTOR = 0.02, 0.6
-# The speaker loss joins by this share of a run, or after so many passes over short recordings.
-_MEL_ONLY_SHARE, _MEL_ONLY_PASSES = 0.4, 80
+# With short recordings, the speaker loss joins after so many passes over them.
+_MEL_ONLY_PASSES = 80
 # Before this step, a network that began from nothing makes no speech to judge.
 _FIRST_SPEECH = 100
-_DRIFT_WEIGHT, _PITCH_WEIGHT = 0.3, 3.0
 _MAX_HELDOUT_CROPS = 48
 _MAX_STATISTICS_FRAMES = 20_000
 # Retrieval draws on a quarter of an hour. More would only take longer to pool.
 _MAX_FRAMES = 45_000
-# The speaker network hears crops of this length: so many in a step, to score, and of the person.
-_HEARD_FRAMES, _MAX_HEARD_CROPS, _SCORED_CROPS, _PERSON_CROPS = 128, 8, 32, 160
 
 
 class CompactTrainer(Trainer):
@@ -83,12 +77,6 @@ class CompactTrainer(Trainer):
         self.loss = ReconstructionLoss(corpus.sample_rate).to(self.device)
         self.memory = SpeakerMemory().to(self.device)
         self.campplus: CamPlusPlus | None = None
-        # The speaker network hears nothing above 8 kHz, so nothing more is rendered for it.
-        self.narrow = Vocoder(self.config.filter_points, corpus.sample_rate, ANALYSIS_RATE)
-        self.narrow.to(self.device)
-        self.narrow_periodicity = Periodicity(ANALYSIS_RATE).to(self.device)
-        self.pitches, self.heard_frames = pitch_range(features), min(_HEARD_FRAMES, features.frames)
-        self.heard_crops = min(max(1, self.training.batch_size // 2), _MAX_HEARD_CROPS)
 
         fused = self.device.type != "mps"
         optimiser = torch.optim.AdamW(self.network.parameters(), betas=(0.9, 0.99), fused=fused)
@@ -121,7 +109,7 @@ class CompactTrainer(Trainer):
         made, unlike = self.synced(
             lambda: (
                 self._rebuild(batch, training.content_dropout, mixed=True),
-                self._conversion_loss() if converts else 0,
+                self.practice.loss(self.anchor, self.memory) if converts else 0,
             )
         )
         errors = self.loss(made, batch.audio, batch.features)
@@ -145,13 +133,9 @@ class CompactTrainer(Trainer):
     def heldout_error(self) -> float:
         """Add how unlike the person a conversion is to the error of rebuilding held-out audio."""
         made, batch = self._rebuild_heldout()
+        practice = self.practice
         with _fixed_draws():
-            drawn = [self._draw() for _ in range(0, _SCORED_CROPS, self.heard_crops)]
-            converted = [
-                self._render_narrow(self.network.filters(each.blended), each.source)
-                for each in drawn
-            ]
-        self._last_distance = self._speaker_loss.score(torch.cat(converted))
+            self._last_distance = practice.distance()
         return float(self.loss(made, batch.audio, batch.features).reported) + self._last_distance
 
     @torch.no_grad()
@@ -197,65 +181,26 @@ class CompactTrainer(Trainer):
         return enhance.mean_spectrum(self.network.vocoder, examples.audio, active)
 
     @cached_property
-    def _others(self) -> Others | None:
-        """They are retrieved once, so the embedding must be fixed. Speech cannot pass for song."""
-        if not self.training.keeps_embedding or (self.pitches and self.pitches.sung):
-            return None
-        vectors, loudness_db = self._retrieval_means()
-        retrieval = PooledRetrieval(vectors, loudness_db, self.config.finish.whitening)
-        return Others.load(shipped.BASE_FOLDER / shipped.OTHERS_FILE, self.network, retrieval)
-
-    @cached_property
-    def _speaker_loss(self) -> SpeakerLoss:
-        examples, frames = self.corpus.training, self.heard_frames
-        starts = torch.arange(0, examples.features.frames - frames + 1, frames)
-        audio = examples.crops(subsample(_PERSON_CROPS, starts), frames, self.device).audio
-        network = load_speaker_network(shipped.BASE_FOLDER / shipped.SPEAKER_FILE)
-        person = to_analysis_rate(audio, frames * ANALYSIS_HOP)
-        return SpeakerLoss(person, self.compute.place(network), self.campplus, self.heard_crops)
+    def practice(self) -> Practice:
+        retrieval = None
+        if self.training.keeps_embedding:  # Other people are retrieved once, so it must be fixed.
+            vectors, loudness_db = self._retrieval_means()
+            retrieval = PooledRetrieval(vectors, loudness_db, self.config.finish.whitening)
+        person, batch_size = self.corpus.training, self.training.batch_size
+        return Practice(self.network, person, retrieval, self.campplus, batch_size, self.compute)
 
     def _converts(self, budget: Budget) -> bool:
         """Each run begins by only rebuilding, which teaches more in less time."""
         training = self.training
         passes = self.corpus.training.features.frames / (training.batch_size * training.crop_frames)
         enough = budget.steps_taken >= min(training.mel_only_steps, _MEL_ONLY_PASSES * passes)
-        return budget.step >= _FIRST_SPEECH and (enough or budget.fraction >= _MEL_ONLY_SHARE)
-
-    def _conversion_loss(self) -> Tensor:
-        drawn = self._draw()
-        filters = self._filters(drawn.blended, mixed=True)
-        converted = self._render_narrow(filters, drawn.source)
-        return (
-            self._speaker_loss.for_training(converted, self.memory)
-            + _DRIFT_WEIGHT * self.anchor.drift(filters, drawn.blended)
-            + _PITCH_WEIGHT * self.narrow_periodicity.lost_pitch(converted, drawn.source)
-        )
-
-    def _draw(self) -> Others:
-        """Draw crops to convert: other people's, or else the person's own."""
-        if self._others:
-            drawn = self._others.crops(self.heard_crops, self.heard_frames)
-            source, blended = (
-                each.apply(lambda t: t.to(self.device)) for each in (drawn.source, drawn.blended)
-            )
-        else:
-            starts = self.corpus.training.random_starts(self.heard_crops, self.heard_frames)
-            source = self.corpus.training.crops(starts, self.heard_frames, self.device).features
-            blended = replace(source, content=self.network.embed(source.content))
-        known_hz = enhance.known_pitch(source.f0_hz, self.pitches)
-        return Others(source, replace(blended, f0_hz=known_hz))
-
-    def _render_narrow(self, filters: Tensor, source: BatchFeatures) -> Tensor:
-        whole = source.apply(lambda t: t.flatten(0, 1))
-        corrected = enhance.correct(filters.flatten(0, 1), whole, self.network)
-        dry = self.narrow.crops(corrected.view(filters.shape), source.f0_hz, source.voicing)
-        return self.network.room(dry, ANALYSIS_RATE)
+        is_late = budget.fraction >= training.mel_only_share
+        return budget.step >= _FIRST_SPEECH and (enough or is_late)
 
     @torch.no_grad()
     def _rebuild_heldout(self) -> tuple[Tensor, Crops]:
         heldout, frames = self.corpus.heldout, self.training.crop_frames
-        starts = torch.arange(0, heldout.features.frames - frames + 1, frames)
-        starts = subsample(_MAX_HELDOUT_CROPS, starts)
+        starts = heldout.even_starts(_MAX_HELDOUT_CROPS, frames)
         batches = starts.split(self.training.batch_size)
         with _fixed_draws():
             made = [self._rebuild(heldout.crops(each, frames, self.device)) for each in batches]
@@ -264,12 +209,10 @@ class CompactTrainer(Trainer):
     def _rebuild(self, batch: Crops, dropout: float = 0, *, mixed: bool = False) -> Tensor:
         given = batch.features
         embedded = replace(given, content=self.network.embed(given.content, dropout))
-        dry = self.network.vocoder.crops(self._filters(embedded, mixed), given.f0_hz, given.voicing)
-        return self.network.room(dry, self.network.sample_rate)
-
-    def _filters(self, embedded: BatchFeatures, mixed: bool) -> Tensor:
         with self.compute.autocast() if mixed else nullcontext():
-            return self.network.filters(embedded)
+            filters = self.network.filters(embedded)
+        dry = self.network.vocoder.crops(filters, given.f0_hz, given.voicing)
+        return self.network.room(dry, self.network.sample_rate)
 
 
 @contextmanager
