@@ -1,4 +1,4 @@
-"""Train the adapter for live conversion, on the base's speech at 16 kHz.
+"""Train the adapter for live conversion, on the base's people from LibriSpeech.
 
 Give it the folders that `python -m train.base` has used, whose features are this one's targets.
 """
@@ -31,7 +31,7 @@ from infer.pretrained.store import WeightStore
 from infer.voice import EncoderSpec
 from runtime.files import tensor_file
 from train.base.fitting import fit
-from train.base.people import CREDIT, find_people
+from train.base.people import LIBRISPEECH_CREDIT, find_people
 from train.base.takes import Take, prepare_takes
 from train.engines.compact.base import BASE
 from train.engines.compact.engine import BASE_FILE
@@ -127,13 +127,15 @@ def streamed_features(examples: list[Path], folder: Path, layers: tuple[int, ...
 
 def make_adapter(speech: Path, work: Path, out: Path, steps: int) -> None:
     encoder = EncoderSpec(name=WAV2VEC2, layers=encoders()[WAV2VEC2].layers)
-    people = [person for person in find_people(speech) if not person.is_full_band]
+    people = [person for person in find_people(speech) if person.name.startswith("librispeech")]
     examples = prepare_takes(people, work, encoder, torch.device("cpu"))
     folder = WeightStore(work / "models").encoder_folder(WAV2VEC2)
     streamed = streamed_features(examples, folder, LAYERS)
     sample = torch.cat([each[1::2, 0].float() for each in streamed])
     sizes = {"hidden": sample.shape[1] // len(LAYERS), "channels": CHANNELS, "blocks": BLOCKS}
-    header = AdapterHeader(encoder=encoder, layers=LAYERS, steps=steps, credit=CREDIT, **sizes)
+    header = AdapterHeader(
+        encoder=encoder, layers=LAYERS, steps=steps, credit=LIBRISPEECH_CREDIT, **sizes
+    )
     torch.manual_seed(0)
     adapter = Adapter(header)
     adapter.mean.copy_(sample.mean(dim=0))

@@ -10,9 +10,12 @@ import numpy as np
 from infer.audio.rates import Samples
 from runtime.errors import VoicewrightError
 
+LIBRISPEECH_CREDIT = (
+    "Trained on LibriSpeech (© 2014 Vassil Panayotov, read by LibriVox volunteers, CC BY 4.0)"
+)
 CREDIT = (
-    "Trained on LibriSpeech (© 2014 Vassil Panayotov, read by LibriVox volunteers, CC BY 4.0), "
-    "speechocean762 (Junbo Zhang and others) and the Rhasspy voice data sets (CC0)"
+    f"{LIBRISPEECH_CREDIT}, speechocean762 (Junbo Zhang and others) "
+    "and the Rhasspy voice data sets (CC0)"
 )
 # Kathleen's second set holds the sentences on which the test voices are scored.
 _LONG_READERS = {
