@@ -45,7 +45,7 @@ class Practice:
         self.crops = min(max(1, batch_size // 2), _MAX_CROPS)
         self.pitches = pitch_range(person.features)
         self.others = None
-        if retrieval and not (self.pitches and self.pitches.sung):
+        if retrieval and not (self.pitches and self.pitches.sung):  # Speech is no song.
             self.others = Others.load(BASE_FOLDER / OTHERS_FILE, network, retrieval)
         # The speaker network hears nothing above 8 kHz, so nothing more is rendered for it.
         self.vocoder = Vocoder(network.config.filter_points, network.sample_rate, ANALYSIS_RATE)

@@ -133,7 +133,7 @@ class CompactTrainer(Trainer):
     def heldout_error(self) -> float:
         """Add how unlike the person a conversion is to the error of rebuilding held-out audio."""
         made, batch = self._rebuild_heldout()
-        practice = self.practice
+        practice = self.practice  # Made first, so that making it cannot use up the fixed draws.
         with _fixed_draws():
             self._last_distance = practice.distance()
         return float(self.loss(made, batch.audio, batch.features).reported) + self._last_distance

@@ -18,7 +18,7 @@ from infer.features.frames import ClipFeatures
 from infer.options import ConvertOptions
 from infer.voice import VoiceHeader
 from runtime.validation import parse
-from train.dataset.examples import Corpus, Crops, spread, subsample
+from train.dataset.examples import Corpus, Crops, spread
 from train.engines.full.config import FullTraining
 from train.engines.full.gan import Batch, Gan
 from train.engines.full.losses import MEL_WEIGHT
@@ -64,9 +64,9 @@ class FullTrainer(Trainer):
         """Render as conversion does, from content and pitch alone, without the posterior."""
         heldout, network = self.corpus.heldout, self.gan.generator
         length = min(self.training.crop_frames, _MAX_HELDOUT_CROP)
-        starts = torch.arange(0, heldout.features.frames - length + 1, length)
+        starts = heldout.even_starts(self.training.heldout_frames // length, length)
         draws, speaker, made, real = torch.Generator().manual_seed(0), network.speaker([0]), [], []
-        for start in subsample(self.training.heldout_frames // length, starts).split(1):
+        for start in starts.split(1):
             frames, audio = _inputs(heldout.crops(start, length, self.device))
             prior_noise = torch.randn(1, self.config.latent_channels, length, generator=draws)
             source_noise = torch.randn(*audio.shape, 1, generator=draws)
