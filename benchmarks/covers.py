@@ -23,9 +23,9 @@ from benchmarks.memory import PeakMemory
 from benchmarks.printing import show
 from benchmarks.separator import from_package
 from infer.audio.loudness import hop_power
+from infer.audio.rates import SEPARATION_RATE as RATE
 from infer.audio.rates import Samples
 from infer.audio.read import read_recording
-from infer.separation.protocol import SEPARATION_RATE as RATE
 
 MUSIC = Path("/usr/share/games/fretsonfire/data/songs/sectoid")
 # Each singer, the band, and the second of its song at which the mix starts. Both are equally loud.

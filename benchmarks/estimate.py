@@ -14,7 +14,7 @@ from pathlib import Path
 
 import voicewright
 from benchmarks.printing import show
-from runtime.processes.command import child_environment, python_command
+from runtime.processes.parent import child_environment, python_command
 
 NAME = "benchmark"
 

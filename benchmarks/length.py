@@ -24,7 +24,7 @@ from benchmarks.printing import show
 from benchmarks.speed import NAME, gflops, usable_audio
 from infer.audio.rates import Samples
 from infer.audio.waveform import Audio
-from runtime.processes.command import child_environment, python_command
+from runtime.processes.parent import child_environment, python_command
 
 RATE = 44_100
 

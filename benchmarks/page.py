@@ -18,8 +18,8 @@ import httpx
 from gradio_client import Client, handle_file
 
 from benchmarks.printing import show
-from runtime.files.inputs import find_files
-from runtime.processes.command import child_environment, python_command
+from runtime.files.user_files import find_files
+from runtime.processes.parent import child_environment, python_command
 
 STARTS, STATUS_CALLS = 3, 100
 EMPTY_APP = """

@@ -30,7 +30,7 @@ from infer.engines.pooling import whitener
 from infer.features.frames import BatchFeatures
 from infer.voice import VOICE
 from runtime.files import tensor_file
-from runtime.files.inputs import find_files
+from runtime.files.user_files import find_files
 
 _WHISPER, _PIECE_SECONDS, _HOLDS = "openai/whisper-base", 25, (1, 3, 6)
 _USUAL_DB, _VOICED_DB = -8.0, -22.0

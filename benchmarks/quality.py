@@ -21,10 +21,9 @@ import soundfile
 import voicewright
 from benchmarks.memory import PeakMemory
 from benchmarks.printing import show, spread
-from infer.audio.headers import stated_seconds
+from infer.audio.container import stated_seconds
 from infer.audio.read import decode
-from runtime.files.inputs import find_files
-from voicewright._api.workspace import project_folder
+from runtime.files.user_files import find_files
 
 JUDGE = Path(__file__).with_name("judge") / "run"
 MAX_REAL_FILES = 16
@@ -70,7 +69,7 @@ def scored(
     given: argparse.Namespace,
 ) -> dict[str, float]:
     name = f"{Path(options.encoder).name} {options.steps or options.minutes:g} {options.seed}"
-    if (project := project_folder(workspace, name)).exists():
+    if (project := workspace.project_folder(name)).exists():
         sys.exit(f"{project} exists, and would be trained further. Give --keep another folder.")
     reuse_features(project)
     with PeakMemory() as peak:

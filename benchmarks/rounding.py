@@ -8,7 +8,7 @@ import argparse
 from runtime.hardware.plan import BF16, CUDNN, FP16, Plan
 from train.engines.registry import ENGINES
 from train.loop.compute import Compute
-from train.planning.steps import dry_run_on, errors_of
+from train.planning.trial import dry_run_on, errors_of
 
 _NETWORKS = (("compact", None), ("full", "narrow"), ("full", "v2"), ("full", "v1"))
 

@@ -21,9 +21,9 @@ from benchmarks.printing import show
 from infer.audio.read import decode
 from infer.audio.waveform import Audio
 from infer.kernels.matmul import product
-from runtime.errors import UnusableAudio
-from runtime.files.inputs import find_files
+from runtime.files.user_files import find_files
 from runtime.hardware.devices import peak_memory_gb, synchronise
+from runtime.messages import UnusableAudio
 
 NAME = "benchmark"
 CONVERSION_RUNS = 3

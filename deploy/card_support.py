@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from deploy.installing import ROOT, index_of, pip_install, requested_build, say, torch_pins
-from runtime.hardware.cards import CPU, PYPI, choose_build, nvidia_cards
+from runtime.hardware.machine import CPU, PYPI, choose_build, nvidia_cards
 
 
 def torch_folder(python: Path, data: Path, ask: Callable[[str], str] | None) -> Path | None:

@@ -20,7 +20,7 @@ from gradio_client import Client, handle_file
 
 from deploy.bundle import NAME
 from deploy.installing import say
-from deploy.trying import check_converted, expect, serving
+from deploy.smoke_test import check_converted, expect, serving
 from deploy.wine import wine_in
 from voicewright._api.training import DEMO_CLIP, DEMO_RECORDINGS
 

@@ -14,7 +14,7 @@ import tempfile
 from pathlib import Path
 
 from deploy.installing import ROOT, pip_install
-from deploy.trying import check_converted, expect, serving
+from deploy.smoke_test import check_converted, expect, serving
 from voicewright._api.training import DEMO_CLIP
 
 # It has the name of one of our packages, and stands beside files with the names of the others.

@@ -13,10 +13,10 @@ from itertools import product
 from pathlib import Path
 
 from deploy.installing import ROOT, listed_in, pins_of
+from deploy.smoke_test import expect
 from deploy.space import PYTHON as SPACE_PYTHON
 from deploy.space import requirements
 from deploy.supported import MIN_GLIBC, MIN_MACOS, PYTHONS
-from deploy.trying import expect
 
 _LINUX = "manylinux_{}_{}".format(*MIN_GLIBC)
 _TARGETS = (

@@ -21,7 +21,7 @@ from deploy.installing import (
     torch_pins,
 )
 from deploy.supported import obstacle, this_platform
-from runtime.hardware.cards import CPU, PYPI, choose_build, nvidia_cards
+from runtime.hardware.machine import CPU, PYPI, choose_build, nvidia_cards
 
 _UNFINISHED = (
     "Set-up did not finish. Check the connection and free disk space, then run this again."

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from http.client import HTTPException
 from pathlib import Path
 
-from runtime.hardware.cards import BUILDS, INDEX, PYPI
+from runtime.hardware.machine import BUILDS, INDEX, PYPI
 
 ROOT = Path(__file__).resolve().parent.parent
 _ANSWER_SECONDS = 5

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from deploy.installing import ROOT
 from infer.pretrained.catalogue import catalogue
-from runtime.errors import VoicewrightError
+from runtime.messages import VoicewrightError
 from voicewright import Workspace, pretrained_weights
 
 _PARTS = (

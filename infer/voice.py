@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 from infer.audio.rates import is_playable
 from infer.options import PITCH_METHODS
-from runtime.errors import VoicewrightError
 from runtime.files import tensor_file
 from runtime.files.storage import DamagedFile, Format
+from runtime.messages import VoicewrightError
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 VOICE = Format("voice", 6, "Copy the file again, or train the voice again")
 MAX_ENCODER_LAYERS = 48
@@ -101,3 +104,20 @@ class VoiceHeader:
             cause = cause if os.path.exists(path) else "is gone, or is a link to a file that is"
             raise DamagedFile(f"“{path}” {cause}. Put the voice back, or remove that.") from error
         return VOICE.build(VoiceHeader, fields, path)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Voice:
+    """This is a voice's file in memory. Only its own engine knows what else it holds."""
+
+    header: VoiceHeader
+
+    def tensors(self) -> dict[str, Tensor]:
+        raise NotImplementedError
+
+    def save(self, path: Path) -> None:
+        tensor_file.write(path, VOICE, asdict(self.header), self.tensors())
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        raise NotImplementedError

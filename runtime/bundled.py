@@ -1,7 +1,6 @@
 """Locate the installed code and its data, read its configs, and tell its version."""
 
 import functools
-import json
 import tomllib
 import zlib
 from collections.abc import Iterator
@@ -12,7 +11,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from runtime.errors import VoicewrightError
+from runtime.files.storage import read_text
+from runtime.messages import VoicewrightError
 from runtime.validation import first_problem
 
 # The folder that holds runtime/, infer/, train/, configs/ and assets/. In a checkout that is the
@@ -30,10 +30,8 @@ def qualify(module: str) -> str:
 
 def read_config(name: str) -> dict[str, Any]:
     path = _config_path(name)
-    stored = path.read_bytes()
     try:
-        # Notepad's "Unicode" is UTF-16. json's own detection knows every byte-order mark.
-        return tomllib.loads(stored.decode(json.detect_encoding(stored)))
+        return tomllib.loads(read_text(path))
     except ValueError as error:
         raise VoicewrightError(
             f"“{path}” cannot be read ({error}). Undo the last edit, and save it as UTF-8."

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from dataclasses import dataclass
 
-from runtime.errors import Notify, VoicewrightError
+from runtime.messages import Message, Notify, VoicewrightError
 
 # The launcher sets this to its own script, which knows the user's mirror and the tested versions.
 LAUNCHER_VARIABLE = "VOICEWRIGHT_LAUNCHER"
@@ -32,7 +32,13 @@ class Extra:
                 f"This needs the package {self.package} ({self.licence}), which is not installed. "
                 f"Run “{sys.executable}” with “-m pip install {self.package}”, and try again."
             )
-        notify(f"Installing the package {self.package} ({self.licence}). This happens once.")
+        notify(
+            Message(
+                "Installing the package {package} ({licence}). This happens once.",
+                package=self.package,
+                licence=self.licence,
+            )
+        )
         subprocess.run([sys.executable, launcher, "install", self.name], stdin=subprocess.DEVNULL)
         importlib.invalidate_caches()
         if not self.is_installed():

@@ -1,15 +1,17 @@
 """Let long work tell its caller what is happening, and learn when it should stop."""
 
+import signal
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from typing import Any, TypeVar
 
-from runtime.errors import Notify
+from runtime.messages import Notify
+from runtime.validation import Text
 
 T = TypeVar("T")
-_MIN_FRACTION_FOR_ESTIMATE = 0.05
+_MIN_FRACTION_FOR_ESTIMATE, _REPORT_SECONDS = 0.05, 0.25
 
 
 class Stopped(Exception):
@@ -20,7 +22,7 @@ class Stopped(Exception):
 class Progress:
     """This says how far a job has come. `fraction` (0 to 1) and `seconds_left` cover one stage."""
 
-    stage: str
+    stage: Text
     fraction: float = 0.0
     seconds_left: float | None = None
     step: int | None = None
@@ -54,8 +56,8 @@ class Monitor:
         if self.should_stop():
             raise Stopped
 
-    def meter(self, stage: str) -> "Meter":
-        """Return a meter that calls `report_or_stop`, with an estimate of the time left."""
+    def reporter(self, stage: str) -> "Reporter":
+        """Return a reporter that calls `report_or_stop`, with an estimate of the time left."""
         began = time.monotonic()
 
         def tick(fraction: float) -> None:
@@ -63,19 +65,19 @@ class Monitor:
             left = (time.monotonic() - began) * (1 / fraction - 1) if known else None
             self.report_or_stop(Progress(stage=stage, fraction=fraction, seconds_left=left))
 
-        return Meter(tick)
+        return Reporter(tick)
 
 
 @dataclass(frozen=True)
-class Meter:
-    """A meter takes the progress of one piece of work, from 0 to 1. A tick may raise `Stopped`."""
+class Reporter:
+    """This takes the progress of one piece of work, from 0 to 1. A tick may raise `Stopped`."""
 
     tick: Callable[[float], None] = lambda fraction: None
 
-    def part(self, start: float, stop: float) -> "Meter":
-        return Meter(lambda fraction: self.tick(start + (stop - start) * fraction))
+    def part(self, start: float, stop: float) -> "Reporter":
+        return Reporter(lambda fraction: self.tick(start + (stop - start) * fraction))
 
-    def split(self, weights: Sequence[float]) -> list["Meter"]:
+    def split(self, weights: Sequence[float]) -> list["Reporter"]:
         edges = list(accumulate(weights, initial=0.0))
         return [self.part(start / edges[-1], stop / edges[-1]) for start, stop in pairwise(edges)]
 
@@ -85,7 +87,28 @@ class Meter:
             yield item
 
 
-UNWATCHED = Meter()
+UNREPORTED = Reporter()
+
+
+def throttled(
+    report: Callable[[Progress], None], seconds: float = _REPORT_SECONDS
+) -> Callable[[Progress], None]:
+    """Pass progress on when its stage changes, and otherwise only every so many seconds."""
+    stage, reported_at = "", 0.0
+
+    def pass_on(progress: Progress) -> None:
+        nonlocal stage, reported_at
+        if progress.stage != stage or time.monotonic() - reported_at > seconds:
+            stage, reported_at = progress.stage, time.monotonic()
+            report(progress)
+
+    return pass_on
+
+
+def on_interrupt(ask_to_stop: Callable[[], object]) -> None:
+    """Let Ctrl+C and a request to end ask the work to stop, so that it can save first."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: ask_to_stop())
 
 
 def duration(seconds: float) -> str:

@@ -1,18 +1,32 @@
-"""Check options and stored data against the types of their dataclasses, with pydantic."""
+"""Declare options, and check them and stored data against their types, with pydantic."""
 
+import base64
 import functools
 import json
 import os
-import re
-from collections.abc import Collection
-from dataclasses import asdict, dataclass, field, fields
-from typing import Annotated, Any, TypeVar, get_args, get_type_hints
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import Annotated, Any, Self, TypeVar, dataclass_transform, get_args, get_type_hints
 
-from pydantic import Field, TypeAdapter, ValidationError
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import (
+    ConfigDict,
+    Field,
+    PlainValidator,
+    TypeAdapter,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+from pydantic.dataclasses import dataclass as checked_dataclass
 
-from runtime.errors import VoicewrightError
+from runtime.messages import Message, VoicewrightError
 
 T = TypeVar("T")
+
 _WANTED = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
 
@@ -25,6 +39,8 @@ class Option:
     choices: Collection[Any] | None = None
     # What a message calls it, if not by its own name.
     label: str | None = None
+    # Turns what was typed into the value to keep, or raises. It runs after the check of the type.
+    parse: Callable[[Any], Any] | None = None
 
     @property
     def description(self) -> str:
@@ -36,65 +52,82 @@ class Option:
 
 def option(default: T, help: str, **limits: Any) -> T:
     """Declare a field of a class of options. `limits` are the other fields of `Option`."""
-    return field(default=default, metadata={"option": Option(help, **limits)})
-
-
-def option_like(kind: Any, name: str) -> Any:
-    """Declare a field with the default, the help and the limits that it has in another class."""
-    return field(default=getattr(kind, name), metadata={"option": options_of(kind)[name]})
+    least, most = limits.get("within", (None, None))
+    return field(
+        default=default, metadata={"option": Option(help, **limits), "ge": least, "le": most}
+    )
 
 
 def options_of(kind: Any) -> dict[str, Option]:
     return {each.name: each.metadata["option"] for each in fields(kind)}
 
 
-def document_options(kind: type[T]) -> type[T]:
-    """Add each option's description to the docstring of its class."""
-    lines = (f"    {name}: {each.description}" for name, each in options_of(kind).items())
-    kind.__doc__ = "\n".join([f"{kind.__doc__}\n", *lines])
-    return kind
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+def options_class(kind: type[T]) -> type[T]:
+    """Make a subclass of `Options` a checked dataclass, whose docstring lists its options."""
+    config = ConfigDict(extra="forbid", defer_build=True)
+    checked: Any = checked_dataclass(kind, frozen=True, kw_only=True, config=config)
+    lines = (f"    {name}: {each.description}" for name, each in options_of(checked).items())
+    checked.__doc__ = "\n".join([f"{kind.__doc__}\n", *lines])
+    return checked
 
 
-def check_options(options: Any) -> None:
-    """Give each field of a frozen dataclass its own type, or say what is wrong with it."""
-    hints = get_type_hints(type(options))
-    for each in fields(options):
-        value, spec = getattr(options, each.name), each.metadata["option"]
-        if value is each.default:
-            continue
-        if value is None and each.default is False:
-            value = False
-        label = spec.label or each.name.replace("_", " ")
-        value = check_value(label, hints[each.name], value, spec.within)
-        if spec.choices and value is not None:
-            value = check_choice(label, value, spec.choices)
-        object.__setattr__(options, each.name, value)
+class Options:
+    """This words pydantic's refusals for users, and raises them as `VoicewrightError`."""
+
+    def values_of(self, names: Iterable[str]) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in names}
+
+    def changed(self) -> list[str]:
+        """Return the names of the options that are not at their defaults."""
+        return [n for n in options_of(self) if getattr(self, n) != getattr(type(self), n)]
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _check(cls, value: Any, check: Callable[[Any], Any], info: ValidationInfo) -> Any:
+        name = str(info.field_name)
+        spec, kind = options_of(cls)[name], get_type_hints(cls)[name]
+        label = spec.label or name.replace("_", " ")
+        if value is None and getattr(cls, name) is False:
+            return False
+        if (value := _checked(label, kind, value, spec.within, check)) is None:
+            return None
+        value = check_choice(label, value, spec.choices) if spec.choices else value
+        return spec.parse(value) if spec.parse else value
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _refuse_unknown(cls, values: Any, check: Callable[[Any], Self]) -> Self:
+        try:
+            return check(values)
+        except ValidationError as error:
+            raise VoicewrightError(f"{first_problem(error)}. Correct or remove it.") from error
 
 
 def check_value(
     label: str, kind: Any, value: Any, within: tuple[float, float] | None = None
 ) -> Any:
     """Return the value as that type, or raise. Text is never a number, and a path is text."""
+    return _checked(label, kind, value, within, _adapter_for(kind, within).validate_python)
+
+
+def _checked(
+    label: str,
+    kind: Any,
+    value: Any,
+    within: tuple[float, float] | None,
+    check: Callable[[Any], Any],
+) -> Any:
     kinds = get_args(kind) or [kind]
     value = os.fspath(value) if isinstance(value, os.PathLike) else value
-    if not (isinstance(value, str) and {int, float} & {*kinds} and str not in kinds):
-        try:
-            return _adapter_for(kind, within).validate_python(value)
-        except ValidationError:
-            pass
+    is_text_for_number = isinstance(value, str) and {int, float} & {*kinds} and str not in kinds
+    if not is_text_for_number:
+        with suppress(ValidationError):
+            return check(value)
     shown = f"the text “{value}”" if isinstance(value, str) else value
     limits = " from {} to {}".format(*within) if within else ""
-    raise VoicewrightError(
-        f"The {label} is {shown}. Give {_WANTED.get(kinds[0], 'another value')}{limits}."
-        + comma_hint(value)
-    )
-
-
-def comma_hint(typed: object) -> str:
-    """Return a sentence to add to a refusal if a number was typed with a comma, or else ""."""
-    if isinstance(typed, str) and re.fullmatch(r"\s*[-+]?\d*(,\d+)+(\.\d+)?\s*", typed):
-        return " Write it without the comma: 0.5 for a half, and 48000 for thousands."
-    return ""
+    wanted = _WANTED.get(kinds[0], "another value")
+    raise VoicewrightError(f"The {label} is {shown}. Give {wanted}{limits}.")
 
 
 def check_choice(what: str, value: object, choices: Collection[T]) -> T:
@@ -128,9 +161,48 @@ def parse(kind: type[T], data: Any) -> T:
     return _adapter_for(kind).validate_python(data)  # type: ignore[arg-type]
 
 
-def to_json(value: Any) -> str:
-    """Return JSON, for dataclasses and paths too. pydantic's writer refuses some file names."""
-    return json.dumps(value, default=lambda v: str(v) if isinstance(v, os.PathLike) else asdict(v))
+def to_json(value: Any, indent: int | None = None) -> str:
+    """Return JSON, for dataclasses, messages and arrays too. pydantic's refuses some paths."""
+    return json.dumps(_plain(value), indent=indent)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Message):
+        value = {"id": value.id, "values": value.values}
+    if isinstance(value, np.ndarray):
+        value = {
+            "shape": value.shape,
+            "float32": base64.b64encode(np.ascontiguousarray(value, "<f4").data).decode(),
+        }
+    if is_dataclass(value):
+        value = {each.name: getattr(value, each.name) for each in fields(value)}
+    if isinstance(value, dict):
+        return {key: _plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return str(value) if isinstance(value, os.PathLike) else value
+
+
+def _as_text(stored: Any) -> str:
+    match stored:
+        case str():
+            return stored
+        case {"id": str(id), "values": dict(values)}:
+            with suppress(KeyError, IndexError, AttributeError, TypeError):
+                return Message(id, **{name: _as_text(each) for name, each in values.items()})
+    raise ValueError("it should be text")
+
+
+def _as_array(packed: dict[str, Any]) -> NDArray[np.float32]:
+    return np.frombuffer(bytearray(base64.b64decode(packed["float32"])), "<f4").reshape(
+        packed["shape"]
+    )
+
+
+# As a field's type, it brings samples to another process.
+Array = Annotated[NDArray[np.float32], PlainValidator(_as_array)]
+# Words for the user. As a field's type, it brings a `Message` whole through JSON.
+Text = Annotated[str, PlainValidator(_as_text)]
 
 
 @functools.cache

@@ -13,7 +13,7 @@ from playwright.sync_api import sync_playwright
 
 from infer.pretrained.catalogue import Source
 from infer.pretrained.store import DownloadFailed, WeightStore
-from infer.reading.readers import fetch_reader
+from infer.tts.voices import fetch_reader
 from runtime.bundled import ROOT
 from runtime.hardware.system import keep_freed_memory
 from tests.helpers import simulation
@@ -28,7 +28,7 @@ from tests.helpers.support import (
     train_in_process,
     write_audio,
 )
-from train.planning import steps
+from train.planning import trial as steps
 from voicewright import Workspace, check_hardware
 from voicewright._api.jobs import CARD_WORKER
 

@@ -19,27 +19,27 @@ from infer.engines.compact.synthesis import Synthesiser
 from infer.engines.compact.voice import CompactVoice
 from infer.engines.full import synthesis as full
 from infer.engines.full.voice import FullVoice
-from infer.engines.registry import load_voice
+from infer.engines.loading import read_voice
 from infer.features.frames import ClipFeatures
 from infer.pretrained.store import WeightStore
 from runtime.bundled import ROOT, read_config
-from runtime.errors import explain
 from runtime.files.storage import atomic_path
 from runtime.hardware.machine import Device
+from runtime.messages import explain
 from runtime.processes.probe import HARDWARE
 from runtime.progress import Monitor
 from runtime.validation import parse
 from tests.helpers.support import train_in_process
 from train.dataset.slices import read_slices
-from train.planning.trial import Trial
+from train.planning.plan import Trial
 from train.project.history import History
 from train.project.record import Project
 from voicewright import ConvertOptions, VoicewrightError, Workspace
 from voicewright._api.jobs import Job
+from voicewright._api.recordings import join_waiting
 from voicewright._api.storage import tidy
-from voicewright._api.studio import results, state
-from voicewright._api.waiting import join_waiting
-from voicewright._api.workspace import project_folder, voice_path, voice_paths
+from voicewright._page import results
+from voicewright._page import voice_state as state
 
 SAMPLES = Path(__file__).parent / "samples"
 # The samples hold no speaker model, so their training asks the hub for one.
@@ -55,14 +55,14 @@ def test_a_version_1_voice_sounds_the_same(version_1):
     stored = load_file(SAMPLES / "version-1-synthesis.safetensors")
     expected = stored.pop("audio")
     synthesiser = Synthesiser(
-        CompactVoice.load(voice_path(version_1, "sample")), torch.device("cpu")
+        CompactVoice.load(version_1.voice_path("sample")), torch.device("cpu")
     )
     audio = torch.from_numpy(synthesiser.synthesise(ClipFeatures(**stored), 0.8))
     assert (audio - expected).norm() < 0.02 * expected.norm()
 
 
 def test_a_version_1_project_resumes(version_1):
-    folder = project_folder(version_1, "sample")
+    folder = version_1.project_folder("sample")
     [recording] = Project.load(folder).recordings
     assert read_slices(folder, recording)[0].seconds == pytest.approx(recording.seconds)
     run = train_in_process(version_1, [], "sample", steps=31)
@@ -82,7 +82,7 @@ def version_2(tmp_path):
 
 def test_a_version_2_full_voice_sounds_the_same(version_2):
     stored = load_file(SAMPLES / "version-2-synthesis.safetensors")
-    expected, voice = stored.pop("audio"), FullVoice.load(voice_path(version_2, "sample"))
+    expected, voice = stored.pop("audio"), FullVoice.load(version_2.voice_path("sample"))
     synthesiser = full.Synthesiser(voice, ConvertOptions(), torch.device("cpu"))
     audio = torch.cat(
         list(synthesiser.synthesise(full.FrameInputs(**stored), 0, len(stored["f0_hz"])))
@@ -106,7 +106,7 @@ def test_a_version_3_data_folder_opens_whole(tmp_path):
     workspace = Workspace(shutil.copytree(SAMPLES / "version-3", tmp_path / "version-3"))
     request = Job.latest(workspace).request()
     assert (request.stage, request.options.keep) == ("index", "last")
-    assert Project.load(project_folder(workspace, "sample")).cleaning.high_pass_hz == 80
+    assert Project.load(workspace.project_folder("sample")).cleaning.high_pass_hz == 80
     preset = ConvertOptions(pitch=3, autotune="D minor", format="mp3")
     assert voicewright.load_preset(workspace, "sample") == preset
     train_in_process(workspace, [], "sample", steps=3)
@@ -118,12 +118,12 @@ def test_a_version_3_data_folder_opens_whole(tmp_path):
 def test_a_later_compact_voice_sounds_the_same_and_resumes(tmp_path, sample):
     workspace = Workspace(shutil.copytree(SAMPLES / sample, tmp_path / sample))
     stored = load_file(SAMPLES / f"{sample}-synthesis.safetensors")
-    expected, voice = stored.pop("audio"), CompactVoice.load(voice_path(workspace, "sample"))
+    expected, voice = stored.pop("audio"), CompactVoice.load(workspace.voice_path("sample"))
     audio = Synthesiser(voice, torch.device("cpu")).synthesise(ClipFeatures(**stored), 0.8)
     assert (torch.from_numpy(audio) - expected).norm() < 0.002 * expected.norm()
     steps = voice.header.steps
     assert train_in_process(workspace, [], "sample", steps=steps + 1).first_step == steps
-    resumed = CompactVoice.load(voice_path(workspace, "sample"))
+    resumed = CompactVoice.load(workspace.voice_path("sample"))
     assert resumed.network.config == voice.network.config
 
 
@@ -137,12 +137,12 @@ def test_a_stored_past_opens_whole(tmp_path, tiny_encoder):
     assert [each.name for each in voicewright.list_recordings(workspace, "sample")] == ["first.wav"]
     [version] = voicewright.list_versions(workspace, "sample")
     assert (version.step, version.recordings) == (3, ("second.wav",))
-    assert History.load(project_folder(workspace, "sample")).restored_at == 3
+    assert History.load(workspace.project_folder("sample")).restored_at == 3
     chosen = voicewright.restore_voice(workspace, "sample", step=3).path
     chosen = {name: tensor.clone() for name, tensor in load_file(chosen).items()}
     restored = voicewright.restore_voice(workspace, "sample", version=version.number).path
     torch.testing.assert_close(load_file(restored), chosen, atol=0, rtol=0)
-    assert load_voice(restored).header.steps == 3
+    assert read_voice(restored).header.steps == 3
     shutil.copytree(tiny_encoder, workspace.root / "models" / "contentvec")
     assert train_in_process(workspace, [], "sample", steps=4).first_step == 3
 
@@ -165,9 +165,9 @@ def test_a_stored_cover_and_stem_open():
 
 def test_a_version_9_data_folder_opens_whole(tmp_path):
     workspace = Workspace(shutil.copytree(SAMPLES / "version-9", tmp_path / "version-9"))
-    header = load_voice(voicewright.restore_voice(workspace, "sample", step=30).path).header
+    header = read_voice(voicewright.restore_voice(workspace, "sample", step=30).path).header
     assert header.pooled and header.encoder.fingerprint and header.pitch_range.sung
-    assert History.load(project_folder(workspace, "sample")).sampled[30]
+    assert History.load(workspace.project_folder("sample")).sampled[30]
     assert voicewright.load_preset(workspace, "sample") == ConvertOptions(like_source=True)
     assert read_stem(next(workspace.root.glob("stems/*"))).singer.sung
 
@@ -175,7 +175,7 @@ def test_a_version_9_data_folder_opens_whole(tmp_path):
     join_waiting(workspace, "draft", Monitor())
     names = [each.name for each in voicewright.list_recordings(workspace, "draft")]
     assert names == ["Microphone take.wav", "b.wav"]
-    assert Project.load(project_folder(workspace, "draft")).cleaning.high_pass_hz == 80
+    assert Project.load(workspace.project_folder("draft")).cleaning.high_pass_hz == 80
 
 
 @pytest.mark.parametrize("number", range(1, 6))
@@ -219,13 +219,13 @@ def rewrite_header(path, change):
     ],
 )
 def test_a_voice_that_cannot_be_used_says_why(version_1, change, words):
-    rewrite_header(voice_path(version_1, "sample"), change)
+    rewrite_header(version_1.voice_path("sample"), change)
     with pytest.raises(VoicewrightError, match=words):
-        load_voice(voice_path(version_1, "sample"))
+        read_voice(version_1.voice_path("sample"))
 
 
 def test_one_damaged_voice_does_not_hide_the_others(version_1):
-    voice_path(version_1, "cut").write_bytes(voice_path(version_1, "sample").read_bytes()[:-50])
+    version_1.voice_path("cut").write_bytes(version_1.voice_path("sample").read_bytes()[:-50])
     notices = []
     assert [v.name for v in voicewright.list_voices(version_1, notify=notices.append)] == ["sample"]
     assert "cut.safetensors" in notices[0]
@@ -234,7 +234,7 @@ def test_one_damaged_voice_does_not_hide_the_others(version_1):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_settings_open_as_notepad_saves_them(version_1, monkeypatch, encoding):
     folder, config = (
-        project_folder(version_1, "sample"),
+        version_1.project_folder("sample"),
         version_1.root / "configs" / "compact.toml",
     )
     before = Project.load(folder), read_config("compact")
@@ -260,12 +260,12 @@ def test_a_failed_write_keeps_the_old_file(tmp_path):
 @given(st.from_regex(r"[a-zé録./\\:*?%<>]{1,12}", fullmatch=True) | st.sampled_from(["CON", ".."]))
 def test_any_name_is_one_portable_file_and_comes_back_unchanged(tmp_path_factory, name):
     workspace = Workspace(tmp_path_factory.mktemp("names"))
-    assert project_folder(workspace, name).resolve().parent == workspace.root / "projects"
-    path = voice_path(workspace, name)
+    assert workspace.project_folder(name).resolve().parent == workspace.root / "projects"
+    path = workspace.voice_path(name)
     assert not set(path.name) & set("\\:*?<>") and path.stem != "CON"
     path.parent.mkdir()
     path.touch()
-    assert voice_paths(workspace) == {name: path}
+    assert workspace.voice_paths() == {name: path}
 
 
 @pytest.mark.parametrize(

@@ -5,16 +5,15 @@ from pathlib import Path
 
 from infer.effects.tuning import pitch_range
 from infer.voice import VoiceHeader
-from runtime.errors import VoicewrightError
+from runtime.messages import Message, VoicewrightError
 from runtime.progress import Monitor, Progress
 from runtime.validation import parse
 from train.dataset.examples import Corpus, load_corpus
 from train.engines.registry import ENGINES, TrainerSpec
 from train.loop.budget import Budget
-from train.loop.checkpoints import latest_checkpoint, restore, save_checkpoint, state_of
-from train.loop.compute import Compute
-from train.loop.distributed import join_group
+from train.loop.compute import Compute, join_group
 from train.loop.loop import train_loop
+from train.loop.trainer import latest_checkpoint, restore, save_checkpoint, state_of
 from train.loop.validation import Validator
 from train.project.history import Point
 from train.project.record import recordings_id
@@ -22,7 +21,7 @@ from train.project.status import ACTIVITIES, INDEX
 from train.tasks import FitTask
 
 
-def run(task: FitTask, monitor: Monitor) -> Budget:
+def fit(task: FitTask, monitor: Monitor) -> Budget:
     plan, rank = task.plan, task.rank
     on_cuda = Compute.of(plan, card=rank.index).device.type == "cuda"
     with join_group(rank.index, rank.count, rank.init_method, on_cuda) as group:
@@ -35,7 +34,7 @@ def run(task: FitTask, monitor: Monitor) -> Budget:
 def lead(task: FitTask, compute: Compute, batch_size: int, monitor: Monitor) -> Budget:
     """Train as the first rank, and write the voice even if the user stops the training."""
     recipe, options, training = task.recipe, task.options, task.recipe.settings["training"]
-    monitor.report(Progress(stage="Setting up the networks"))
+    monitor.report(Progress(stage=Message("Setting up the networks")))
     checkpoint = latest_checkpoint(task.paths.project, monitor.notify)
     budget = checkpoint.budget if checkpoint else Budget(seed=options.seed)
     if task.stage == INDEX:
@@ -74,7 +73,7 @@ def lead(task: FitTask, compute: Compute, batch_size: int, monitor: Monitor) -> 
         header=header,
         options=options,
         paths=task.paths,
-        run=task.run,
+        run=task.run_id,
         notify=monitor.notify,
     )
     validator.begin(budget, recordings_id(map(Path, task.examples)))
@@ -117,5 +116,7 @@ def _train(task: FitTask, budget: Budget, validator: Validator, monitor: Monitor
     ended = train_loop(validator.trainer, budget, save, watching, validate)
     if not levelled_off or (is_timed and not ended.finished):
         return ended
-    monitor.notify(f"The voice no longer improved, so training ended at step {ended.step}.")
+    monitor.notify(
+        Message("The voice no longer improved, so training ended at step {step}.", step=ended.step)
+    )
     return ended if is_timed else replace(ended, last_step=ended.step)

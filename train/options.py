@@ -2,23 +2,17 @@
 
 import hashlib
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import astuple, dataclass, fields, replace
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass, replace
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
 
 from infer.audio.rates import RUMBLE_HZ, VOICE_RATES
-from infer.engines import COMPACT, FULL
-from infer.options import (
-    PITCH_METHODS,
-    backend_option,
-    check_device,
-    device_option,
-    separator_choice,
-    separator_option,
-)
-from runtime.errors import VoicewrightError
-from runtime.files.inputs import pasted_path
+from infer.options import COMPACT, FULL, PITCH_METHODS, DeviceOptions, full_path, separator_option
 from runtime.hardware.plan import PRECISIONS
-from runtime.validation import check_options, check_value, document_options, option
+from runtime.messages import VoicewrightError
+from runtime.validation import check_value, option, options_class
 
 DEFAULT_MINUTES = 5.0
 NARROW = "narrow"
@@ -45,9 +39,17 @@ class Cleaning:
         return "-" + hashlib.sha256(repr(numbers).encode()).hexdigest()[:8]
 
 
-@document_options
-@dataclass(frozen=True, kw_only=True)
-class TrainOptions:
+def _word_or_path(typed: str) -> str:
+    return typed.lower() if typed.lower() in ("auto", "none") else typed
+
+
+def _names(given: str | Sequence[Any] | None) -> tuple[str, ...]:
+    listed = [given] if isinstance(given, str) else given or ()
+    return tuple(check_value("recording to leave out", str, name) for name in listed)
+
+
+@options_class
+class TrainOptions(DeviceOptions):
     """These options say how to train a voice. A wrong one raises `VoicewrightError`.
 
     With neither `minutes` nor `steps`, an unfinished run is finished, or else a new one starts.
@@ -65,12 +67,13 @@ class TrainOptions:
         "auto", "Full is RVC's network; Compact is far lighter.", choices=("auto", COMPACT, FULL)
     )
     sample_rate: int | None = option(None, "By default, what fits the audio.", choices=VOICE_RATES)
-    encoder: str = option("auto", "auto, a name such as contentvec or wav2vec2, or a folder.")
+    encoder: str = option(
+        "auto", "auto, a name such as contentvec or wav2vec2, or a folder.", parse=_word_or_path
+    )
     pitch_method: str | None = option(
         None, "By default the engine chooses. rmvpe needs a download.", choices=PITCH_METHODS
     )
     add: bool = option(False, "Keep the voice's earlier recordings too.")
-    device: str = device_option()
     seed: int = option(0, "Fixes a new voice's starting weights and its order of training.")
     batch_size: int | None = option(
         None, "The pieces of audio in each step. Fewer need less memory.", within=(1, 256)
@@ -78,17 +81,18 @@ class TrainOptions:
     preset: str | None = option(
         None, "Full: v2 and v1 are RVC's networks; narrow is small.", choices=("v2", "v1", NARROW)
     )
-    base: str = option("auto", "auto for the usual base, none, or a Full generator's .pth.")
+    base: str = option(
+        "auto", "auto for the usual base, none, or a Full generator's .pth.", parse=_word_or_path
+    )
     base_discriminator: str | None = option(
         None, "Full: that base's discriminator, unless it lies beside it with D for G."
     )
     use_pitch: bool | None = option(None, "Full: a voice without pitch cannot sing.")
-    backend: str = backend_option()
     precision: str = option("auto", "fp32 is the safest.", choices=("auto", *PRECISIONS))
     gpus: int = option(
         1, "How many cards train together.", within=(1, 64), label="number of graphics cards"
     )
-    leave_out: Sequence[str] = option(
+    leave_out: Annotated[Sequence[str], BeforeValidator(_names)] = option(
         (), "A recording not to train on: its name, its path or its id. It can be several."
     )
     slice_seconds: float | None = option(
@@ -126,7 +130,9 @@ class TrainOptions:
         None, "End once it no longer improves. By default Compact does, unless steps are given."
     )
     sample_clip: str | None = option(
-        None, "A clip to convert at each checkpoint; by default the last one given."
+        None,
+        "A clip to convert at each checkpoint; by default the last one given.",
+        parse=full_path,
     )
     tensorboard: bool = option(False, "Also write TensorBoard logs into the voice's project.")
 
@@ -137,42 +143,24 @@ class TrainOptions:
         has_base = self.base not in usual or self.base_discriminator
         return bool(self.engine == FULL or self.preset or has_base or self.use_pitch is False)
 
-    def __post_init__(self) -> None:
-        given = self.leave_out or ()
-        listed = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-        names = tuple(check_value("recording to leave out", str, name) for name in listed)
-        object.__setattr__(self, "leave_out", names)
-        check_options(self)
-        object.__setattr__(self, "device", check_device(self.device))
-        for name, words in (("encoder", ["auto"]), ("base", ["auto", "none"])):
-            if (word := getattr(self, name).lower()) in words:
-                object.__setattr__(self, name, word)
-        object.__setattr__(self, "separator", separator_choice(self.separator))
-        self._check_budget()
-        self._check_full_options()
-        if self.sample_clip is not None:
-            object.__setattr__(self, "sample_clip", str(pasted_path(self.sample_clip).absolute()))
-
-    def _cleaning(self, earlier: Cleaning) -> Cleaning:
-        given = {field.name: getattr(self, field.name) for field in fields(Cleaning)}
+    def cleaning_after(self, earlier: Cleaning) -> Cleaning:
+        given = self.values_of(vars(earlier))
         return replace(earlier, **{name: v for name, v in given.items() if v is not None})
 
     @property
-    def _chosen_engine(self) -> str | None:
+    def chosen_engine(self) -> str | None:
         """Return the engine that the user asked for, or None if that is left to the planner."""
         if self.asks_for_full:
             return FULL
         return None if self.engine == "auto" else self.engine
 
-    def _check_budget(self) -> None:
+    def __post_init__(self) -> None:
         if self.minutes is not None and self.steps is not None:
             raise VoicewrightError("Give either minutes or steps, not both.")
         if self.minutes is not None and not 0 < self.minutes < math.inf:
             raise VoicewrightError(f"Cannot train for {self.minutes:g} minutes. Give more than 0.")
         if self.steps is not None and self.steps < 1:
             raise VoicewrightError(f"Cannot train for {self.steps} steps. Give 1 or more.")
-
-    def _check_full_options(self) -> None:
         if self.engine == COMPACT and self.asks_for_full:
             raise VoicewrightError(
                 "Compact has no presets, takes no other base, and always uses pitch. "

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from runtime.errors import VoicewrightError
 from runtime.files.leftovers import size_of
 from runtime.hardware.machine import GB
 from runtime.hardware.plan import FP32, Overrides, Plan, Workload
 from runtime.hardware.planner import plan_inference, within_dataset
-from runtime.hardware.recovery import Fallbacks, Fault, run_with_fallbacks
+from runtime.hardware.recovery import Fallbacks, Fault
 from runtime.hardware.system import free_disk_bytes
+from runtime.messages import Message, VoicewrightError
 from runtime.processes import parent
 from runtime.processes.probe import HardwareCache
 from runtime.progress import Monitor
@@ -66,7 +66,7 @@ def prepare_and_plan(task: PrepareTask, monitor: Monitor) -> FitTask:
         paths=paths,
         stage=task.stage,
         plan=plan,
-        run=task.run,
+        run_id=task.run_id,
     )
 
 
@@ -79,32 +79,30 @@ def _prepare(task: PrepareTask, hardware: HardwareCache) -> Prepared:
             "further. It still converts. Choose another name to train a new voice."
         )
     earlier = Project.load(paths.project).spec if begun else None
-    engine = earlier.engine if earlier else options._chosen_engine
+    engine = earlier.engine if earlier else options.chosen_engine
     engine = engine or assess(hardware, options, IF_RISKY).plan.engine
-
-    def attempt(plan: Plan) -> Prepared:
-        return parent.run_task(replace(task, plan=plan), monitor)
-
     overrides = Overrides(device=options.device, backend=options.backend)
-    plan = replace(plan_inference(hardware.machine(), overrides), engine=engine)
-    return run_with_fallbacks(Fallbacks(plan, sized_by=None), attempt, monitor.notify)
+    first = replace(plan_inference(hardware.machine(), overrides), engine=engine)
+    fallbacks = Fallbacks(first, monitor.notify)
+    while True:
+        with fallbacks.attempt() as plan:
+            return parent.run_task(replace(task, plan=plan), monitor)
 
 
 def _fit(task: FitTask, monitor: Monitor) -> Budget:
     usual = workload_of(_size_of(task.recipe)).batch_size
-    fallbacks = Fallbacks(task.plan, "batch_size", min(task.plan.batch_size, usual))
+    fallbacks = Fallbacks(task.plan, monitor.notify, "batch_size", min(task.plan.batch_size, usual))
 
     def on_checkpoint(step: int) -> None:
         nonlocal task
         task = replace(task, resuming=True)
         fallbacks.note_progress()
 
-    def attempt(plan: Plan) -> Budget:
-        nonlocal task
-        if task.stage == TRAINING:
-            monitor.notify(_summary(plan))
-        watching = replace(monitor, deliver=on_checkpoint)
-        while True:
+    watching = replace(monitor, deliver=on_checkpoint)
+    while True:
+        with fallbacks.attempt() as plan:
+            if task.stage == TRAINING:
+                monitor.notify(_summary(plan))
             try:
                 return parent.run_task(replace(task, plan=plan), watching, ranks=len(plan.indices))
             except Fault as fault:
@@ -117,8 +115,6 @@ def _fit(task: FitTask, monitor: Monitor) -> Budget:
                     "it was set aside and training goes on from the last good state."
                 )
                 task = replace(task, examples=examples)
-
-    return run_with_fallbacks(fallbacks, attempt, monitor.notify)
 
 
 def _size_of(recipe: Recipe) -> ModelSize:
@@ -138,7 +134,10 @@ def _check_disk(project: Path, workload: Workload) -> None:
 
 def _summary(plan: Plan) -> str:
     cards = f"{len(plan.indices)} × " if len(plan.indices) > 1 else ""
-    return (
-        f"Training {plan.engine.title()} on {cards}{plan.device.upper()} in {plan.precision}, "
-        f"with batches of {plan.batch_size}."
+    return Message(
+        "Training {engine} on {device} in {precision}, with batches of {size}.",
+        engine=plan.engine.title(),
+        device=cards + plan.device.upper(),
+        precision=plan.precision,
+        size=plan.batch_size,
     )

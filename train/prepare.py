@@ -7,39 +7,39 @@ from typing import Any
 
 from infer.features.content import resolve_encoder, with_fingerprint
 from infer.pretrained.store import WeightStore
-from runtime.errors import Notify, VoicewrightError
+from runtime.files.lazy_array import spooling_in
 from runtime.files.leftovers import remove
-from runtime.files.rows import spooling_in
 from runtime.hardware.devices import analysis_device
+from runtime.messages import Message, Notify, VoicewrightError, sentences
 from runtime.progress import Monitor
 from train.dataset.extraction import extract_examples, prepare_own_clip
 from train.dataset.flaws import rate_for
 from train.dataset.intake import gather_recordings
 from train.engines.registry import ENGINES
-from train.loop.checkpoints import latest_settings
+from train.loop.trainer import latest_settings
 from train.options import TrainOptions
 from train.project.history import OWN, forget_samples
-from train.project.naming import listed
-from train.project.record import Project, Recipe, Recording, VoiceSpec
+from train.project.record import Project, Recipe, Recording, VoiceSpec, listed
 from train.project.status import INDEX, SLICES, TRAINING
 from train.project.upkeep import tidy_project
 from train.project.versions import TRAINED, keep_recordings, keep_version
 from train.tasks import Prepared, PrepareTask
 
 _ADVISED_SECONDS = 120
+_MORE_IS_CLEARER = Message("The voice will be much clearer with five to ten minutes.")
 
 
-def run(task: PrepareTask, monitor: Monitor) -> Prepared:
+def prepare(task: PrepareTask, monitor: Monitor) -> Prepared:
     options, folder = task.options, task.paths.project
     store = WeightStore(task.paths.models, monitor)
     earlier, settings = Project.load(folder), latest_settings(folder)
     with spooling_in(folder):
         project = gather_recordings(task.files, options, earlier, folder, store, task.plan)
     if (seconds := sum(item.seconds for item in project.recordings)) < _ADVISED_SECONDS:
-        monitor.notify(
-            f"The recordings hold only {seconds:.0f} seconds of sound. "
-            "The voice will be much clearer with five to ten minutes."
+        held = Message(
+            "The recordings hold only {seconds} seconds of sound.", seconds=round(seconds)
         )
+        monitor.notify(sentences(held, _MORE_IS_CLEARER))
     if earlier.spec and settings:
         recipe = resume_recipe(options, earlier.spec, settings, store)
     else:
@@ -74,19 +74,19 @@ def _announce_drops(task: PrepareTask, earlier: Project, project: Project, notif
     staying = {each.content for each in project.recordings}
     if not (dropped := [each for each in earlier.recordings if each.content not in staying]):
         return
-    sentences = [
+    said = [
         f"This run drops {len(dropped)} of the voice's {len(earlier.recordings)} recordings: "
         f"{listed(dropped)}."
     ]
     if task.files and not task.options.add:
-        sentences.append("With --add, new recordings join the earlier ones.")
+        said.append("With --add, new recordings join the earlier ones.")
     if task.paths.voice.exists():
-        keep_version(task.paths, TRAINED, task.run, earlier.recordings)
-        sentences.append("The voice as it was is kept, and “voicewright restore” brings it back.")
+        keep_version(task.paths, TRAINED, task.run_id, earlier.recordings)
+        said.append("The voice as it was is kept, and “voicewright restore” brings it back.")
     else:
         keep_recordings(task.paths.project, TRAINED, earlier.recordings, project.recordings)
-        sentences.append("They are kept, and “voicewright restore” brings them back.")
-    notify(" ".join(sentences))
+        said.append("They are kept, and “voicewright restore” brings them back.")
+    notify(" ".join(said))
 
 
 def new_recipe(
@@ -102,7 +102,7 @@ def resume_recipe(
 ) -> Recipe:
     encoder = None if options.encoder == "auto" else resolve_encoder(options.encoder, store.models)
     for what, fixed, asked in (
-        ("engine", spec.engine, options._chosen_engine),
+        ("engine", spec.engine, options.chosen_engine),
         ("preset", settings.get("preset"), options.preset),
         ("use of pitch", settings["network"].get("pitched", True), options.use_pitch),
         ("sample rate", spec.sample_rate, options.sample_rate),

@@ -13,8 +13,7 @@ from runtime.progress import Monitor
 from train.engines.registry import FALLBACK
 from train.fit import follow, lead
 from train.loop.budget import Budget
-from train.loop.compute import Compute
-from train.loop.distributed import ProcessGroup, join_group
+from train.loop.compute import Compute, ProcessGroup, join_group
 from train.options import TrainOptions
 from train.pipeline import prepare_and_plan
 from train.planning.plan import NEVER, assess

@@ -3,13 +3,12 @@
 The names exported here are the whole public API. Every other module is internal.
 """
 
-from voicewright import _shadowing  # noqa: F401 (Its check must run before the imports below.)
+from voicewright import _shadowing  # Its check must run before the imports below.
 
 # isort: split
-from infer.options import ConvertOptions, ImportOptions
-from infer.song_options import CoverOptions
-from runtime.errors import VoicewrightError
+from infer.options import ConvertOptions, CoverOptions, ImportOptions
 from runtime.hardware.plan import Plan
+from runtime.messages import VoicewrightError
 from runtime.progress import Progress
 from train.dataset.report import DatasetReport, FileReport
 from train.options import TrainOptions
@@ -56,65 +55,4 @@ from voicewright._api.voices import (
 )
 from voicewright._api.workspace import Workspace
 
-__all__ = [
-    "CheckpointInfo",
-    "ConvertOptions",
-    "Converter",
-    "CoverOptions",
-    "DatasetReport",
-    "FileReport",
-    "HardwareReport",
-    "ImportOptions",
-    "JobStatus",
-    "PitchReport",
-    "Plan",
-    "Progress",
-    "ReaderInfo",
-    "RecordingInfo",
-    "SelfTestCheck",
-    "SelfTestReport",
-    "SongFiles",
-    "StorageItem",
-    "Stream",
-    "TrainOptions",
-    "UnfinishedInfo",
-    "VersionInfo",
-    "VoiceInfo",
-    "VoicewrightError",
-    "WeightsInfo",
-    "Workspace",
-    "add_recordings",
-    "blend_voices",
-    "check",
-    "check_hardware",
-    "check_pitch",
-    "convert",
-    "cover",
-    "delete_preset",
-    "delete_voice",
-    "demo",
-    "export_voice",
-    "import_voice",
-    "job_status",
-    "list_presets",
-    "list_readers",
-    "list_recordings",
-    "list_unfinished",
-    "list_versions",
-    "list_voices",
-    "load_preset",
-    "pretrained_weights",
-    "remove_recording",
-    "rename_voice",
-    "restore_voice",
-    "save_preset",
-    "say",
-    "self_test",
-    "separate",
-    "separate_recordings",
-    "start_training",
-    "stop_job",
-    "storage",
-    "train",
-    "training_history",
-]
+__all__ = [name for name in dir() if not name.startswith("_")]

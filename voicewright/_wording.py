@@ -9,13 +9,13 @@ from train.dataset.report import DatasetReport
 from voicewright._api.conversion.clips import PitchReport
 from voicewright._api.history import CheckpointInfo, VersionInfo
 from voicewright._api.recordings import RecordingInfo
-from voicewright._api.studio.wait import Wait
 from voicewright._api.voices import VoiceInfo
-from voicewright._language import _, ngettext, relayed
+from voicewright._language import _, ngettext, translate
+from voicewright._page.estimate import Wait
 
 
 def describe_progress(progress: Progress) -> str:
-    parts = [relayed(progress.stage)]
+    parts = [translate(progress.stage)]
     if progress.step:
         parts.append(_("step {step}", step=progress.step))
     if progress.heldout_error is not None:

@@ -13,7 +13,7 @@ from infer.convert import files
 from infer.engines.compact.synthesis import Synthesiser
 from infer.engines.full import synthesis as full
 from infer.engines.full.voice import FullVoice
-from infer.features import performance
+from infer.features import analysis as performance
 from infer.features.content import ContentEncoder
 from tests.helpers import formula
 from train.dataset.examples import Corpus, Example

@@ -1,7 +1,5 @@
 """Mix channels down without losing any one's sound, and put a voice back where that sound was."""
 
-from dataclasses import dataclass
-
 import av
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +8,7 @@ from scipy import ndimage
 from infer.audio.loudness import hop_power
 from infer.audio.rates import Samples
 from infer.audio.waveform import Audio
-from runtime.files.rows import blocks, mapped
+from runtime.files.lazy_array import blocks
 
 _STEPS_PER_SECOND = 10
 # A channel this far below the loudest in power may be unplugged, or carry only room tone.
@@ -24,19 +22,14 @@ _PLACE_STEPS = 3
 _USUAL_LAYOUTS = dict(enumerate(("mono", "stereo", "3.0", "quad", "5.0", "5.1", "6.1", "7.1"), 1))
 
 
-@dataclass(frozen=True)
-class Downmix:
-    audio: Audio
-    # The channels, counted from 1, that were left out although they are not silent.
-    dropped: list[int]
+def downmix(audio: Audio) -> tuple[Audio, list[int]]:
+    """Average the live channels of [time, channels], flipping any that would cancel the loudest.
 
-
-def downmix(audio: Audio) -> Downmix:
-    """Average the live channels of [time, channels], flipping any that would cancel the loudest."""
-    rate = audio.sample_rate
+    Also return the channels, counted from 1, that were left out although they are not silent.
+    """
     if audio.channels == 1:
-        return Downmix(Audio(mapped(audio.samples, lambda block, _: block[:, 0]), rate), [])
-    step = rate // _STEPS_PER_SECOND
+        return audio.map_blocks(lambda block, _: block[:, 0]), []
+    step = audio.sample_rate // _STEPS_PER_SECOND
     centred = (b - b.mean(axis=0, dtype=np.float64) for b in blocks(audio.samples, step))
     products = np.array([each.T @ each / step for each in centred], np.float32)
     powers = products.diagonal(axis1=1, axis2=2)
@@ -56,7 +49,7 @@ def downmix(audio: Audio) -> Downmix:
         return np.asarray(block @ weights[0].astype(np.float32))
 
     dropped = np.flatnonzero(~live & (power > _AUDIBLE_POWER)) + 1
-    return Downmix(Audio(mapped(audio.samples, mix), rate), dropped.tolist())
+    return audio.map_blocks(mix), dropped.tolist()
 
 
 def layout_for(audio: Audio, own: str | None) -> str:
@@ -76,7 +69,7 @@ def fold_down(audio: Audio, layout: str | None) -> Audio:
         for name in names
     ]
     gains = (sides / np.linalg.norm(sides, axis=1, keepdims=True)).astype(np.float32)
-    return Audio(mapped(audio.samples, lambda block, _: block @ gains), audio.sample_rate)
+    return audio.map_blocks(lambda block, _: block @ gains)
 
 
 def place(voice: Audio, mono: Audio, unmixed: Audio, keep_channels: bool) -> Audio:
@@ -96,7 +89,7 @@ def place(voice: Audio, mono: Audio, unmixed: Audio, keep_channels: bool) -> Aud
         placed = block[:, None] * _curves(gains, own_step, start, len(block))
         return placed if keep_channels else placed[:, 0]
 
-    return Audio(mapped(voice.samples, spread), voice.sample_rate)
+    return voice.map_blocks(spread)
 
 
 def _polarity(products: NDArray[np.floating]) -> NDArray[np.integer]:

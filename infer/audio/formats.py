@@ -19,7 +19,7 @@ class OutputFormat:
     rates: tuple[int, ...] | None = None
     bits_per_channel: int = 0
     # The tag that holds a result's seal.
-    seal_tag: str = "encoded_by"
+    checksum_tag: str = "encoded_by"
     max_channels: int = 8
     # The start of FFmpeg's name for the decoder of such a source.
     decoder: str = ""

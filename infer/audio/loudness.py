@@ -3,7 +3,7 @@
 import numpy as np
 
 from infer.audio.rates import ANALYSIS_HOP, Samples
-from runtime.files.rows import BLOCK_VALUES, Rows, blocks, pad_or_trim, peak_of
+from runtime.files.lazy_array import BLOCK_VALUES, LazyArray, blocks, pad_or_trim, peak_of
 
 REFERENCE_DBFS = -20.0
 FLOOR_DB = -70.0
@@ -17,12 +17,12 @@ _CLICK_FRAMES = 10
 _ACTIVE_RANGE_DB = 50.0
 
 
-def loudness_db(samples: Rows) -> Samples:
+def loudness_db(samples: LazyArray) -> Samples:
     """Return each frame's loudness relative to the reference, for levelled analysis-rate audio."""
     return np.maximum(frame_dbfs(samples) - REFERENCE_DBFS, FLOOR_DB).astype(np.float32)
 
 
-def levelling_gain(samples: Rows) -> float:
+def levelling_gain(samples: LazyArray) -> float:
     """Return the gain that puts the loud parts of analysis-rate audio at the reference level."""
     if peak_of(samples) == 0:
         return 1.0
@@ -32,14 +32,14 @@ def levelling_gain(samples: Rows) -> float:
     return float(10 ** ((REFERENCE_DBFS - np.percentile(active, 95)) / 20))
 
 
-def frame_dbfs(samples: Rows) -> Samples:
+def frame_dbfs(samples: LazyArray) -> Samples:
     hops = (np.square(block).reshape(-1, ANALYSIS_HOP) for block in blocks(samples, _BLOCK))
     rising, power = np.concatenate([each @ _WINDOW.reshape(2, -1).T for each in hops]).T
     power[1:] += rising[:-1]
     return 10 * np.log10(np.maximum(power, 1e-20))
 
 
-def hop_power(samples: Rows, hop: int) -> Samples:
+def hop_power(samples: LazyArray, hop: int) -> Samples:
     """Return the mean square of each hop, for each channel. The last hop is padded."""
     whole = pad_or_trim(samples, -(-len(samples) // hop) * hop)
     pieces = blocks(whole, (BLOCK_VALUES // hop + 1) * hop)

@@ -2,7 +2,7 @@
 
 import re
 
-from runtime.errors import VoicewrightError
+from runtime.messages import VoicewrightError
 
 NOTE_NAMES = ("C", "C#", "D", "D#", "E", "F", "F#", "G", "G#", "A", "A#", "B")
 CHROMATIC = "chromatic"

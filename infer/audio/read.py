@@ -15,25 +15,25 @@ import soundfile
 from av.container import InputContainer
 from av.stream import Disposition
 
-from infer.audio import headers
+from infer.audio import container as headers
 from infer.audio.channels import downmix
-from infer.audio.headers import check_length
-from infer.audio.rates import Samples
-from infer.audio.tracks import (
+from infer.audio.container import (
     Piece,
+    check_length,
     choose_track,
     has_picture,
     no_such_track,
     on_time,
     origin_seconds,
 )
+from infer.audio.rates import Samples
 from infer.audio.waveform import Audio
-from runtime.errors import Flaw, Notify, UnusableAudio
-from runtime.files.rows import collect, joined, mapped
-from runtime.progress import UNWATCHED, Meter
+from runtime.files.lazy_array import concatenate, joined, map_blocks
+from runtime.messages import Flaw, Message, Notify, UnusableAudio
+from runtime.progress import UNREPORTED, Reporter
 
-_EXPORT_AGAIN = "Export it again as WAV, FLAC or MP3"
-_COPY_AGAIN = "Copy it again from the original"
+_EXPORT_AGAIN = Message("Export it again as WAV, FLAC or MP3")
+_COPY_AGAIN = Message("Copy it again from the original")
 _APPLE_DOUBLE = b"\x00\x05\x16\x07"
 _AMR_PACKETS_PER_SECOND = 50
 _SOUNDFILE_BLOCK = 1 << 16
@@ -67,6 +67,7 @@ class Origin:
 
 @dataclass(frozen=True)
 class Decoded:
+    name: str
     audio: Audio
     # The same sound as [time, channels].
     unmixed: Audio
@@ -77,12 +78,12 @@ class Decoded:
 
 
 @dataclass
-class _Reading:
+class _Decoding:
     """This collects what is learnt about a file while its samples are decoded."""
 
     file: BinaryIO
     name: str
-    meter: Meter
+    reporter: Reporter
     track: int | None
     keeps_time: bool
     origin: Origin = field(default_factory=Origin)
@@ -103,24 +104,24 @@ class _Reading:
                 second, self.seconds = int(self.seconds), self.seconds + len(piece) / sample_rate
                 if int(self.seconds) > second:
                     check_length(self.name, self.seconds)  # Its header may have said less.
-                    self.meter.tick(self.file.tell() / size)
+                    self.reporter.tick(self.file.tell() / size)
                 if not np.isfinite(piece).all():
-                    self.all_finite, piece = False, np.nan_to_num(piece, nan=0, posinf=0, neginf=0)
+                    self.all_finite, piece = False, _finite(piece)
                 yield piece
 
-        return Audio(collect(check_pieces()), sample_rate)
+        return Audio(concatenate(check_pieces()), sample_rate)
 
 
-def decode(path: Path, notify: Notify, meter: Meter = UNWATCHED) -> Audio:
+def decode(path: Path, notify: Notify, reporter: Reporter = UNREPORTED) -> Audio:
     """Read a file as mono and tell `notify` of any repair, or raise `UnusableAudio`."""
-    decoded = read_recording(path, meter)
+    decoded = read_recording(path, reporter)
     for flaw in decoded.flaws:
         notify(str(flaw))
     return decoded.audio
 
 
 def read_recording(
-    path: Path, meter: Meter = UNWATCHED, track: int | None = None, keep_time: bool = False
+    path: Path, reporter: Reporter = UNREPORTED, track: int | None = None, keep_time: bool = False
 ) -> Decoded:
     """Read the default sound track, or that one. `keep_time` fills its gaps with silence."""
     name, flaws = path.name, []
@@ -130,91 +131,121 @@ def read_recording(
     except OSError as error:
         raise unreadable(path, error) from error
     with file:
-        audio, reading = _read(_Reading(file, name, meter, track, keep_time))
-        cut_short = headers.is_cut_short(file, reading.stated_seconds, audio.seconds)
+        audio, decoding = _read(_Decoding(file, name, reporter, track, keep_time))
+        cut_short = headers.is_cut_short(file, decoding.stated_seconds, audio.seconds)
     if cut_short:
-        problem = f"is cut short; its first {audio.seconds:.1f} seconds are used"
+        problem = Message(
+            "is cut short; its first {seconds} seconds are used", seconds=f"{audio.seconds:.1f}"
+        )
         flaws.append(Flaw(name, "truncated", problem, _COPY_AGAIN))
-    elif reading.damage:
-        problem = "is partly damaged; the parts that could be read are used"
+    elif decoding.damage:
+        problem = Message("is partly damaged; the parts that could be read are used")
         flaws.append(Flaw(name, "damaged", problem, _COPY_AGAIN))
-    if not reading.all_finite:
-        problem = "has samples that are not numbers; they are replaced by silence"
+    return _decoded(name, audio, flaws, decoding.origin, decoding.all_finite)
+
+
+def read_array(samples: Samples, sample_rate: int, name: str) -> Decoded:
+    """Check and mix [time, channels] as a file's samples are."""
+    if not len(samples):
+        raise _no_samples(name)
+    check_length(name, len(samples) / sample_rate)
+    all_finite = bool(np.isfinite(samples).all())
+    audio = Audio(samples if all_finite else _finite(samples), sample_rate)
+    return _decoded(name, audio, [], Origin(depth="f32"), all_finite)
+
+
+def _decoded(
+    name: str, audio: Audio, flaws: list[Flaw], origin: Origin, all_finite: bool
+) -> Decoded:
+    if not all_finite:
+        problem = Message("has samples that are not numbers; they are replaced by silence")
         flaws.append(Flaw(name, "non-finite-samples", problem, _EXPORT_AGAIN))
-    mixed = downmix(audio)
-    return Decoded(mixed.audio, audio, flaws, reading.origin, mixed.dropped)
+    mono, dropped = downmix(audio)
+    return Decoded(name, mono, audio, flaws, origin, dropped)
+
+
+def _finite(samples: Samples) -> Samples:
+    return np.nan_to_num(samples, nan=0, posinf=0, neginf=0)
+
+
+def _no_samples(name: str) -> UnusableAudio:
+    return UnusableAudio(name, "no-samples", Message("holds no audio samples"), _EXPORT_AGAIN)
 
 
 def unreadable(path: Path, error: OSError) -> UnusableAudio:
     if path.is_symlink() and not os.path.exists(path):
-        cure = "Connect the disk that it points to, or remove the link"
-        return UnusableAudio(path.name, "unreadable", "is a link to a file that is gone", cure)
+        hint = "Connect the disk that it points to, or remove the link"
+        return UnusableAudio(path.name, "unreadable", "is a link to a file that is gone", hint)
     problem = f"cannot be read ({error.strerror})"
     return UnusableAudio(path.name, "unreadable", problem, "Check that you can open it")
 
 
-def _read(fresh: _Reading) -> tuple[Audio, _Reading]:
+def _read(fresh: _Decoding) -> tuple[Audio, _Decoding]:
     file, name = fresh.file, fresh.name
     try:
         mark = file.read(4)
     except OSError as error:
         raise unreadable(Path(name), error) from error
     if not mark:
-        raise UnusableAudio(name, "empty-file", "is empty", "Copy or record it again")
+        raise UnusableAudio(
+            name, "empty-file", Message("is empty"), Message("Copy or record it again")
+        )
     if mark == _APPLE_DOUBLE:
-        problem = "is not a recording, but a note that macOS keeps beside one"
-        raise UnusableAudio(name, "macos-sidecar", problem, "You can ignore it")
+        problem = Message("is not a recording, but a note that macOS keeps beside one")
+        raise UnusableAudio(name, "macos-sidecar", problem, Message("You can ignore it"))
     # PyAV rejects some big-endian WAV and reads the rest as noise.
-    if mark != b"RIFX" and (audio := _read_with_av(reading := replace(fresh, damage=[]))):
-        return audio, reading
+    if mark != b"RIFX" and (audio := _read_with_av(decoding := replace(fresh, damage=[]))):
+        return audio, decoding
     try:
-        return _read_with_soundfile(reading := replace(fresh, damage=[])), reading
+        return _read_with_soundfile(decoding := replace(fresh, damage=[])), decoding
     except soundfile.SoundFileError as error:
         if headers.lacks_its_index(file):
-            problem = "is cut short, and the part that says how to play it is missing"
+            problem = Message("is cut short, and the part that says how to play it is missing")
             raise UnusableAudio(name, "truncated", problem, _COPY_AGAIN) from error
-        problem = "is not audio, or is damaged"
+        problem = Message("is not audio, or is damaged")
         raise UnusableAudio(name, "not-audio", problem, _EXPORT_AGAIN) from error
 
 
-def _read_with_soundfile(reading: _Reading) -> Audio:
-    reading.file.seek(0)
-    with soundfile.SoundFile(reading.file) as sound:
+def _read_with_soundfile(decoding: _Decoding) -> Audio:
+    decoding.file.seek(0)
+    with soundfile.SoundFile(decoding.file) as sound:
         if sound.frames == 0:
-            raise UnusableAudio(reading.name, "no-samples", "holds no audio samples", _EXPORT_AGAIN)
-        if (reading.track or 1) > 1:
-            raise no_such_track(reading.name, reading.track or 1, 1)
-        reading.origin = Origin(depth=_SOUNDFILE_DEPTHS.get(sound.subtype, "s16"))
+            raise _no_samples(decoding.name)
+        if (decoding.track or 1) > 1:
+            raise no_such_track(decoding.name, decoding.track or 1, 1)
+        decoding.origin = Origin(depth=_SOUNDFILE_DEPTHS.get(sound.subtype, "s16"))
         pieces = sound.blocks(_SOUNDFILE_BLOCK, dtype="float32", always_2d=True)
-        return reading.gather(pieces, sound.samplerate)
+        return decoding.gather(pieces, sound.samplerate)
 
 
-def _read_with_av(reading: _Reading) -> Audio | None:
+def _read_with_av(decoding: _Decoding) -> Audio | None:
     """Decode the file with PyAV, or return None if that decodes nothing."""
-    reading.file.seek(0)
+    decoding.file.seek(0)
     try:
-        container = headers.open_container(reading.file)
+        container = headers.open_container(decoding.file)
     except (av.FFmpegError, ValueError, OSError):
         return None
     runs, has_cover = list[Audio](), False
     with container, suppress(ValueError):
-        track = choose_track(container, reading.track, reading.name)
-        reading.stated_seconds = headers.track_seconds(track)
+        track = choose_track(container, decoding.track, decoding.name)
+        decoding.stated_seconds = headers.track_seconds(track)
         has_cover = bool(container.streams.video) and not has_picture(container)
-        reading.origin = _origin_of(container, track)
-        pieces: Iterator[Piece] = map(_as_piece, _intact_frames(container, track, reading.damage))
-        if reading.keeps_time:
-            pieces = on_time(pieces, origin_seconds(container) if reading.origin.is_video else None)
+        decoding.origin = _origin_of(container, track)
+        pieces: Iterator[Piece] = map(_as_piece, _intact_frames(container, track, decoding.damage))
+        if decoding.keeps_time:
+            pieces = on_time(
+                pieces, origin_seconds(container) if decoding.origin.is_video else None
+            )
         alike = groupby(pieces, lambda piece: (piece.sample_rate, piece.samples.shape[1]))
-        runs = [reading.gather((each.samples for each in run), rate) for (rate, _), run in alike]
+        runs = [decoding.gather((each.samples for each in run), rate) for (rate, _), run in alike]
     if has_cover:
-        reading.origin = replace(reading.origin, picture=_cover_of(reading.file))
+        decoding.origin = replace(decoding.origin, picture=_cover_of(decoding.file))
     if len(runs) < 2:
         return runs[0] if runs else None
     # Files glued end to end can change rate or channels part-way.
     top_rate = max(run.sample_rate for run in runs)
-    mono = joined([downmix(run).audio.resampled(top_rate).samples for run in runs])
-    return Audio(mapped(mono, lambda block, _: block[:, None]), top_rate)
+    mono = joined([downmix(run)[0].resampled(top_rate).samples for run in runs])
+    return Audio(map_blocks(mono, lambda block, _: block[:, None]), top_rate)
 
 
 def _origin_of(container: InputContainer, track: av.AudioStream) -> Origin:

@@ -4,11 +4,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from infer.audio.tags import NOT_SOURCES, is_tagged
-from runtime.errors import Notify, UnusableAudio
 from runtime.files.archives import BadArchive, is_packed_by_us, is_zip, unpack
-from runtime.files.inputs import find_files
 from runtime.files.leftovers import partial_name, remove
-from runtime.files.outputs import identity
+from runtime.files.user_files import find_files, identity
+from runtime.messages import Notify, UnusableAudio
 
 MAX_UNPACKED_BYTES = 40 * 10**9
 
@@ -62,7 +61,7 @@ def each_recording(
                 yield start + place * share, start + (place + 1) * share, file / inner, unpacked
         except BadArchive as error:
             refusal = UnusableAudio(
-                file.name, "bad-archive", error.problem, error.cure.capitalize()
+                file.name, "bad-archive", error.problem, error.hint.capitalize()
             )
             yield start, stop, file, refusal
         finally:

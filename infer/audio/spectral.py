@@ -6,10 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft, signal
 
-from infer.audio.chunks import plan_chunks
-from infer.audio.rates import FRAME_RATE, Samples
+from infer.audio.rates import FRAME_RATE, Samples, plan_chunks
 from infer.audio.waveform import Audio
-from runtime.files.rows import collect
+from runtime.files.lazy_array import concatenate
 
 WINDOW_HOPS = 4
 CHUNK_FRAMES, _CONTEXT_FRAMES = 10 * FRAME_RATE, 20
@@ -44,7 +43,7 @@ def transform(audio: Audio, change: Callable[[Spectrum, int], Spectrum]) -> Audi
             spectrum = change(spectra(samples, hop), chunk.context_start)
             yield _overlap_add(spectrum, hop)[: len(samples)][chunk.times(hop).kept]
 
-    return Audio(collect(pieces()), audio.sample_rate)
+    return Audio(concatenate(pieces()), audio.sample_rate)
 
 
 def _window(hop: int) -> Samples:

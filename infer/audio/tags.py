@@ -19,7 +19,7 @@ VOCALS_TAG, BACKING_TAG = "Vocals separated with Voicewright", "Backing separate
 # What nobody means to train on or to convert, and what nobody means to separate.
 NOT_SOURCES, ALL_TAGS = (CONVERTED_TAG, BACKING_TAG), (CONVERTED_TAG, BACKING_TAG, VOCALS_TAG)
 # A checksum and a recipe, at the end of a tag. Earlier releases stated no recipe.
-_SEAL = re.compile(r"(?:^|\n)Voicewright ([0-9a-f]{8})(?: (\w+))?$")
+_STATED_CHECKSUM = re.compile(r"(?:^|\n)Voicewright ([0-9a-f]{8})(?: (\w+))?$")
 # These describe the source's own encoding, and would be false of a result.
 _OF_THE_ENCODING = re.compile(
     r"encoder|.*_brands?|minor_version|handler_name|vendor_id|itun(smpb|norm)|replaygain_.*|r128_.*"
@@ -39,23 +39,26 @@ class Mark:
         """Return the tags for a result of a source with those, before it is sealed."""
         tags = {
             name.lower(): value
-            for name, value in _unsealed(own).items()
+            for name, value in _without_checksum(own).items()
             if not _OF_THE_ENCODING.fullmatch(name.lower())
         }
         lines = (line for line in tags.get("comment", "").splitlines() if line not in ALL_TAGS)
         return tags | {"comment": "\n".join([self.comment, *lines])}
 
-    def sealing(self, tags: dict[str, str], name: str, written: Path) -> dict[str, str]:
+    def with_checksum(self, tags: dict[str, str], name: str, written: Path) -> dict[str, str]:
         """Add a checksum of a file that was written with these tags, to the tag of that name."""
-        seal = f"Voicewright {_looking_into(written, _checksum)} {self.recipe}"
-        return tags | {name: "\n".join(filter(None, [tags.get(name), seal]))}
+        stated = f"Voicewright {_looking_into(written, _checksum)} {self.recipe}"
+        return tags | {name: "\n".join(filter(None, [tags.get(name), stated]))}
 
     def is_on(self, path: Path) -> bool:
         """Tell whether a file is this result, just as we wrote it. Editors keep tags."""
 
         def matches(container: InputContainer) -> bool:
-            seals = filter(None, map(_SEAL.search, _tags(container).values()))
-            return any(seal[2] == self.recipe and seal[1] == _checksum(container) for seal in seals)
+            checksums = filter(None, map(_STATED_CHECKSUM.search, _tags(container).values()))
+            return any(
+                stated[2] == self.recipe and stated[1] == _checksum(container)
+                for stated in checksums
+            )
 
         return bool(_looking_into(path, matches))
 
@@ -69,12 +72,12 @@ def _tags(container: InputContainer) -> dict[str, str]:
     return container.streams.audio[0].metadata | container.metadata
 
 
-def _unsealed(tags: Mapping[str, str]) -> dict[str, str]:
-    return {name: rest for name, value in tags.items() if (rest := _SEAL.sub("", value))}
+def _without_checksum(tags: Mapping[str, str]) -> dict[str, str]:
+    return {name: rest for name, value in tags.items() if (rest := _STATED_CHECKSUM.sub("", value))}
 
 
 def _checksum(container: InputContainer) -> str:
-    checksum = zlib.crc32(ascii(sorted(_unsealed(_tags(container)).items())).encode())
+    checksum = zlib.crc32(ascii(sorted(_without_checksum(_tags(container)).items())).encode())
     for packet in container.demux():
         checksum = zlib.crc32(bytes(packet), checksum)
     return f"{checksum:08x}"
@@ -83,7 +86,7 @@ def _checksum(container: InputContainer) -> str:
 def _looking_into(path: Path, look: Callable[[InputContainer], T]) -> T | None:
     import av  # Late: most commands need no decoder.
 
-    from infer.audio.headers import open_container
+    from infer.audio.container import open_container
 
     with (
         suppress(av.FFmpegError, ValueError, OSError, IndexError),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,14 +12,21 @@ from scipy import signal
 
 from infer.audio.loudness import levelling_gain
 from infer.audio.rates import ANALYSIS_RATE, FRAME_RATE, RUMBLE_HZ, Samples, frames_covering
-from runtime.files.rows import Rows, blocks, collect, mapped, pad_or_trim, part_of
+from runtime.files.lazy_array import (
+    LazyArray,
+    blocks,
+    concatenate,
+    map_blocks,
+    pad_or_trim,
+    part_of,
+)
 
 
 @dataclass(frozen=True)
 class Audio:
     """Audio is mono, unless a function says that it takes [time, channels]."""
 
-    samples: Rows
+    samples: LazyArray
     sample_rate: int
 
     @property
@@ -40,9 +47,17 @@ class Audio:
     def part(self, start: int, stop: int) -> Audio:
         return Audio(part_of(self.samples, start, stop), self.sample_rate)
 
+    def with_length(self, length: int) -> Audio:
+        """Cut the audio to that many samples, or pad it with silence."""
+        return Audio(pad_or_trim(self.samples, length), self.sample_rate)
+
+    def map_blocks(self, change: Callable[[Samples, int], Samples]) -> Audio:
+        """Apply `change(block, first_sample)` as the samples are read."""
+        return Audio(map_blocks(self.samples, change), self.sample_rate)
+
     def scaled(self, gain: float) -> Audio:
         factor = np.float32(gain)
-        return Audio(mapped(self.samples, lambda block, _: block * factor), self.sample_rate)
+        return self.map_blocks(lambda block, _: block * factor)
 
     def with_channels(self, count: int) -> Audio:
         """Return [time, count]: the same channels, or else their mean on each."""
@@ -51,7 +66,7 @@ class Audio:
             own = block.reshape(len(block), self.channels)
             return own if self.channels == count else own.mean(1, keepdims=True).repeat(count, 1)
 
-        return Audio(mapped(self.samples, spread), self.sample_rate)
+        return self.map_blocks(spread)
 
     def without_rumble(self, below_hz: float = RUMBLE_HZ) -> Audio:
         """Remove any constant offset, and what lies below the lowest voice."""
@@ -64,27 +79,27 @@ class Audio:
                 passed, state = signal.sosfilt(sections, block, zi=state)
                 yield passed.astype(np.float32)
 
-        return Audio(collect(filter_blocks()), self.sample_rate)
+        return Audio(concatenate(filter_blocks()), self.sample_rate)
 
     def resampled(self, sample_rate: int) -> Audio:
         """Return the audio at another rate. It may have any number of channels."""
-        return Audio(
-            pad_or_trim(self._resample(sample_rate), self.length_at(sample_rate)), sample_rate
+        return Audio(self._resample(sample_rate), sample_rate).with_length(
+            self.length_at(sample_rate)
         )
 
-    def on_grid(self, sample_rate: int) -> Rows:
+    def on_grid(self, sample_rate: int) -> LazyArray:
         """Resample, and pad with silence to a whole number of content frames."""
         frames = frames_covering(len(self.samples), self.sample_rate)
         return pad_or_trim(self._resample(sample_rate), frames * sample_rate // FRAME_RATE)
 
-    def for_analysis(self) -> tuple[Rows, float]:
+    def for_analysis(self) -> tuple[LazyArray, float]:
         """Return levelled samples on the analysis grid, and the gain that levelled them."""
         resampled = Audio(self.on_grid(ANALYSIS_RATE), ANALYSIS_RATE)
         gain = levelling_gain(resampled.samples)
         return resampled.scaled(gain).samples, gain
 
-    def _resample(self, sample_rate: int) -> Rows:
-        if sample_rate == self.sample_rate:
+    def _resample(self, sample_rate: int) -> LazyArray:
+        if sample_rate == self.sample_rate or not len(self.samples):
             return self.samples
         stream = soxr.ResampleStream(self.sample_rate, sample_rate, self.channels)
 
@@ -93,10 +108,12 @@ class Audio:
                 yield stream.resample_chunk(np.ascontiguousarray(block, np.float32))
             yield stream.resample_chunk(np.zeros((0, *self.samples.shape[1:]), "f"), last=True)
 
-        return collect(resample_blocks())
+        return concatenate(resample_blocks())
 
 
-def apply_envelope(samples: Rows, at: NDArray[np.number], envelope: NDArray[np.floating]) -> Rows:
+def apply_envelope(
+    samples: LazyArray, at: NDArray[np.number], envelope: NDArray[np.floating]
+) -> LazyArray:
     """Multiply every channel by a curve that passes through `envelope` at the samples `at`."""
     at, envelope = at.astype(np.float64), envelope.astype(np.float64)  # Once, not for each block.
 
@@ -104,4 +121,4 @@ def apply_envelope(samples: Rows, at: NDArray[np.number], envelope: NDArray[np.f
         curve = np.interp(np.arange(start, start + len(block)), at, envelope)
         return (block.T * curve).T.astype(np.float32)
 
-    return mapped(samples, shape)
+    return map_blocks(samples, shape)

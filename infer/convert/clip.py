@@ -1,124 +1,157 @@
-"""Convert one clip: run the engine, apply the effects, and restore the source's form."""
+"""Convert one clip in memory: run the voice on it, and restore the source's form."""
 
-import math
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from infer.audio.channels import place
+import numpy as np
+
+from infer.audio.channels import fold_down, place
 from infer.audio.formats import OUTPUT_FORMATS, USUAL_FORMAT, format_like
-from infer.audio.loudness import loudness_db
-from infer.audio.rates import rate_at_least
-from infer.audio.read import Decoded, Origin, read_recording
+from infer.audio.rates import Samples
+from infer.audio.read import Decoded, Origin, read_array, read_recording
 from infer.audio.waveform import Audio
-from infer.effects.denoise import denoise
-from infer.effects.formants import shift_formants
-from infer.effects.limiter import match_loudness
+from infer.audio.write import safe_gain
+from infer.convert.results import CONVERTING
+from infer.effects.loudness import match_loudness
 from infer.effects.mix import mix_backing, splice
-from infer.effects.room_tone import with_room_tone
+from infer.effects.room import with_room_tone
 from infer.effects.tuning import pitch_range, semitones_for
-from infer.engines.protocol import Engine
-from infer.engines.warnings import Warn
-from infer.features.contour import contour_of
-from infer.options import PREVIEW_SECONDS, ConvertOptions, pitch_setting
-from runtime.errors import UnusableAudio
-from runtime.files.rows import pad_or_trim, peak_of
-from runtime.hardware.recovery import WRONG_RESULTS, Fault
-from runtime.progress import UNWATCHED, Meter
+from infer.engines.base import LoadedVoice, Warn
+from infer.engines.loading import load_voice
+from infer.features.analysis import contour_of
+from infer.options import PREVIEW_SECONDS, ConvertOptions, VoiceOptions
+from infer.pretrained.store import WeightStore
+from runtime.files.lazy_array import spooling_in
+from runtime.hardware.plan import Plan
+from runtime.messages import Notify, UnusableAudio, VoicewrightError, about
+from runtime.processes.task import Task
+from runtime.progress import Monitor, Reporter
+from runtime.validation import Array
+
+ARRAY_NAME = "the array"
 
 
-def read_clip(file: Path, options: ConvertOptions, meter: Meter = UNWATCHED) -> Decoded:
-    source = read_recording(file, meter, options.track, keep_time=True)
-    start, stop = span_of(source.audio, options)
-    if start >= stop:
-        problem = f"is {source.audio.seconds:.1f} seconds long, so it has no sound in that span"
-        raise UnusableAudio(file.name, "too-short", problem, "Give an earlier start")
-    return source
+@dataclass(frozen=True, kw_only=True)
+class ArrayTask(Task[tuple[Array, int], None]):
+    """This task converts [time, channels]. Without samples, it only loads the voice."""
+
+    samples: Array | None = None
+    sample_rate: int = 0
+    voice: Path
+    models: Path
+    options: ConvertOptions
+    plan: Plan = field(default_factory=Plan)
+
+    def run(self, monitor: Monitor) -> tuple[Samples, int]:
+        options, voice = (
+            self.options,
+            load_voice(self.voice, WeightStore(self.models, monitor), self.plan),
+        )
+        if self.samples is None:
+            voice.extractor(options)
+            return np.zeros(0, np.float32), voice.header.sample_rate
+        with spooling_in(self.models.parent):
+            source = read_array(self.samples, self.sample_rate, ARRAY_NAME)
+            report_flaws(source, options, monitor.notify)
+            backing, reporter = read_backing(options, monitor.notify), monitor.reporter(CONVERTING)
+            result = convert_clip(source, voice, options, backing, reporter, monitor.notify)
+            result = result if options.keeps_form else result.scaled(safe_gain(result))
+            return result.samples[:], result.sample_rate
 
 
 def convert_clip(
     source: Decoded,
-    converter: Engine,
+    voice: LoadedVoice,
     options: ConvertOptions,
     backing: Audio | None,
-    meter: Meter,
-    warn: Warn,
+    reporter: Reporter,
+    notify: Notify,
 ) -> Audio:
-    """Return the finished result. It has the source's channels if `keeps_form` says so."""
-    start, stop = span_of(source.audio, options)
-    converter.options = options
+    """Return the finished result. It has the source's channels if the options keep its form."""
+    (start, stop), warn = span_of(source, options), warner(source, notify)
     if options.preview:
         contour = contour_of(source.audio.part(start, stop))
         # Transposed as the whole clip would be, or the preview would mislead.
-        ranges = pitch_range(contour.tracks), converter.header.pitch_range
-        converter.options = replace(options, pitch=semitones_for(pitch_setting(options), *ranges))
+        ranges = pitch_range(contour.tracks), voice.header.pitch_range
+        options = replace(options, pitch=semitones_for(options.pitch_setting, *ranges))
         start += round(contour.first_sound_seconds * source.audio.sample_rate)
         stop = min(stop, start + PREVIEW_SECONDS * source.audio.sample_rate)
     mono, unmixed = source.audio.part(start, stop), source.unmixed.part(start, stop)
     start_seconds = start / mono.sample_rate
-
     kind = OUTPUT_FORMATS[format := format_for(options, source.origin)]
-    own_rate = max(converter.header.sample_rate, backing.sample_rate if backing else 0)
-    own_rate = mono.sample_rate if keeps_form(options) else own_rate
-    rate = options.sample_rate or kind.rate_for(own_rate)
-    voice = sung_by(converter, mono, rate, meter, warn)
-    if not len(voice.samples):
-        return voice
+    own_rate = max(voice.header.sample_rate, backing.sample_rate if backing else 0)
+    rate = options.sample_rate or kind.rate_for(
+        mono.sample_rate if options.keeps_form else own_rate
+    )
 
-    apart = keeps_form(options) and unmixed.channels > 1
+    result = (
+        voice.convert(mono, options, reporter, warn)
+        .resampled(rate)
+        .with_length(mono.length_at(rate))
+    )
+    if not len(result.samples):
+        return result
+    apart = options.keeps_form and unmixed.channels > 1
     if apart and unmixed.channels > kind.max_channels:
         problem = f"has {unmixed.channels} channels, too many for {format}, so it gets one"
         warn(problem, "Choose the format wav to keep them")
         apart = False
     if backing and not apart:  # The mix puts the voice on both sides, where it was.
-        voice = match_loudness(voice, mono)
+        result = match_loudness(result, mono)
     else:
-        voice = match_loudness(place(voice, mono, unmixed, apart), unmixed)
-
+        result = match_loudness(place(result, mono, unmixed, apart), unmixed)
     if options.preview:
         has_begun = backing and backing.seconds > start_seconds
         backing = backing.excerpt(start_seconds, mono.seconds) if backing and has_begun else None
-    elif has_span(options):
+    elif options.has_span:
         whole = (source.unmixed if apart else source.audio).resampled(rate)
         first = round(start_seconds * rate)
-        voice = splice(whole, with_room_tone(voice, whole, first), first)
-    return mix_backing(voice, backing) if backing else voice
+        result = splice(whole, with_room_tone(result, whole, first), first)
+    return mix_backing(result, backing) if backing else result
 
 
-def sung_by(engine: Engine, mono: Audio, rate: int, meter: Meter, warn: Warn) -> Audio:
-    """Return mono audio in the engine's voice, at that rate and exactly as long."""
-    voice = engine.convert(_denoised(mono, engine.options.denoise_db), meter, warn)
-    if not math.isfinite(peak_of(voice.samples)):
-        raise Fault(WRONG_RESULTS, "the audio is not finite")
-    if len(voice.samples):
-        voice = shift_formants(voice, engine.options.formant_shift).resampled(rate)
-    return Audio(pad_or_trim(voice.samples, mono.length_at(rate)), rate)
+def span_of(source: Decoded, options: ConvertOptions) -> tuple[int, int]:
+    """Return the first sample to convert, and the one after the last."""
+    audio = source.audio
+    start, end = (round(float(t or 0) * audio.sample_rate) for t in (options.start, options.end))
+    if start >= (stop := min(len(audio.samples), end if options.end else len(audio.samples))):
+        problem = f"is {audio.seconds:.1f} seconds long, so it has no sound in that span"
+        raise UnusableAudio(source.name, "too-short", problem, "Give an earlier start")
+    return start, stop
 
 
-def format_for(options: ConvertOptions, origin: Origin) -> str:
+def format_for(options: VoiceOptions, origin: Origin) -> str:
     if not options.format and options.like_source and not origin.is_video:
         return format_like(origin.decoder, options.sample_rate)
     return options.format or USUAL_FORMAT
 
 
-def has_span(options: ConvertOptions) -> bool:
-    return options.start is not None or options.end is not None
+def warner(source: Decoded, notify: Notify) -> Warn:
+    return lambda problem, hint: notify(about(source.name, problem, hint))
 
 
-def keeps_form(options: ConvertOptions) -> bool:
-    """Tell whether the source's rate, channels and depth stay, as they must around a span."""
-    return options.like_source or has_span(options)
+def report_flaws(source: Decoded, options: VoiceOptions, notify: Notify) -> None:
+    warn = warner(source, notify)
+    for flaw in source.flaws:
+        notify(str(flaw))
+    if (origin := source.origin).tracks > 1 and options.track is None:
+        problem = f"has {origin.tracks} sound tracks, and track {origin.track} is converted"
+        warn(problem, "To convert another, give its number as the track")
+    if dropped := ", ".join(map(str, source.dropped_channels)):
+        problem = f"has only a faint, steady sound on channel {dropped}, which is not converted"
+        warn(problem, "If it is a voice, export that channel by itself")
 
 
-def span_of(audio: Audio, options: ConvertOptions) -> tuple[int, int]:
-    """Return the first sample to convert, and the one after the last."""
-    start, end = (round(float(t or 0) * audio.sample_rate) for t in (options.start, options.end))
-    return start, min(len(audio.samples), end if options.end else len(audio.samples))
-
-
-def _denoised(audio: Audio, max_db: float) -> Audio:
-    if not max_db:
-        return audio
-    rate = rate_at_least(audio.sample_rate)
-    analysed, _ = audio.without_rumble().for_analysis()
-    quieter = denoise(Audio(audio.on_grid(rate), rate), loudness_db(analysed), max_db)
-    return quieter.part(0, audio.length_at(rate))
+def read_backing(options: ConvertOptions, notify: Notify) -> Audio | None:
+    """Read the backing track, if there is one. Surround sound becomes stereo."""
+    if options.backing is None:
+        return None
+    try:
+        decoded = read_recording(Path(options.backing), keep_time=True)
+    except UnusableAudio as error:
+        raise VoicewrightError(f"The backing track {error}") from error
+    for flaw in decoded.flaws:
+        notify(str(flaw))
+    is_mono = decoded.unmixed.channels == 1
+    audio = decoded.audio if is_mono else fold_down(decoded.unmixed, decoded.origin.layout)
+    return audio.scaled(10 ** (options.backing_db / 20))

@@ -1,60 +1,43 @@
 """Separate songs into a folder, and cover them if there is a voice."""
 
-import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from infer.audio.formats import OUTPUT_FORMATS
-from infer.audio.read import Decoded, Origin, read_recording
+from infer.audio.read import Decoded, Origin
 from infer.audio.tags import BACKING_TAG, CONVERTED_TAG, VOCALS_TAG, Mark
 from infer.audio.waveform import Audio
-from infer.convert import files
-from infer.convert.clip import format_for
+from infer.convert.batch import Batch, fetch_for
+from infer.convert.clip import format_for, warner
 from infer.convert.cover import make_cover, sing, suited_shift
-from infer.convert.files import Source, each_source, report_flaws
-from infer.convert.opening import open_converter
-from infer.convert.saving import Saving, recipe_of
+from infer.convert.results import BACKING, CONVERTED_VOCALS, VOCALS, Converted
+from infer.convert.source import Source, recipe_of
 from infer.convert.stem_cache import Stem, StemCache
-from infer.convert.task import BACKING, CONVERTED_VOCALS, VOCALS, Converted, SongTask
-from infer.effects.leaks import without_leaks
+from infer.engines.loading import load_voice
+from infer.options import CoverOptions
 from infer.pretrained.store import WeightStore
-from infer.separation.opening import find_separator, load_separator
-from infer.separation.stems import song_of, vocals_of, without
+from infer.separation.stems import (
+    find_separator,
+    load_separator,
+    song_of,
+    vocals_of,
+    without,
+    without_bleed,
+)
 from infer.voice import VoiceHeader
 from runtime.bundled import our_version
-from runtime.errors import UnusableAudio
-from runtime.files.outputs import identity
 from runtime.hardware.devices import analysis_device
-from runtime.progress import Meter, Monitor
+from runtime.messages import Message, UnusableAudio
+from runtime.progress import Monitor, Reporter
 
 _TAGS = {VOCALS: VOCALS_TAG, BACKING: BACKING_TAG, CONVERTED_VOCALS: CONVERTED_TAG}
 # A singer this many semitones from the voice's pitch is worth a word.
 _NOTABLE_SHIFT = 3
-
-
-def run(task: SongTask, monitor: Monitor) -> None:
-    songs = _Songs(task, monitor)
-    stage = "Making the cover" if task.voice else "Separating"
-    each_source(task, monitor, stage, songs.only_sing if task.only_sings else songs.work_on)
-
-
-def part_for_card(task: SongTask, monitor: Monitor) -> SongTask | None:
-    """Separate the songs, and leave to the card only the vocals that are yet to be converted."""
-    if (voice := task.voice) is None:
-        return None
-    songs, unsung = _Songs(task, monitor), list[Path]()
-
-    def separate(source: Source) -> None:
-        song = songs.separated(source, source.meter)
-        if song.sung is not None and not songs.cache_of_voice(song, voice).path.exists():
-            unsung.append(source.shown)
-
-    each_source(task, monitor, "Separating", separate)
-    if not (given := tuple(file for file in task.files if file in unsung)):
-        return None
-    files.fetch_for(voice, task.options, songs.store)
-    return replace(task, files=given, only_sings=True)
+_SEPARATING = Message("Separating")
+# These options do not change the converted vocals.
+_OF_THE_FILE = ("format", "sample_rate", "like_source", "keep_folders", "device", "backend")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,105 +46,134 @@ class _Song:
     # In mono or stereo.
     whole: Audio
     vocals: Audio
-    # The vocals without leaks, or None if that leaves nothing.
+    # The vocals without bleed, or None if that leaves nothing.
     sung: Audio | None
     cache: StemCache
 
 
-class _Songs:
-    def __init__(self, task: SongTask, monitor: Monitor) -> None:
-        self.task, self.notify = task, monitor.notify
-        self.store = WeightStore(task.models, monitor)
-        # Found only once a file has proved usable, because that may be a download.
-        self.separator = functools.cache(lambda: find_separator(task.song.separator, self.store))
+@dataclass(frozen=True, kw_only=True)
+class SongBatch(Batch):
+    """This covers songs. Without a voice, it only separates them."""
 
-    def separated(self, source: Source, meter: Meter) -> _Song:
-        task, track, (reading, separating) = self.task, self.task.song.track, meter.split([1, 8])
-        decoded = read_recording(source.file, reading, track, keep_time=True)
-        report_flaws(replace(decoded, dropped_channels=[]), task.options, source.warn)
-        whole, found = song_of(decoded), self.separator()
-        cache = StemCache(task.cache, (our_version(), recipe_of(source.file), track, found))
+    lacking = Message("There is no song that can be used.")
+
+    voice: Path | None
+    options: CoverOptions
+    cache: Path
+    # With this, it only puts the converted vocals into the cache.
+    only_sings: bool = False
+
+    def run(self, monitor: Monitor) -> None:
+        if self.voice:
+            self.for_each(partial(self._cover, self.voice), Message("Making the cover"), monitor)
+        else:
+            self.for_each(self._separate, _SEPARATING, monitor)
+
+    def part_for_card(self, monitor: Monitor) -> Batch | None:
+        """Separate the songs, and leave to the card only the vocals that are still to convert."""
+        if (voice := self.voice) is None:
+            return None
+        unsung: list[Path] = []
+
+        def separate(source: Source) -> None:
+            song = self._read(source, source.reporter)
+            if song.sung is not None and not self._vocals_cache(song, voice).path.exists():
+                unsung.append(source.shown)
+
+        self.for_each(separate, _SEPARATING, monitor)
+        if not (given := tuple(file for file in self.files if file in unsung)):
+            return None
+        fetch_for(voice, self.options, WeightStore(self.models, monitor))
+        return replace(self, files=given, only_sings=True)
+
+    def _separate(self, source: Source) -> Converted:
+        separating, saving = source.reporter.split([9, 2])
+        song = self._read(source, separating)
+        if song.sung is None:
+            warn = warner(song.decoded, source.monitor.notify)
+            warn(Message("seems to have no singing"), Message("Its vocals are nearly silent"))
+        recipe = recipe_of(source.file, self.options.separator, self.options.track)
+        stems = {VOCALS: song.vocals, BACKING: without(song.whole, song.vocals)}
+        paths = _save_stems(source, stems, source.wanted, recipe, saving)
+        return Converted(source=source.shown, result=paths[VOCALS], stems=paths)
+
+    def _cover(self, voice: Path, source: Source) -> Converted | None:
+        options, (separating, singing, mixing, saving) = (
+            self.options,
+            source.reporter.split([9, 18, 3, 2]),
+        )
+        song = self._read(source, separating)
+        if (sung := song.sung) is None:
+            hint = Message(
+                "Give a song with a singer, or convert one's recording with this as its backing"
+            )
+            raise UnusableAudio(
+                source.file.name, "no-singing", Message("has no singing to cover"), hint
+            )
+        recipe, store = (
+            recipe_of(source.file, voice, options),
+            WeightStore(self.models, source.monitor),
+        )
+        converted = self._vocals_cache(song, voice).get(
+            lambda: sing(sung, load_voice(voice, store, self.plan), options, singing)
+        )
+        if self.only_sings:
+            return None
+        origin, warn = song.decoded.origin, warner(song.decoded, source.monitor.notify)
+        cover = make_cover(
+            song.whole, song.decoded.unmixed, sung, converted.audio, options, song.cache, mixing
+        )
+        for warning in converted.warnings:
+            warn(*warning)
+        shift = suited_shift(converted.singer, VoiceHeader.read(voice).pitch_range)
+        if shift is not None and abs(shift) >= _NOTABLE_SHIFT and not options.key_shift:
+            problem = Message(
+                "is sung {count} semitones from where this voice is at home", count=abs(shift)
+            )
+            warn(
+                problem, Message("A key shift of {shift} would suit it better", shift=f"{shift:+d}")
+            )
+        kind = OUTPUT_FORMATS[format_for(options, origin)]
+        mix = cover.mix.resampled(options.sample_rate or kind.rate_for(song.whole.sample_rate))
+        done = replace(source.save(mix, origin, options, recipe, saving), suggested_key_shift=shift)
+        if not options.stems:
+            return done
+        backing = cover.backing if options.key_shift else without(song.whole, song.vocals)
+        stems = {VOCALS: song.vocals, BACKING: backing, CONVERTED_VOCALS: cover.vocals}
+        return replace(
+            done, stems=_save_stems(source, stems, done.result, recipe, saving.part(1, 1))
+        )
+
+    def _read(self, source: Source, reporter: Reporter) -> _Song:
+        reading, separating = reporter.split([1, 8])
+        whole = song_of(decoded := source.read(self.options, reading))
+        # Found only once a file has proved usable, because that may be a download.
+        found = find_separator(self.options.separator, WeightStore(self.models, source.monitor))
+        cache = StemCache(
+            self.cache, (our_version(), recipe_of(source.file), self.options.track, found)
+        )
 
         def separate() -> Stem:
-            separator = load_separator(found, analysis_device(task.plan))
+            separator = load_separator(found, analysis_device(self.plan))
             return Stem(vocals_of(whole, separator, separating))
 
         vocals = cache.get(separate).audio
-        sung = without_leaks(vocals, whole)
+        sung = without_bleed(vocals, whole)
         return _Song(decoded=decoded, whole=whole, vocals=vocals, sung=sung, cache=cache)
 
-    def cache_of_voice(self, song: _Song, voice: Path) -> StemCache:
-        options = self.task.song
-        return song.cache.sung_by(voice).of(
-            options._for_engine(), options.key_shift, options.octave
-        )
+    def _vocals_cache(self, song: _Song, voice: Path) -> StemCache:
+        sound = {
+            name: value for name, value in self.options.shared.items() if name not in _OF_THE_FILE
+        }
+        return song.cache.sung_by(voice).of(sound, self.options.key_shift, self.options.octave)
 
-    def converted(self, song: _Song, sung: Audio, voice: Path, meter: Meter) -> Stem:
-        def convert() -> Stem:
-            engine = open_converter(voice, self.task.options, self.store, self.task.plan)
-            return sing(sung, engine, self.task.song, meter)
 
-        return self.cache_of_voice(song, voice).get(convert)
-
-    def only_sing(self, source: Source) -> None:
-        song = self.separated(source, source.meter.part(0, 0))
-        if song.sung is not None and self.task.voice:
-            self.converted(song, song.sung, self.task.voice, source.meter)
-
-    def work_on(self, source: Source) -> Converted:
-        task, options, voice = self.task, self.task.song, self.task.voice
-        separating, singing, mixing, writing = source.meter.split(
-            [9, 18 * bool(voice), 3 * bool(voice), 2]
-        )
-        song = self.separated(source, separating)
-        decoded, sung, whole, vocals = song.decoded, song.sung, song.whole, song.vocals
-        saving = Saving(source.file, decoded.origin, task.options, source.taken, self.notify)
-        done = Converted(source=source.shown, result=source.wanted, sample_rate=whole.sample_rate)
-        stems = {VOCALS: vocals, BACKING: without(whole, vocals)}
-        if voice is None:
-            if sung is None:
-                source.warn("seems to have no singing", "Its vocals are nearly silent")
-            recipe = recipe_of(source.file, options.separator, options.track)
-            paths = self._save_stems(stems, source.wanted, recipe, saving, writing)
-            return replace(done, result=paths[VOCALS], stems=paths)
-        if sung is None:
-            cure = (
-                "Give a song with a singer, or convert a recording of one with this as its backing"
-            )
-            raise UnusableAudio(source.file.name, "no-singing", "has no singing to cover", cure)
-
-        recipe = recipe_of(source.file, voice, options)
-        converted = self.converted(song, sung, voice, singing)
-        cover = make_cover(whole, decoded.unmixed, sung, converted, options, song.cache, mixing)
-        for warning in cover.vocals.warnings:
-            source.warn(*warning)
-        shift = suited_shift(cover.vocals.singer, VoiceHeader.read(voice).pitch_range)
-        if shift is not None and abs(shift) >= _NOTABLE_SHIFT and not options.key_shift:
-            problem = f"is sung {abs(shift)} semitones from where this voice is at home"
-            source.warn(problem, f"A key shift of {shift:+d} would suit it better")
-
-        rate = OUTPUT_FORMATS[format_for(task.options, decoded.origin)].rate_for(whole.sample_rate)
-        result = saving.save(cover.mix.resampled(rate), source.wanted, recipe, writing)
-        done = replace(done, result=result)
-        if options.stems:
-            stems[CONVERTED_VOCALS] = cover.vocals.audio
-            if options.key_shift:
-                stems[BACKING] = cover.backing
-            source.claim(result)
-            paths = self._save_stems(stems, result, recipe, saving, writing.part(1, 1))
-            done = replace(done, stems=paths)
-        return replace(done, sample_rate=rate, suggested_key_shift=shift)
-
-    def _save_stems(
-        self, stems: Mapping[str, Audio], beside: Path, recipe: str, saving: Saving, meter: Meter
-    ) -> dict[str, Path]:
-        """Write floats, because a loud song's backing exceeds full scale and must still add up."""
-        paths = {}
-        for name, audio in stems.items():
-            wanted, mark = (
-                beside.with_name(f"{beside.stem} ({name}).wav"),
-                Mark(_TAGS[name], recipe),
-            )
-            paths[name] = saving.save_as(audio, wanted, mark, Origin(depth="f32"), meter)
-            saving.taken.add(identity(paths[name]))
-        return paths
+def _save_stems(
+    source: Source, stems: Mapping[Message, Audio], beside: Path, recipe: str, reporter: Reporter
+) -> dict[str, Path]:
+    """Write floats, because a loud song's backing exceeds full scale and must still add up."""
+    paths: dict[str, Path] = {}
+    for name, audio in stems.items():
+        wanted, mark = beside.with_name(f"{beside.stem} ({name}).wav"), Mark(_TAGS[name], recipe)
+        paths[name] = source.save_as(audio, wanted, mark, Origin(depth="f32"), reporter)
+    return paths

@@ -10,17 +10,18 @@ from pathlib import Path
 import numpy as np
 
 from infer.audio.waveform import Audio
-from infer.convert.task import STEM, stems_prefix
+from infer.convert.results import STEM, stems_prefix
 from infer.voice import PitchRange
 from runtime.files import tensor_file
-from runtime.files.rows import mapped
+from runtime.files.lazy_array import map_blocks
 from runtime.files.storage import DamagedFile, version_of
+from runtime.validation import Text
 
 
 @dataclass(frozen=True)
 class Stem:
     audio: Audio
-    # Each problem and cure that making it has found, to be said again whenever it is used.
+    # Each problem and hint that making it has found, to be said again whenever it is used.
     warnings: list[tuple[str, str]] = field(default_factory=list)
     singer: PitchRange | None = None
 
@@ -28,7 +29,7 @@ class Stem:
 @dataclass(frozen=True, kw_only=True)
 class _Header:
     sample_rate: int
-    warnings: list[tuple[str, str]]
+    warnings: list[tuple[Text, Text]]
     singer: PitchRange | None = None
 
 
@@ -58,16 +59,14 @@ class StemCache:
             return read_stem(path)
         made = make()
         header = _Header(
-            sample_rate=made.audio.sample_rate,
-            warnings=made.warnings,
-            singer=made.singer,
+            sample_rate=made.audio.sample_rate, warnings=made.warnings, singer=made.singer
         )
-        samples = mapped(made.audio.samples, lambda block, _: np.asarray(block, np.float32))
-        tensor_file.write_rows(path, STEM, asdict(header), {"samples": samples})
+        samples = map_blocks(made.audio.samples, lambda block, _: np.asarray(block, np.float32))
+        tensor_file.write_arrays(path, STEM, asdict(header), {"samples": samples})
         return read_stem(path)
 
 
 def read_stem(path: Path) -> Stem:
-    stored, rows = tensor_file.open_rows(path, STEM)
+    stored, rows = tensor_file.open_arrays(path, STEM)
     header = STEM.build(_Header, stored, path)
     return Stem(Audio(rows["samples"], header.sample_rate), header.warnings, header.singer)

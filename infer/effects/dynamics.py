@@ -6,8 +6,8 @@ from scipy import ndimage
 from infer.audio.loudness import FLOOR_DB, frame_dbfs
 from infer.audio.rates import ANALYSIS_RATE, FRAME_RATE, VOICED, Samples
 from infer.audio.waveform import Audio, apply_envelope
-from infer.features.performance import Mask, Performance
-from runtime.files.rows import Rows
+from infer.features.analysis import Mask, SourceAnalysis
+from runtime.files.lazy_array import LazyArray
 
 # How closely the level is followed: over a standard deviation in frames, and to within some dB.
 # The stress of each syllable is part of a voice, and so is how loud an S is beside a vowel.
@@ -23,18 +23,20 @@ _OPENING_DB = (FLOOR_DB, FLOOR_DB + 15)
 _LEEWAY_DB = 1.5
 
 
-def follow_level(result: Audio, source: Rows, performance: Performance, own: float = 0) -> Audio:
+def follow_level(
+    result: Audio, source: LazyArray, analysis: SourceAnalysis, own: float = 0
+) -> Audio:
     """Make the result rise and fall as the source does, which lies on the analysis grid.
 
     `own`, from 0 to 1, is the share of the voice's own dynamics that stays.
     """
-    features, pauses = performance.features, performance.pauses
+    features, pauses = analysis.features, analysis.pauses
     source_db = frame_dbfs(source)
     result_db = frame_dbfs(result.on_grid(ANALYSIS_RATE))
     result_db = np.pad(result_db, (0, len(source_db)), "edge")[: len(source_db)]
     voiced = features.voicing.numpy() >= VOICED
 
-    gain_db = -performance.lift_db
+    gain_db = -analysis.auto_gain_db
     for _ in range(_ROUNDS):
         lacking_db = _gap_db(source_db, result_db + gain_db, _PHRASE_FRAMES, ~pauses)
         gain_db += _across(pauses, lacking_db)

@@ -11,11 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from infer.audio.chunks import plan_chunks
-from infer.audio.rates import ANALYSIS_HOP, ANALYSIS_RATE, FRAME_RATE, Samples
+from infer.audio.rates import ANALYSIS_HOP, ANALYSIS_RATE, FRAME_RATE, Samples, plan_chunks
 from infer.audio.spectral import Spectrum, spectra, transform
 from infer.audio.waveform import Audio
-from infer.features.performance import Mask
+from infer.features.analysis import Mask
 
 # From the power of some STFT frames, each bin's Hz and the frames' numbers, to their new spectrum.
 _Source = Callable[[Samples, Samples, NDArray[np.intp]], Spectrum]

@@ -8,25 +8,25 @@ from scipy import fft, signal
 
 from infer.audio.rates import Samples
 from infer.audio.waveform import Audio
-from runtime.files.rows import collect, joined, pad_or_trim, spans
-from runtime.progress import UNWATCHED, Meter
+from runtime.files.lazy_array import concatenate, joined, pad_or_trim, spans
+from runtime.progress import UNREPORTED, Reporter
 
 # Long enough to tell a bass's notes apart, and short enough for drums.
 _WINDOW_SECONDS, _WINDOW_HOPS = 0.07, 4
 _CHUNK_FRAMES = 256
 
 
-def shift_key(music: Audio, semitones: float, meter: Meter = UNWATCHED) -> Audio:
+def shift_key(music: Audio, semitones: float, reporter: Reporter = UNREPORTED) -> Audio:
     """Return [time, channels] of the same length. Each instrument keeps its side."""
     if not semitones:
         return music
     rate = music.sample_rate
     faster = round(rate * 2 ** (semitones / 12))
-    stretched = Audio(collect(_stretch(music, faster / rate, meter)), faster)
-    return Audio(pad_or_trim(stretched.resampled(rate).samples, len(music.samples)), rate)
+    stretched = Audio(concatenate(_stretch(music, faster / rate, reporter)), faster)
+    return stretched.resampled(rate).with_length(len(music.samples))
 
 
-def _stretch(music: Audio, factor: float, meter: Meter) -> Iterator[Samples]:
+def _stretch(music: Audio, factor: float, reporter: Reporter) -> Iterator[Samples]:
     hop = fft.next_fast_len(round(_WINDOW_SECONDS * music.sample_rate / _WINDOW_HOPS), real=True)
     size, channels = _WINDOW_HOPS * hop, music.channels
     window = signal.get_window("hann", size).astype(np.float32)
@@ -37,7 +37,7 @@ def _stretch(music: Audio, factor: float, meter: Meter) -> Iterator[Samples]:
     padded = pad_or_trim(joined([lead, music.samples]), starts[-1] + size)
     last = np.zeros((channels, size // 2 + 1), np.complex64)
     carried, unwanted = np.zeros((_WINDOW_HOPS - 1, channels, hop), np.float32), size // 2 + hop
-    for chunk in meter.over(spans(len(starts), _CHUNK_FRAMES)):
+    for chunk in reporter.over(spans(len(starts), _CHUNK_FRAMES)):
         first = starts[chunk][0] - hop
         samples = padded[first : starts[chunk][-1] + size]
         windows = np.lib.stride_tricks.sliding_window_view(samples, size, axis=0)

@@ -1,30 +1,12 @@
 """Mix a converted voice with a backing track, or put it back into the rest of its source."""
 
-from pathlib import Path
-
 import numpy as np
 
-from infer.audio.channels import fold_down
 from infer.audio.rates import Samples
-from infer.audio.read import read_recording
 from infer.audio.waveform import Audio
-from runtime.errors import Notify, UnusableAudio, VoicewrightError
-from runtime.files.rows import joined, mapped, pad_or_trim, part_of
+from runtime.files.lazy_array import joined, map_blocks, pad_or_trim, part_of
 
 _FADE_SECONDS = 0.01
-
-
-def read_backing(path: Path, gain_db: float, notify: Notify) -> Audio:
-    """Read a backing track at that gain. Surround sound becomes stereo."""
-    try:
-        decoded = read_recording(path, keep_time=True)
-    except UnusableAudio as error:
-        raise VoicewrightError(f"The backing track {error}") from error
-    for flaw in decoded.flaws:
-        notify(str(flaw))
-    is_mono = decoded.unmixed.channels == 1
-    audio = decoded.audio if is_mono else fold_down(decoded.unmixed, decoded.origin.layout)
-    return audio.scaled(10 ** (gain_db / 20))
 
 
 def mix_backing(voice: Audio, backing: Audio) -> Audio:
@@ -41,7 +23,7 @@ def mix_backing(voice: Audio, backing: Audio) -> Audio:
         mixed.T[:2] += block.T  # In surround sound, these are the front left and right.
         return mixed
 
-    return Audio(mapped(pad_or_trim(backing.samples, length), add_voice), voice.sample_rate)
+    return Audio(map_blocks(pad_or_trim(backing.samples, length), add_voice), voice.sample_rate)
 
 
 def splice(whole: Audio, part: Audio, start: int) -> Audio:
@@ -55,5 +37,5 @@ def splice(whole: Audio, part: Audio, start: int) -> Audio:
         return np.asarray((block.T * share + old[first : first + len(block)].T * (1 - share)).T)
 
     before, after = whole.part(0, start).samples, whole.part(stop, len(whole.samples)).samples
-    middle = mapped(part.part(0, stop - start).samples, blend)
+    middle = map_blocks(part.part(0, stop - start).samples, blend)
     return Audio(joined([before, middle, after]), whole.sample_rate)

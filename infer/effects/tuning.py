@@ -1,6 +1,7 @@
 """Move a clip's pitch: transpose it to a voice's range, and pull its notes to a key."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from torch.nn import functional as F
 from infer.audio.notes import pitch_classes
 from infer.audio.rates import VOICED
 from infer.features.frames import ClipFeatures
-from infer.options import MAX_SEMITONES, ConvertOptions, pitch_setting
+from infer.options import MAX_SEMITONES, ConvertOptions
 from infer.voice import PitchRange
 
 _F0_LIMITS_HZ = (20.0, 4000.0)
@@ -59,15 +60,18 @@ def whole_octaves(source: PitchRange, voice: PitchRange, key_shift: float = 0) -
     return 0 if is_possible else round((_USUAL_SINGING - above) / 12)
 
 
-def transpose(source: ClipFeatures, options: ConvertOptions, voice: PitchRange | None) -> Tensor:
-    """Return the source's f0, moved and then tuned as the options say."""
+def transposed(
+    source: ClipFeatures, options: ConvertOptions, voice: PitchRange | None
+) -> ClipFeatures:
+    """Return the features with their pitch moved, and then tuned, as the options say."""
     usual, f0_hz = pitch_range(source), source.f0_hz
     # A song's intervals are its melody, and a singer's range says nothing of their speech.
     if options.intonation and usual and voice and not (usual.sung or voice.sung):
         spans = [math.log(each.high_hz / each.low_hz) + 1e-3 for each in (voice, usual)]
         stretch = min(max(spans[0] / spans[1], 1 / _MAX_STRETCH), _MAX_STRETCH)
         f0_hz = usual.median_hz * (f0_hz / usual.median_hz) ** stretch**options.intonation
-    return moved(f0_hz, semitones_for(pitch_setting(options), usual, voice), options)
+    semitones = semitones_for(options.pitch_setting, usual, voice)
+    return replace(source, f0_hz=moved(f0_hz, semitones, options))
 
 
 def moved(f0_hz: Tensor, semitones: float, options: ConvertOptions) -> Tensor:

@@ -9,21 +9,21 @@ from pathlib import Path
 
 import torch
 
+from infer.engines.full.config import why_not_exportable
 from infer.engines.full.voice import FullVoice
+from infer.engines.loading import read_voice
 from infer.engines.pooling import pooled
-from infer.engines.registry import load_voice
 from infer.exchange import rvc
-from infer.exchange.fitness import export_obstacle
 from infer.exchange.index import index_bytes, list_count
 from infer.voice import VOICE, VoiceHeader
-from runtime.errors import Notify, VoicewrightError
 from runtime.files import tensor_file
-from runtime.files.outputs import with_number, write_beside
 from runtime.files.storage import scratch_folder
+from runtime.files.user_files import with_number, write_beside
+from runtime.messages import Notify, VoicewrightError
 
 
 def export_native(voice_path: Path, out: Path, notify: Notify) -> list[Path]:
-    voice = load_voice(voice_path)
+    voice = read_voice(voice_path)
     header, tensors = pooled(voice.header, voice.tensors())
     with scratch_folder(voice_path.parent) as scratch:
         tensor_file.write(path := scratch / "voice", VOICE, asdict(header), tensors)
@@ -32,7 +32,7 @@ def export_native(voice_path: Path, out: Path, notify: Notify) -> list[Path]:
 
 
 def export_rvc(voice_path: Path, name: str, out: Path, notify: Notify) -> list[Path]:
-    if reason := export_obstacle(VoiceHeader.read(voice_path)):
+    if reason := why_not_exportable(VoiceHeader.read(voice_path)):
         raise VoicewrightError(
             f"“{name}” cannot work in RVC or Applio, because {reason}; export it as native "
             "instead, or train a Full voice with ContentVec."

@@ -1,36 +1,51 @@
 """Make a voice file from whatever someone was given. Nothing is written until all of it is read."""
 
 import json
+import math
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from infer.engines import FULL
 from infer.engines.full.config import RVC, V1_WIDTH, V2_WIDTH
 from infer.engines.full.voice import FullVoice, to_float16
-from infer.engines.registry import load_voice
-from infer.exchange import rvc, sovits, voice_files
-from infer.exchange.foreign_voice import ForeignVoice, unsupported
+from infer.engines.loading import read_voice
+from infer.exchange import rvc, sovits
+from infer.exchange.foreign_voice import ForeignVoice, StatedEncoder, unsupported
 from infer.exchange.index import read_index
-from infer.exchange.stated_encoder import StatedEncoder
-from infer.exchange.voice_files import find_voice, is_native, only_one, quote_names, with_suffix
-from infer.options import PITCH_METHODS, ImportOptions
+from infer.exchange.names import DISCRIMINATOR_PREFIX
+from infer.options import FULL, PITCH_METHODS, ImportOptions
 from infer.pretrained.catalogue import RMVPE
+from infer.pretrained.foreign import read_torch_file
 from infer.pretrained.store import WeightStore
 from infer.voice import PitchRange, VoiceHeader
-from runtime.errors import Notify, VoicewrightError
 from runtime.files.archives import unpack
 from runtime.files.storage import read_settings, scratch_folder
+from runtime.files.tensor_file import HEADER_KEY
+from runtime.messages import Message, Notify, VoicewrightError
 
 # Where Applio's training folder and w-okada's voice changer note a voice's encoder.
 _NOTES = ("model_info.json", "params.json")
 _EMPTY_INDEX = re.compile(r"^trained_|trained_IVF")
 _MAX_UNPACKED_BYTES = 5 * 1024**3
+
+_VOICE, _CHECKPOINT, _DISCRIMINATOR = "voice", "checkpoint", "discriminator"
+# How RVC, Applio and ddPn08's trainer end the name of an epoch, and how checkpoints are named.
+_EPOCH_ENDINGS = re.compile(
+    r"(?:_e(\d+)(?:_s\d+)?|_(\d+)e(?:_\d+s)?(?:_best_epoch)?|(?<=^G)_(\d+))$"
+)
+_ARCHIVE = "is a kind of archive that Voicewright cannot open; unpack it, and give the files in it"
+_OTHER_FILES = {
+    ".onnx": "is an ONNX export, which Voicewright cannot run; ask its author for the voice's .pth",
+    ".rar": _ARCHIVE,
+    ".7z": _ARCHIVE,
+}
 
 
 def import_files(
@@ -43,9 +58,9 @@ def import_files(
                 found += unpack(file, scratch / str(index), _MAX_UNPACKED_BYTES).values()
             else:
                 found.append(file)
-        native = list(filter(is_native, found))
-        if native and not with_suffix(found, ".pth"):
-            voice: Any = load_voice(only_one(native, "voices"))
+        native = list(filter(_is_native, found))
+        if native and not _ending_in(found, ".pth"):
+            voice: Any = read_voice(_only_one(native, "voices"))
         else:
             voice = _foreign_voice(found, options, models, notify)
     if (hz := options.median_pitch_hz) is not None:
@@ -60,7 +75,7 @@ def import_files(
 def _foreign_voice(
     files: Sequence[Path], options: ImportOptions, models: Path, notify: Notify
 ) -> FullVoice:
-    model = _read_model(find_voice(files, notify), files)
+    model = _read_model(_find_voice(files, notify), files)
     weights, width = model.weights(), model.config.content_width
     if width not in (V1_WIDTH, V2_WIDTH) and options.encoder is None:
         raise unsupported(model.path, f"content features {width} wide")
@@ -78,46 +93,48 @@ def _foreign_voice(
         speakers=model.speakers,
         pooled=0 < len(vectors) == model.pooled_rows,
     )
-    related = with_suffix(files, ".pth", ".pt", ".safetensors", ".onnx", ".index")
+    related = _ending_in(files, ".pth", ".pt", ".safetensors", ".onnx", ".index")
     if others := [file for file in related if file not in (model.path, index)]:
-        notify(f"Not needed, and left out: {quote_names(others)}.")
+        notify(f"Not needed, and left out: {_quote_names(others)}.")
     return FullVoice(header=header, weights=to_float16(weights), retrieval_vectors=vectors)
 
 
 def _read_model(path: Path, files: Sequence[Path]) -> ForeignVoice:
-    stored = voice_files.read_stored(path)
-    if (kind := voice_files.kind_of(stored)) == voice_files.VOICE:
+    stored = _read_stored(path)
+    if (kind := _kind_of(stored)) == _VOICE:
         return rvc.read_voice(stored, path)
-    if kind == voice_files.DISCRIMINATOR:
+    if kind == _DISCRIMINATOR:
         raise VoicewrightError(
             f"“{path.name}” is a discriminator, which only training uses; "
             "import the voice's own .pth, or the checkpoint whose name starts with G."
         )
-    if kind != voice_files.CHECKPOINT:
+    if kind != _CHECKPOINT:
         raise VoicewrightError(
             f"“{path.name}” is not a voice of RVC, Applio, so-vits-svc or Voicewright; "
             "give the voice's own file."
         )
     if sovits.MARKER not in stored["model"]:
         return rvc.read_checkpoint(stored, path)[0]
-    configs = [*with_suffix(files, ".json"), path.with_name("config.json")]
+    configs = [*_ending_in(files, ".json"), path.with_name("config.json")]
     configs.sort(key=lambda config: "config" not in config.name.lower())
     return sovits.read_checkpoint(stored, path, next(filter(Path.is_file, configs), None))
 
 
 def _choose_index(files: Sequence[Path]) -> Path | None:
-    indexes = with_suffix(files, ".index")
+    indexes = _ending_in(files, ".index")
     filled = [path for path in indexes if not _EMPTY_INDEX.search(path.name)] or indexes[:1]
     # RVC links one index under a second name.
     distinct = list({path.stat().st_size: path for path in filled}.values())
-    return only_one(distinct, "indexes") if distinct else None
+    return _only_one(distinct, "indexes") if distinct else None
 
 
 def _read_vectors(index: Path | None, model: ForeignVoice, notify: Notify) -> Tensor:
     width = model.config.content_width
     if index is None:
         if model.config.family == RVC:
-            notify("No .index file came with this voice, so retrieval has no effect on it.")
+            notify(
+                Message("No .index file came with this voice, so retrieval has no effect on it.")
+            )
         return torch.empty(0, width)
     if len(vectors := read_index(index, width)) == 0:
         notify(
@@ -137,3 +154,109 @@ def _read_encoder_notes(files: Sequence[Path]) -> StatedEncoder:
                 "get it again, or import the voice without it."
             ) from error
     return StatedEncoder()
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    path: Path
+    kind: str | None
+    # The file's name without its epoch.
+    voice: str
+    epoch: float
+
+
+def _is_native(path: Path) -> bool:
+    """Tell whether a file is ours. A damaged one counts, so that our reader reports the damage."""
+    if path.suffix.lower() != ".safetensors":
+        return False
+    with suppress(SafetensorError), safe_open(path, "np") as file:
+        return HEADER_KEY in (file.metadata() or {})
+    return True
+
+
+def _find_voice(files: Sequence[Path], notify: Notify) -> Path:
+    """Pick the finished voice, which people often share beside earlier epochs and checkpoints."""
+    pickled = _ending_in(files, ".pth")
+    twins = {path.stem for path in pickled}
+    converted = [f for f in _ending_in(files, ".safetensors") if f.stem not in twins]
+    paths = [*pickled, *(f for f in converted if not _is_native(f))] or _ending_in(files, ".pt")
+    if not paths:
+        for other in _ending_in(files, *_OTHER_FILES):
+            raise VoicewrightError(f"“{other.name}” {_OTHER_FILES[other.suffix.lower()]}.")
+        raise VoicewrightError(
+            f"There is no voice in {_quote_names(files) or 'what was given'}; "
+            "give its .pth or .safetensors file, or the zip that holds it."
+        )
+    candidates = list(map(_candidate, paths)) if len(paths) > 1 else []
+    for kind in (_VOICE, _CHECKPOINT):
+        if matching := [each for each in candidates if each.kind == kind]:
+            return _last_epoch(matching, notify)
+    return paths[0]
+
+
+def _read_stored(path: Path) -> dict[Any, Any]:
+    """Return a .pth's contents, or the same from deiteris's safetensors copy of one."""
+    if path.suffix.lower() != ".safetensors":
+        return read_torch_file(path)
+    with safe_open(path, "pt") as file:
+        fields = {key: _from_text(text) for key, text in (file.metadata() or {}).items()}
+        names = list(file.keys()) if "config" in fields else []
+        # Copies, because Windows cannot delete a file that is still mapped.
+        weights = {name: file.get_tensor(name).clone() for name in names}
+    return fields | {"weight": weights or None}
+
+
+def _kind_of(stored: dict[Any, Any]) -> str | None:
+    if isinstance(stored.get("weight"), dict):
+        return _VOICE
+    names = [str(name) for name in stored["model"]] if isinstance(stored.get("model"), dict) else []
+    if any(name.startswith(DISCRIMINATOR_PREFIX) for name in names):
+        return _DISCRIMINATOR
+    return _CHECKPOINT if any(name.startswith("enc_p.") for name in names) else None
+
+
+def _ending_in(files: Sequence[Path], *suffixes: str) -> list[Path]:
+    return [file for file in files if file.suffix.lower() in suffixes]
+
+
+def _only_one(paths: Sequence[Path], what: str) -> Path:
+    if len(paths) > 1:
+        raise VoicewrightError(f"There are several {what} ({_quote_names(paths)}); give only one.")
+    return paths[0]
+
+
+def _quote_names(paths: Sequence[Path]) -> str:
+    return ", ".join(f"“{path.name}”" for path in paths[:5]) + (" and more" if paths[5:] else "")
+
+
+def _from_text(text: str) -> Any:
+    """Parse deiteris's metadata, which has lists as JSON and all else as Python prints it."""
+    with suppress(ValueError, RecursionError):
+        return json.loads(text.lower() if text in ("True", "False") else text)
+    return text
+
+
+def _candidate(path: Path) -> _Candidate:
+    stored, stem = _read_stored(path), path.stem
+    kind = _kind_of(stored)
+    if named := _EPOCH_ENDINGS.search(stem):
+        return _Candidate(path, kind, stem[: named.start()], int(named[named.lastindex or 0]))
+    stated = re.fullmatch(r"(\d{1,9})(epoch)?", str(stored.get("epoch") or stored.get("info")))
+    if stated is None:  # The finished voice has the plain name.
+        return _Candidate(path, kind, stem, math.inf)
+    # "Singer-2" is another voice, unless the file says that it is the second epoch.
+    return _Candidate(path, kind, stem.removesuffix(f"-{stated[1]}"), int(stated[1]))
+
+
+def _last_epoch(candidates: Sequence[_Candidate], notify: Notify) -> Path:
+    paths = [each.path for each in candidates]
+    # One name in two folders is more likely two people than two epochs.
+    has_namesakes = len({path.name for path in paths}) < len(paths)
+    if len(paths) == 1 or has_namesakes or len({c.voice.casefold() for c in candidates}) > 1:
+        return _only_one(paths, "voices")
+    chosen = max(candidates, key=lambda each: each.epoch).path
+    notify(
+        f"There are {len(paths)} epochs of this voice, and the last one is used: “{chosen.name}”. "
+        "To use another, import that file alone."
+    )
+    return chosen

@@ -9,16 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runtime.bundled import qualify
-from runtime.errors import VoicewrightError
-from runtime.processes.command import child_environment, python_command
+from runtime.messages import VoicewrightError
+from runtime.processes.parent import child_environment, python_command
 
 _TIME_LIMIT_SECONDS = 1800
 _MAX_BYTES = 4 * 10**9
 
 
 def read_index(path: Path, width: int) -> NDArray[np.float32]:
-    def refusal(problem: str, cure: str) -> VoicewrightError:
-        return VoicewrightError(f"“{path.name}” {problem}; {cure}, or import the voice without it.")
+    def refusal(problem: str, hint: str) -> VoicewrightError:
+        return VoicewrightError(f"“{path.name}” {problem}; {hint}, or import the voice without it.")
 
     if path.stat().st_size > _MAX_BYTES:
         raise refusal(

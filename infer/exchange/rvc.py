@@ -9,11 +9,16 @@ from torch import Tensor
 from infer.audio.rates import FRAME_RATE
 from infer.engines.full.config import V1_WIDTH, FullConfig, preset_rates, preset_settings
 from infer.engines.full.voice import FullVoice
-from infer.exchange.foreign_voice import ForeignVoice, unsupported, unusable_settings, whole_number
+from infer.exchange.foreign_voice import (
+    ForeignVoice,
+    StatedEncoder,
+    unsupported,
+    unusable_settings,
+    whole_number,
+)
 from infer.exchange.names import generator_names
-from infer.exchange.stated_encoder import StatedEncoder
 from infer.pretrained.foreign import foreign_name, rename_weight_norm
-from runtime.errors import VoicewrightError
+from runtime.messages import VoicewrightError
 
 _CONTENT_IN, _PITCH_IN = "enc_p.emb_phone.weight", "enc_p.emb_pitch.weight"
 _SPEAKERS, _POSTERIOR_IN, _SOURCE_IN = "emb_g.weight", "enc_q.pre.weight", "dec.noise_convs"

@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from infer.engines.full.config import SOVITS, V1_WIDTH, FullConfig
-from infer.exchange.foreign_voice import ForeignVoice, unsupported
+from infer.exchange.foreign_voice import ForeignVoice, StatedEncoder, unsupported
 from infer.exchange.rvc import residual_fields
-from infer.exchange.stated_encoder import StatedEncoder
 from infer.pretrained.foreign import rename_weight_norm
-from runtime.errors import VoicewrightError
 from runtime.files.storage import read_settings
+from runtime.messages import VoicewrightError
 
 MARKER = "emb_uv.weight"
 _SUPPORTED: dict[str, tuple[object, ...]] = {

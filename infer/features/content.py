@@ -16,21 +16,19 @@ from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn import functional as F
 
-from infer.audio.chunks import plan_chunks
-from infer.audio.rates import ANALYSIS_RATE, CONTENT_RATE, Samples
-from infer.features.quantised import QuantisedEncoder
-from infer.kernels.encoder import Front, Positions
+from infer.audio.rates import ANALYSIS_RATE, CONTENT_RATE, Samples, plan_chunks
+from infer.kernels.encoder import Front, Positions, QuantisedEncoder
 from infer.kernels.matmul import tune_linear_layers
 from infer.kernels.threads import parallel_map
 from infer.pretrained.catalogue import CONTENTVEC, WAV2VEC2, encoders
 from infer.pretrained.foreign import read_torch_file
 from infer.pretrained.store import WeightStore
 from infer.voice import MAX_ENCODER_LAYERS, EncoderSpec
-from runtime.errors import VoicewrightError
-from runtime.files.rows import Rows, collect
+from runtime.files.lazy_array import LazyArray, concatenate
 from runtime.files.storage import sha256_of
 from runtime.hardware.recovery import WRONG_RESULTS, Fault
-from runtime.progress import UNWATCHED, Meter
+from runtime.messages import VoicewrightError
+from runtime.progress import UNREPORTED, Reporter
 
 WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 _HOP = ANALYSIS_RATE // CONTENT_RATE
@@ -64,12 +62,12 @@ class ContentEncoder:
         else:
             self._layers = functools.partial(_exact_layers, _tuned(model, device), self.layers)
 
-    def encode(self, samples: Rows, meter: Meter = UNWATCHED) -> Rows:
+    def encode(self, samples: LazyArray, reporter: Reporter = UNREPORTED) -> LazyArray:
         """Encode levelled audio on the analysis grid as float16 [content frames, width]."""
         chunks = plan_chunks(len(samples) // _HOP, _CHUNK, _CONTEXT)
-        pieces = ((samples[c.times(_HOP).context], c.kept) for c in meter.over(chunks))
+        pieces = ((samples[c.times(_HOP).context], c.kept) for c in reporter.over(chunks))
         encoded = parallel_map(self._encode_chunk, pieces, len(chunks), self.device)
-        return collect(features.numpy() for features in encoded)
+        return concatenate(features.numpy() for features in encoded)
 
     def _encode_chunk(self, piece: tuple[Samples, slice]) -> Tensor:
         samples, kept = piece

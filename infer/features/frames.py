@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from infer.audio.rates import FRAMES_PER_CONTENT
-from runtime.files.rows import Rows, part_of
+from runtime.files.lazy_array import LazyArray, part_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +40,7 @@ class BatchFeatures:
 class ClipFeatures:
     """These describe audio of any length. Their content, by far the largest, may be on disk."""
 
-    content: Rows
+    content: LazyArray
     f0_hz: Tensor
     voicing: Tensor
     loudness_db: Tensor

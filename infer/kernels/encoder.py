@@ -1,16 +1,23 @@
-"""Rearrange a content encoder's convolutions for a processor. The result is the same."""
+"""Run a content encoder faster on a processor: with rearranged convolutions, or in 8 bits."""
 
 import functools
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from infer.audio.rates import Samples
+from infer.kernels.graph import RUNTIME, Graph, open_session, quantised_product
 from infer.kernels.matmul import product
 
 # Larger tensors come fresh from the system each time, which has to clear them page by page.
 _TILE_FRAMES = 125
+
+# So many frames of the first layer's output fit the processor's cache.
+_QUANTISED_TILE_FRAMES = 25
 
 
 class Front(nn.Module):
@@ -99,3 +106,133 @@ class Positions(nn.Module):
     def forward(self, hidden: Tensor) -> Tensor:
         image, padding = hidden[:, :, None], (0, self.padding)
         return torch.conv2d(image, self.kernel, self.bias, 1, padding, 1, self.groups)[:, :, 0]
+
+
+class QuantisedEncoder:
+    """This runs an encoder with 8-bit products, which is twice as fast.
+
+    Its two parts can be called by themselves, and the transformer can go on from earlier keys and
+    values, so that a live stream shares this code with files.
+    """
+
+    def __init__(self, model: Any, layers: Sequence[int], threads: int) -> None:
+        first, *later = model.feature_extractor.conv_layers
+        self.first, self.first_norm = first.conv, first.layer_norm
+        self.hop, self.span = Front.reach([each.conv for each in later])
+        self.positions = Positions(model.encoder.pos_conv_embed.conv)
+        self.heads, self.hidden = model.config.num_attention_heads, model.config.hidden_size
+        self.depth = len(model.encoder.layers)
+        self._front = open_session(_front_graph(later, model.feature_projection), 1)
+        # Its steps are short, so each thread takes whole tiles instead of a share of each step.
+        self._pool = ThreadPoolExecutor(threads)
+        self._transformer = open_session(_transformer_graph(model, layers), threads)
+
+    @staticmethod
+    def fits(config: Any) -> bool:
+        """Tell whether it is laid out as the base size of HuBERT and wav2vec 2.0 is."""
+        has_plain_positions = not getattr(config, "conv_pos_batch_norm", False)
+        is_post_norm = not config.do_stable_layer_norm and config.hidden_act == "gelu"
+        return Front.fits(config) and is_post_norm and has_plain_positions
+
+    @torch.no_grad()
+    def features(self, samples: Tensor) -> Tensor:
+        """Map samples to the chosen layers, [frames, width]."""
+        windows = self.windows(samples)
+        precise = windows.double()
+        frames = self.front(windows, precise.mean(dim=0), precise.T.cov(correction=0))
+        around = self.positions(frames.T[None])[0, :, : len(frames)].T
+        return self.transform(frames, around, self.no_past())[0]
+
+    def windows(self, samples: Tensor) -> Tensor:
+        """Return what each output of the first layer reads."""
+        return samples.unfold(0, self.first.kernel_size[0], self.first.stride[0])
+
+    def front(self, windows: Tensor, mean: Tensor, covariance: Tensor) -> Tensor:
+        """Map windows to [frames, hidden]. Their statistics set the first layer's norm."""
+        weight, bias = fold_norm(self.first, self.first_norm, mean, covariance)
+        layer = {"weight": weight.T.contiguous().numpy(), "bias": bias.numpy()}
+        step, reach = (
+            _QUANTISED_TILE_FRAMES * self.hop,
+            (_QUANTISED_TILE_FRAMES - 1) * self.hop + self.span,
+        )
+
+        def run(start: int) -> Samples:
+            tile = {"windows": windows[start : start + reach].contiguous().numpy()}
+            return np.asarray(self._front.run(None, tile | layer)[0])
+
+        starts = range(0, len(windows) - self.span + 1, step)
+        frames = self._pool.map(run, starts) if len(starts) > 1 else map(run, starts)
+        return torch.from_numpy(np.concatenate(list(frames)))
+
+    def no_past(self) -> list[Samples]:
+        return [np.zeros((1, self.heads, 0, self.hidden // self.heads), "f")] * (2 * self.depth)
+
+    def transform(
+        self, frames: Tensor, around: Tensor, past: Sequence[Samples]
+    ) -> tuple[Tensor, list[Samples]]:
+        """Return the features, and each layer's keys and values with these frames' appended.
+
+        `around` is the positional convolution of the frames, before its activation.
+        """
+        given = {"hidden": (frames + nn.functional.gelu(around))[None].contiguous().numpy()}
+        given |= {f"past{index}": each for index, each in enumerate(past)}
+        features, *present = self._transformer.run(None, given)
+        return torch.from_numpy(features[0]), present
+
+
+def _front_graph(later: Sequence[Any], projection: Any) -> bytes:
+    graph = Graph()
+    hidden = graph.add("Gelu", graph.add("Gemm", "windows", "weight", "bias"))
+    for layer in later:
+        taps, stride = layer.conv.kernel_size[0], layer.conv.stride[0]
+        stops = [tap + 1 - taps or 2**31 for tap in range(taps)]
+        tapped = [
+            graph.add("Slice", hidden, *np.array([[tap], [stop], [0], [stride]]))
+            for tap, stop in enumerate(stops)
+        ]
+        rows = graph.add("Concat", *tapped, axis=1)
+        hidden = graph.add("Gelu", quantised_product(graph, rows, layer.conv.weight.mT.flatten(1)))
+    if norm := getattr(projection, "layer_norm", None):
+        hidden = _norm(graph, hidden, norm)
+    linear = projection.projection
+    frames = graph.add("Gemm", hidden, _array(linear.weight.T), _array(linear.bias))
+    return graph.serialise({"windows": [None] * 2, "weight": [None] * 2, "bias": [None]}, [frames])
+
+
+def _transformer_graph(model: Any, chosen: Sequence[int]) -> bytes:
+    graph, heads = Graph(), model.config.num_attention_heads
+    states, present = [_norm(graph, "hidden", model.encoder.layer_norm)], []
+    for index, layer in enumerate(model.encoder.layers):
+        attention, feed = layer.attention, layer.feed_forward
+        joint = _linear(graph, states[-1], attention.q_proj, attention.k_proj, attention.v_proj)
+        mixed, *kept = graph.add_several(
+            3,
+            "MultiHeadAttention",
+            *graph.add_several(3, "Split", joint, axis=2, num_outputs=3),
+            *("", "", "", f"past{2 * index}", f"past{2 * index + 1}"),
+            num_heads=heads,
+            domain=RUNTIME,
+        )
+        present += kept
+        hidden = graph.add("Add", states[-1], _linear(graph, mixed, attention.out_proj))
+        hidden = _norm(graph, hidden, layer.layer_norm)
+        wide = graph.add("Gelu", _linear(graph, hidden, feed.intermediate_dense))
+        hidden = graph.add("Add", hidden, _linear(graph, wide, feed.output_dense))
+        states.append(_norm(graph, hidden, layer.final_layer_norm))
+    features = graph.add("Concat", *(states[layer] for layer in chosen), axis=2)
+    past = {f"past{index}": [1, heads, None, None] for index in range(len(present))}
+    return graph.serialise({"hidden": [1, None, None], **past}, [features, *present])
+
+
+def _linear(graph: Graph, rows: str, *layers: nn.Linear) -> str:
+    weight, bias = (torch.cat([getattr(each, n) for each in layers]) for n in ("weight", "bias"))
+    return graph.add("Add", quantised_product(graph, rows, weight), _array(bias))
+
+
+def _norm(graph: Graph, rows: str, norm: nn.LayerNorm) -> str:
+    weights = _array(norm.weight), _array(norm.bias)
+    return graph.add("LayerNormalization", rows, *weights, epsilon=norm.eps)
+
+
+def _array(tensor: Tensor) -> Samples:
+    return tensor.detach().contiguous().numpy()

@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from infer.kernels.matmul import add_products, products
-from runtime.files.rows import spans
+from runtime.files.lazy_array import spans
 
 # As fractions, so that infinity is one of them. More real points would cost too much precision.
 _REAL_POINTS = ((0, 1), (1, 0), (1, 1), (-1, 1), (2, 1), (-2, 1), (1, 2), (-1, 2))

@@ -4,15 +4,19 @@ The latest frames are provisional. They are encoded again with each block, until
 heard after them. Then their keys and values are kept, and they are never encoded again.
 """
 
-from collections.abc import Callable
+import functools
+from pathlib import Path
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from infer.audio.rates import ANALYSIS_RATE, CONTENT_RATE
-from infer.features.quantised import QuantisedEncoder
-from infer.live.running import RunningMean, last, slide
+from infer.features.content import fingerprint_of, load_up_to
+from infer.kernels.encoder import QuantisedEncoder
+from infer.kernels.threads import SMALL_STEP_THREADS
+from infer.live.statistics import RunningMean, last, slide
+from runtime.messages import VoicewrightError
 
 # The encoder learns the speaker from the past, so more of it keeps more words.
 _PAST_FRAMES = 4 * CONTENT_RATE
@@ -22,13 +26,13 @@ _LEAD, _READS = 120, 400
 # Levelled speech has about this power, and this correlation between neighbouring samples.
 _USUAL_POWER, _USUAL_CORRELATION = 0.003, 0.85
 _PRIOR_FRAMES, _MEMORY_FRAMES = CONTENT_RATE / 2, 20 * CONTENT_RATE
-# Given the wanted layers, it returns an encoder and the voice's projection of its features.
-LoadEncoder = Callable[[tuple[int, ...]], tuple[QuantisedEncoder, Callable[[Tensor], Tensor]]]
 
 
 class ContentStream:
-    def __init__(self, encoder: QuantisedEncoder, provisional: int) -> None:
-        self.encoder, self.provisional = encoder, provisional
+    def __init__(
+        self, encoder: QuantisedEncoder, provisional: int, projection: list[Tensor] | None = None
+    ) -> None:
+        self.encoder, self.provisional, self.projection = encoder, provisional, projection
         self.lead, self.past = torch.zeros(_LEAD), encoder.no_past()
         self.settled = torch.zeros(encoder.positions.padding, encoder.hidden)
         self.pending = torch.zeros(0, encoder.hidden)
@@ -51,7 +55,7 @@ class ContentStream:
         self.settled = slide(self.settled, frames[: len(frames) - len(self.pending)])
         stop = present[0].shape[2] - len(self.pending)
         self.past = [each[:, :, max(0, stop - _PAST_FRAMES) : stop] for each in present]
-        return features
+        return F.linear(features, *self.projection) if self.projection else features
 
     def _around(self, frames: Tensor) -> Tensor:
         """Return the frames' positional convolution, without the taps that lie in the future."""
@@ -62,3 +66,14 @@ class ContentStream:
         grouped = padded.unflatten(1, (groups, channels)).transpose(0, 1).flatten(1)
         rows = grouped.unfold(1, taps * channels, channels).contiguous()
         return (rows @ by_tap[:, : taps * channels]).transpose(0, 1).flatten(1) + bias
+
+
+@functools.lru_cache(maxsize=2)
+def load_stream_encoder(folder: Path, layers: tuple[int, ...]) -> tuple[QuantisedEncoder, str]:
+    model = load_up_to(max(layers), folder)
+    if not QuantisedEncoder.fits(model.config):
+        raise VoicewrightError(
+            f"The content encoder in “{folder}” is of a kind that cannot run live. Convert files "
+            "with this voice, or use a voice with one of the usual encoders."
+        )
+    return QuantisedEncoder(model, layers, SMALL_STEP_THREADS), fingerprint_of(model)

@@ -20,9 +20,10 @@ from huggingface_hub.errors import HfHubHTTPError
 from huggingface_hub.file_download import http_get
 from huggingface_hub.utils import build_hf_headers
 
+from runtime.environment import fix_socks_proxy
 from runtime.files.storage import retry_if_locked, sha256_of
+from runtime.messages import Message
 from runtime.progress import Monitor, Progress, Stopped
-from runtime.proxies import fix_socks_proxy
 
 _ATTEMPTS, _PAUSE_SECONDS, _POLL_SECONDS = 3, 1.0, 0.1
 # A virus scanner holds a new file of this size for many seconds.
@@ -89,7 +90,7 @@ def _is_busy(error: HfHubHTTPError) -> bool:
 class _Transfer:
     def __init__(self, url: str, target: Path, sha256: str | None, title: str) -> None:
         self.url, self.target, self.sha256, self.title = url, target, sha256, title
-        self.progress = Progress(stage=f"Downloading {title}")
+        self.progress = Progress(stage=Message("Downloading {title}", title=title))
         self.abandoned = threading.Event()
         # None sends the user's own token, if they have one, and False sends none.
         self.token: bool | None = None
@@ -190,7 +191,7 @@ class _Bar:
         file = f"{transfer.target.name}, {self.total / 1e6:.0f} MB"
         missing = max(0, self.total - self.initial - self.received)
         transfer.progress = Progress(
-            stage=f"Downloading {transfer.title} ({file})",
+            stage=Message("Downloading {title}", title=f"{transfer.title} ({file})"),
             fraction=1 - missing / self.total if self.total else 0,
             seconds_left=(time.monotonic() - self.began) * missing / max(1, self.received),
         )

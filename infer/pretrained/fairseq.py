@@ -14,8 +14,8 @@ from infer.pretrained.foreign import (
     rename_weight_norm,
     take_weights,
 )
-from runtime.errors import VoicewrightError
 from runtime.files.storage import atomic_path
+from runtime.messages import VoicewrightError
 
 _TRAINING_LEFTOVERS = ("fairseq.data.dictionary.Dictionary", "argparse.Namespace")
 _HEAD_WIDTH = 64

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from runtime.errors import VoicewrightError
+from runtime.messages import VoicewrightError
 
 # Twice a discriminator with its optimiser, the largest file that these projects write.
 _MAX_BYTES = 3 * 1024**3

@@ -12,9 +12,9 @@ from huggingface_hub import constants
 
 from infer.pretrained.catalogue import CONTENTVEC, RMVPE, Entry, Source, catalogue, encoders
 from infer.pretrained.download import DownloadError, Refused, Unreachable, download, is_offered
-from runtime.bundled import ASSETS, IMPORT_ROOT
-from runtime.errors import VoicewrightError
+from runtime.bundled import ASSETS
 from runtime.files.storage import Format, sha256_of
+from runtime.messages import Message, VoicewrightError, sentences
 from runtime.progress import Monitor
 
 BORROWED = Format("borrowed-weights", 1, "Delete it, and choose the RVC or Applio folder again")
@@ -103,11 +103,11 @@ class WeightStore:
                 break
         failure = NotOffered if isinstance(causes[0], Refused) else DownloadFailed
         is_offline = isinstance(causes[0], Unreachable)
-        cure = "Connect to the internet and try again" if is_offline else "Try again later"
-        raise failure(
-            f"{entry.title} could not be downloaded ({causes[0]}). {cure}, or "
-            f"{self._copy_by_hand(entry)}. {instead}".rstrip()
+        hint = "Connect to the internet and try again" if is_offline else "Try again later"
+        problem = Message(
+            "{title} could not be downloaded ({cause}).", title=entry.title, cause=causes[0]
         )
+        raise failure(sentences(problem, f"{hint}, or {self._copy_by_hand(entry)}.", instead))
 
     def _copy_by_hand(self, entry: Entry) -> str:
         return (
@@ -165,8 +165,7 @@ class WeightStore:
         return list(found)
 
     def _roots(self) -> list[Path]:
-        # Earlier releases of the wheel looked in the last of these.
-        return [self.models, ASSETS / "pretrained", IMPORT_ROOT / "assets" / "pretrained"]
+        return [self.models, ASSETS / "pretrained"]
 
     def _read_borrowed(self) -> dict[str, str]:
         path = self.models / "borrowed.json"

@@ -7,13 +7,12 @@ from typing import Any
 import torch
 from safetensors import safe_open
 
-from infer.audio.rates import Samples
-from infer.separation.protocol import SEPARATION_RATE
-from runtime.errors import VoicewrightError
+from infer.audio.rates import SEPARATION_RATE, Samples
 from runtime.extras import Extra
-from runtime.files.rows import Rows, rms_of
+from runtime.files.lazy_array import LazyArray, rms_of
 from runtime.hardware.recovery import WRONG_RESULTS, Fault
-from runtime.progress import Meter
+from runtime.messages import VoicewrightError
+from runtime.progress import Reporter
 
 DEMUCS = Extra(name="demucs", module="demucs", package="demucs", licence="MIT licence")
 _CLASS, _OVERLAP = "demucs.htdemucs.HTDemucs", 0.25
@@ -24,14 +23,14 @@ class HTDemucs:
         self.model, self.device = _load(path).eval().to(device), device
         self.segment = int(self.model.segment * SEPARATION_RATE)
 
-    def vocals(self, song: Rows, meter: Meter) -> Iterator[Samples]:
+    def vocals(self, song: LazyArray, reporter: Reporter) -> Iterator[Samples]:
         """Run it on overlapping segments of the length that it was trained on, and cross-fade."""
         from demucs.apply import apply_model
 
         scale, fade = rms_of(song) + 1e-8, round(_OVERLAP * self.segment)
         starts = range(0, max(1, len(song) - fade), self.segment - fade)
         rising, tail = torch.linspace(0, 1, fade), None
-        for start in meter.over(starts):
+        for start in reporter.over(starts):
             piece = torch.as_tensor(song[start : start + self.segment]).T[None] / scale
             stems = apply_model(self.model, piece, shifts=0, split=False, device=self.device)
             vocals = stems[0, self.model.sources.index("vocals")].cpu() * scale

@@ -10,9 +10,9 @@ from torch import Tensor
 from infer.audio.rates import Samples
 from infer.kernels.graph import open_session
 from infer.kernels.stft import overlap_added, spectra
-from runtime.errors import VoicewrightError
-from runtime.files.rows import Rows, joined, pad_or_trim, rms_of, spans
-from runtime.progress import Meter
+from runtime.files.lazy_array import LazyArray, joined, pad_or_trim, rms_of, spans
+from runtime.messages import VoicewrightError
+from runtime.progress import Reporter
 
 WINDOW, HOP, TILE_FRAMES, BINS = 4096, 1024, 512, 1024
 # The networks hear nothing above 11 kHz. An S goes on up there, so it follows these top bins.
@@ -48,14 +48,14 @@ class Spleeter:
     def __init__(self, vocals: Path, backing: Path) -> None:
         self.networks = Network(vocals), Network(backing)
 
-    def vocals(self, song: Rows, meter: Meter) -> Iterator[Samples]:
+    def vocals(self, song: LazyArray, reporter: Reporter) -> Iterator[Samples]:
         """Each tile's last windows reach into the next, so the result is that of one long STFT."""
         margin, window = WINDOW // 2, torch.hann_window(WINDOW)
         frames = len(song) // HOP + 3  # So that the last sample lies under all its windows.
         padded = joined([np.zeros((margin, 2), np.float32), song])
         padded = pad_or_trim(padded, frames * HOP + WINDOW)
         gain, carried = _USUAL_RMS / (rms_of(song) + 1e-8), torch.zeros(3, WINDOW - HOP)
-        for tile in meter.over(spans(frames, TILE_FRAMES)):
+        for tile in reporter.over(spans(frames, TILE_FRAMES)):
             samples = torch.as_tensor(padded[tile.start * HOP : (tile.stop - 1) * HOP + WINDOW])
             spectrum = spectra(samples.T, window, HOP)
             pieces = torch.fft.irfft(spectrum * self.mask(gain * spectrum.abs())) * window

@@ -7,10 +7,9 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 
-from runtime.errors import Notify, VoicewrightError
-from runtime.files.inputs import is_visible, on_disk
-from runtime.files.outputs import fit_name, write_result
-from runtime.limits import current_limits
+from runtime.environment import current_limits
+from runtime.files.user_files import fit_name, is_visible, write_result
+from runtime.messages import Notify, VoicewrightError
 
 _MAX_MEMBERS = 100_000
 # Weights and audio barely compress. Small files may, so the ratio counts only above a size.
@@ -19,9 +18,9 @@ _FORBIDDEN = str.maketrans(dict.fromkeys('<>:"|?*' + "".join(map(chr, range(32))
 
 
 class BadArchive(VoicewrightError):
-    def __init__(self, path: Path, problem: str, cure: str) -> None:
-        super().__init__(f"“{path.name}” {problem}; {cure}.")
-        self.problem, self.cure = problem, cure
+    def __init__(self, path: Path, problem: str, hint: str) -> None:
+        super().__init__(f"“{path.name}” {problem}; {hint}.")
+        self.problem, self.hint = problem, hint
 
 
 def is_zip(path: Path) -> bool:
@@ -40,25 +39,25 @@ def pack(
             for file in files:
                 name = file.relative_to(root).as_posix()
                 archive.write(file, name.encode(errors="replace").decode())
-            archive.comment = _seal(archive)
+            archive.comment = _checksum(archive)
 
     return write_result(
-        wanted, write, lambda old, new: _seal_on(old) == _seal_on(new), taken, notify
+        wanted, write, lambda old, new: _checksum_on(old) == _checksum_on(new), taken, notify
     )
 
 
 def is_packed_by_us(path: Path) -> bool:
     """Tell whether `pack` made this zip, and nothing in it has changed since."""
-    return _seal_on(path) is not None
+    return _checksum_on(path) is not None
 
 
-def _seal_on(path: Path) -> bytes | None:
+def _checksum_on(path: Path) -> bytes | None:
     with suppress(OSError, ValueError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
-        return archive.comment if archive.comment == _seal(archive) else None
+        return archive.comment if archive.comment == _checksum(archive) else None
     return None
 
 
-def _seal(archive: zipfile.ZipFile) -> bytes:
+def _checksum(archive: zipfile.ZipFile) -> bytes:
     members = [(each.filename, each.CRC) for each in archive.infolist()]
     return b"Packed by Voicewright %08x" % zlib.crc32(ascii(members).encode())
 
@@ -70,7 +69,7 @@ def unpack(path: Path, folder: Path, max_bytes: int) -> dict[str, Path]:
             files = {}
             for index, member in enumerate(_check_members(archive, path, max_bytes)):
                 given = PureWindowsPath(PureWindowsPath(member.filename).name.translate(_FORBIDDEN))
-                name = on_disk(fit_name(given.stem, given.suffix[:20]))
+                name = fit_name(given.stem, given.suffix[:20])
                 target = files[member.filename] = folder / str(index) / name
                 target.parent.mkdir(parents=True)
                 with archive.open(member) as packed, target.open("wb") as unpacked:
@@ -86,20 +85,20 @@ def unpack(path: Path, folder: Path, max_bytes: int) -> dict[str, Path]:
 def folders_in(member: str) -> list[str]:
     """Return the folders that a zip's member lies in, as names that any disk takes."""
     names = (part.translate(_FORBIDDEN).rstrip(". ") for part in PureWindowsPath(member).parts[:-1])
-    return [on_disk(fit_name(name or "_", "")) for name in names]
+    return [fit_name(name or "_", "") for name in names]
 
 
 def _check_members(archive: zipfile.ZipFile, path: Path, max_bytes: int) -> list[zipfile.ZipInfo]:
-    members, cure = archive.infolist(), "ask its author for the plain files"
+    members, hint = archive.infolist(), "ask its author for the plain files"
     for member in members:
         name = PureWindowsPath(member.filename)
         if name.anchor or ".." in name.parts:
-            raise BadArchive(path, f"holds a path outside itself ({member.filename[:60]})", cure)
+            raise BadArchive(path, f"holds a path outside itself ({member.filename[:60]})", hint)
     size = sum(member.file_size for member in members)
     most = min(max_bytes, current_limits().unpacked_bytes)
     believable = min(most, max(_HARMLESS_BYTES, _MAX_RATIO * path.stat().st_size))
     if size > believable or len(members) > _MAX_MEMBERS:
         problem = f"would unpack to {size / 1e9:.1f} GB in {len(members)} files, which is too much"
-        raise BadArchive(path, problem, cure)
+        raise BadArchive(path, problem, hint)
     parts = {member: PureWindowsPath(member.filename).parts for member in members}
     return [m for m in members if parts[m] and all(map(is_visible, parts[m])) and not m.is_dir()]

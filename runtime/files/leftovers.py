@@ -14,7 +14,7 @@ import psutil
 
 # A shared folder can hold the unfinished files of other computers, whose processes we cannot see.
 _COMPUTER = f"{zlib.crc32(os.fsencode(platform.node())):08x}"
-_PARTIAL = re.compile(r"\.(?:([0-9a-f]{8})-(\d{1,9})-)?[0-9a-f]{12}\.partial")
+_PARTIAL = re.compile(r"\.([0-9a-f]{8})-(\d{1,9})-[0-9a-f]{12}\.partial")
 _ABANDONED_SECONDS = 6 * 3600
 
 

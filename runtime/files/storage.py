@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -13,8 +14,8 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from runtime import validation
-from runtime.errors import VoicewrightError, WriteError, naming_a_full_disk
 from runtime.files.leftovers import partial_name, remove
+from runtime.messages import VoicewrightError, WriteError, naming_a_full_disk
 
 T = TypeVar("T")
 _RETRY_SECONDS = 0.05
@@ -76,6 +77,11 @@ def write_together(contents: Mapping[Path, bytes]) -> None:
             stack.enter_context(atomic_path(path)).write_bytes(content)
 
 
+def copy_file(source: Path, target: Path) -> None:
+    with atomic_path(target) as temporary:
+        shutil.copyfile(source, temporary)
+
+
 def read_settings(path: Path) -> bytes:
     """Return the bytes of a file of settings, after refusing one that is far too large for that."""
     if path.stat().st_size > MAX_SETTINGS_BYTES:
@@ -84,6 +90,12 @@ def read_settings(path: Path) -> bytes:
             "Check that it is the right file."
         )
     return path.read_bytes()
+
+
+def read_text(path: Path) -> str:
+    """Read UTF-8, or the UTF-16 that Notepad calls "Unicode". Anything else raises ValueError."""
+    stored = path.read_bytes()
+    return stored.decode(json.detect_encoding(stored))
 
 
 def sha256_of(path: Path) -> str:
@@ -112,11 +124,11 @@ class Format:
 
     kind: str
     version: int
-    cure: str
+    hint: str
 
     def stamp(self, fields: dict[str, Any]) -> str:
         stamped = {"format": f"voicewright-{self.kind}", "version": self.version, **fields}
-        return json.dumps(stamped, indent=1)
+        return validation.to_json(stamped, indent=1)
 
     def parse(self, text: str | bytes, path: Path) -> dict[str, Any]:
         """Check the stamp and return the other fields."""
@@ -147,7 +159,7 @@ class Format:
 
     def damaged(self, path: Path, cause: str = "") -> "DamagedFile":
         return DamagedFile(
-            f"“{path}” is damaged or is not a Voicewright {self.kind}{cause}. {self.cure}."
+            f"“{path}” is damaged or is not a Voicewright {self.kind}{cause}. {self.hint}."
         )
 
     def write_json(self, path: Path, fields: dict[str, Any]) -> None:

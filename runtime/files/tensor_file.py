@@ -5,21 +5,18 @@ The header has a checksum, since after a power cut a file can have its full leng
 
 from __future__ import annotations
 
-import errno
 import json
 import math
-import os
-import re
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
-from runtime.files.rows import Rows, blocks, stored
+from runtime.files.lazy_array import LazyArray, blocks, stored
 from runtime.files.storage import Format, atomic_path
 
 if TYPE_CHECKING:
@@ -27,28 +24,14 @@ if TYPE_CHECKING:
 
 
 HEADER_KEY, _CHECKSUM = "voicewright", "crc32"
-_WINDOWS_DISK_FULL = 112
-_ROW_TYPES = {"F32": "<f4", "F16": "<f2"}
+_TYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "I64": "<i8", "I8": "|i1"}
 T = TypeVar("T")
 
 
 def write(path: Path, kind: Format, header: dict[str, Any], tensors: Mapping[str, Tensor]) -> None:
-    from safetensors.torch import save_file  # Late, so that reading a header needs no torch.
-
-    packed = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    header = header | {_CHECKSUM: _checksum(_bytes_of(packed))}
-    with atomic_path(path) as temporary:
-        temporary.touch()
-        usual_mode = temporary.stat().st_mode  # The library would make the file private.
-        try:
-            save_file(packed, temporary, {HEADER_KEY: kind.stamp(header)})
-            temporary.chmod(usual_mode)
-        except SafetensorError as error:
-            # It reports a full disk, and the like, only as text.
-            found = re.search(r"os error (\d+)", str(error))
-            number = int(found[1]) if found else errno.EIO
-            number = errno.ENOSPC if number == _WINDOWS_DISK_FULL and os.name == "nt" else number
-            raise OSError(number, os.strerror(number), str(path)) from error
+    write_arrays(
+        path, kind, header, {name: t.detach().cpu().numpy() for name, t in tensors.items()}
+    )
 
 
 def read_header(path: Path, kind: Format) -> dict[str, Any]:
@@ -60,21 +43,23 @@ def read(path: Path, kind: Format) -> tuple[dict[str, Any], dict[str, Tensor]]:
     with safe_open(path, "pt") as file:
         # Copies, because Windows cannot replace a file that is still mapped.
         tensors = {name: file.get_tensor(name).clone() for name in list(file.keys())}
-    if checksum not in (None, _checksum(_bytes_of(tensors))):
+    if checksum not in (None, _checksum({name: _bytes_of(t) for name, t in tensors.items()})):
         raise kind.damaged(path)
     return header, tensors
 
 
-def write_rows(path: Path, kind: Format, header: dict[str, Any], rows: Mapping[str, Rows]) -> None:
-    """Write the same format as `write`, block by block. The library needs it all in memory."""
-    header = header | {_CHECKSUM: _checksum(_blocks_of(rows))}
+def write_arrays(
+    path: Path, kind: Format, header: dict[str, Any], arrays: Mapping[str, LazyArray]
+) -> None:
+    """Write the file block by block. The library would need all of it in memory."""
+    header = header | {_CHECKSUM: _checksum(arrays)}
     table: dict[str, Any] = {"__metadata__": {HEADER_KEY: kind.stamp(header)}}
-    codes, start = {dtype: code for code, dtype in _ROW_TYPES.items()}, 0
-    dtypes = {name: np.asarray(each[:0]).dtype for name, each in rows.items()}
+    codes, start = {dtype: code for code, dtype in _TYPES.items()}, 0
+    dtypes = {name: np.asarray(_flat(each)[:0]).dtype for name, each in arrays.items()}
     # The widest first, so that every array is aligned.
-    names = sorted(rows, key=lambda name: -dtypes[name].itemsize)
+    names = sorted(arrays, key=lambda name: -dtypes[name].itemsize)
     for name in names:
-        shape, dtype = rows[name].shape, dtypes[name]
+        shape, dtype = arrays[name].shape, dtypes[name]
         stop = start + math.prod(shape) * dtype.itemsize
         table[name] = {"dtype": codes[dtype.str], "shape": shape, "data_offsets": [start, stop]}
         start = stop
@@ -83,25 +68,25 @@ def write_rows(path: Path, kind: Format, header: dict[str, Any], rows: Mapping[s
     with atomic_path(path) as temporary, temporary.open("wb") as file:
         file.write(len(text).to_bytes(8, "little") + text)
         for name in names:
-            file.writelines(block.tobytes() for block in blocks(rows[name]))
+            file.writelines(block.tobytes() for block in blocks(_flat(arrays[name])))
 
 
-def open_rows(path: Path, kind: Format) -> tuple[dict[str, Any], dict[str, Rows]]:
+def open_arrays(path: Path, kind: Format) -> tuple[dict[str, Any], dict[str, LazyArray]]:
     """Return the header, and rows that are read from the file only when they are sliced."""
     (header, checksum), opened = _header_and_checksum(path, kind), lambda: path.open("rb")
     with opened() as file:
         table = json.loads(file.read(int.from_bytes(file.read(8), "little")))
         start = file.tell()
     del table["__metadata__"]
-    rows = {
+    arrays = {
         name: stored(
-            opened, start + each["data_offsets"][0], tuple(each["shape"]), _ROW_TYPES[each["dtype"]]
+            opened, start + each["data_offsets"][0], tuple(each["shape"]), _TYPES[each["dtype"]]
         )
         for name, each in table.items()
     }
-    if checksum not in (None, _checksum(_blocks_of(rows))):
+    if checksum not in (None, _checksum(arrays)):
         raise kind.damaged(path)
-    return header, rows
+    return header, arrays
 
 
 def nest(prefix: str, values: Mapping[str, T]) -> dict[str, T]:
@@ -124,19 +109,20 @@ def _header_and_checksum(path: Path, kind: Format) -> tuple[dict[str, Any], int 
     return header, header.pop(_CHECKSUM, None)
 
 
-def _bytes_of(tensors: Mapping[str, Tensor]) -> Iterable[NDArray[Any]]:
-    import torch  # Late, as in `write`.
-
-    filled = (tensors[name] for name in sorted(tensors) if tensors[name].numel())
-    return (each.reshape(-1).view(torch.uint8).numpy() for each in filled)
+def _flat(array: LazyArray) -> LazyArray:
+    """Give a single number an axis, so that it can be sliced too."""
+    return array if array.shape else np.reshape(cast(Any, array), 1)
 
 
-def _blocks_of(rows: Mapping[str, Rows]) -> Iterable[NDArray[Any]]:
-    return (np.ascontiguousarray(block) for name in sorted(rows) for block in blocks(rows[name]))
-
-
-def _checksum(pieces: Iterable[NDArray[Any]]) -> int:
+def _checksum(arrays: Mapping[str, LazyArray]) -> int:
     checksum = 0
-    for piece in pieces:
-        checksum = zlib.crc32(piece.data, checksum)
+    for name in sorted(arrays):
+        for block in blocks(_flat(arrays[name])):
+            checksum = zlib.crc32(block.tobytes(), checksum)
     return checksum
+
+
+def _bytes_of(tensor: Tensor) -> NDArray[np.uint8]:
+    import torch  # Late, so that reading a header needs no torch.
+
+    return tensor.reshape(-1).view(torch.uint8).numpy() if tensor.numel() else np.zeros(0, np.uint8)

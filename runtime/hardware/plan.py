@@ -69,7 +69,7 @@ class Workloads:
     preferred: Workload
     fallback: Workload
     # A sentence on why the preferred one is out of the question, such as a base that cannot be had.
-    obstacle: str | None = None
+    reason_against: str | None = None
     # The preferred one's time, from a trial. Without it, the device's `gflops` gives an estimate.
     measured_seconds: float | None = None
     minutes: float | None = None

@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from runtime.errors import VoicewrightError
-from runtime.hardware.cards import unusable_cards
-from runtime.hardware.machine import Device, Machine
+from runtime.hardware.machine import Device, Machine, unusable_cards
 from runtime.hardware.plan import (
     BF16,
     CUDNN,
@@ -20,8 +18,9 @@ from runtime.hardware.plan import (
     Workloads,
     changed,
 )
+from runtime.messages import Message, VoicewrightError
 
-CHOSEN = "You chose it."
+CHOSEN = Message("You chose it.")
 MAX_HOURS = 4
 # Given less than this share of the time that it needs, Full has hardly left its base.
 _MIN_SHARE_OF_TIME = 0.25
@@ -81,7 +80,7 @@ def plan_inference(machine: Machine, overrides: Overrides) -> Plan:
 def within_dataset(plan: Plan, workload: Workload, seconds: float) -> Plan:
     """Cap the batch size at what the recordings fill, since a larger batch only repeats them."""
     most = max(1, int(seconds / workload.example_seconds) // len(plan.indices))
-    reason = "The recordings are too short to fill a larger batch."
+    reason = Message("The recordings are too short to fill a larger batch.")
     return changed(plan, reason, batch_size=min(plan.batch_size, most))
 
 
@@ -89,10 +88,18 @@ def shortage(machine: Machine, devices: Sequence[Device], workload: Workload) ->
     """Say what the workload lacks on these devices, or return None if it fits."""
     title = workload.engine.title()
     if _examples_that_fit(devices, workload) < 1:
-        needed = workload.fixed_gb + workload.example_gb + _overhead_gb(devices[-1])
-        return f"{title} needs about {needed:.1f} GB of free memory on the device."
+        needed = f"{workload.fixed_gb + workload.example_gb + _overhead_gb(devices[-1]):.1f}"
+        return Message(
+            "{engine} needs about {needed} GB of free memory on the device.",
+            engine=title,
+            needed=needed,
+        )
     if machine.host.free_disk_gb < workload.disk_gb:
-        return f"{title} needs {workload.disk_gb:.0f} GB of free disk for its checkpoints."
+        return Message(
+            "{engine} needs {needed} GB of free disk for its checkpoints.",
+            engine=title,
+            needed=round(workload.disk_gb),
+        )
     return None
 
 
@@ -109,15 +116,19 @@ def choose_batch(
 ) -> tuple[Measurement, str]:
     best = measurements[0]
     for larger in measurements[1:]:
-        gain = larger.examples_per_second / best.examples_per_second
+        gain, size = larger.examples_per_second / best.examples_per_second, larger.batch_size
         if larger.peak_gb > _MEMORY_SHARE * free_gb:
-            return best, f"A batch of {larger.batch_size} nearly filled the memory in the trial."
+            return best, Message(
+                "A batch of {size} nearly filled the memory in the trial.", size=size
+            )
         if gain < _SPILLED:
-            return best, f"A batch of {larger.batch_size} fitted, but was much slower in the trial."
-        if gain < _WORTH_GROWING and larger.batch_size > usual:
-            return best, f"A batch of {larger.batch_size} was hardly faster in the trial."
+            return best, Message(
+                "A batch of {size} fitted, but was much slower in the trial.", size=size
+            )
+        if gain < _WORTH_GROWING and size > usual:
+            return best, Message("A batch of {size} was hardly faster in the trial.", size=size)
         best = larger
-    return best, "It is the largest that was tried and worked, and the fastest."
+    return best, Message("It is the largest that was tried and worked, and the fastest.")
 
 
 def _with_choices(plan: Plan, **choices: Choice) -> Plan:
@@ -151,12 +162,14 @@ def _devices(machine: Machine, overrides: Overrides) -> tuple[list[Device], str]
     chosen = alike[: overrides.gpus]
     names = " and ".join(device.name for device in chosen)
     if overrides.device or overrides.gpus > 1:
-        return chosen, f"You chose {names}."
+        return chosen, Message("You chose {device}.", device=names)
     if chosen[0].kind != "cpu":
-        return chosen, f"{names} is the fastest device that works here."
+        return chosen, Message("{device} is the fastest device that works here.", device=names)
     if unusable := unusable_cards(machine):
-        return chosen, f"The installed PyTorch cannot use {unusable[0].name}."
-    return chosen, "No graphics card was found."
+        return chosen, Message(
+            "The installed PyTorch cannot use {device}.", device=unusable[0].name
+        )
+    return chosen, Message("No graphics card was found.")
 
 
 def _backend(device: Device, override: str | None) -> Choice:
@@ -172,36 +185,50 @@ def _engine(machine: Machine, devices: Sequence[Device], workloads: Workloads) -
     preferred, fallback = workloads.preferred, workloads.fallback.engine
     gflop = (preferred.steps or 0) * preferred.batch_size * preferred.example_gflop
     minutes = (workloads.measured_seconds or gflop / devices[-1].gflops / _EFFICIENCY) / 60
-    about = f"about {minutes / 60:.0f} hours" if minutes > 90 else f"about {minutes:.0f} minutes"
+    time = Message("about {minutes} minutes", minutes=round(minutes))
+    time = Message("about {hours} hours", hours=round(minutes / 60)) if minutes > 90 else time
     title = preferred.engine.title()
     if minutes > 60 * MAX_HOURS:
-        return fallback, f"{title} would take {about} here; the limit is {MAX_HOURS} hours."
+        return fallback, Message(
+            "{engine} would take {time} here; the limit is {hours} hours.",
+            engine=title,
+            time=time,
+            hours=MAX_HOURS,
+        )
     if lacking := shortage(machine, devices, preferred):
         return fallback, lacking
     if workloads.minutes is not None and workloads.minutes < _MIN_SHARE_OF_TIME * minutes:
-        return fallback, f"{title} needs {about} here, far more than the time that was given."
-    if workloads.obstacle:
-        return fallback, workloads.obstacle
-    return preferred.engine, f"It is quick enough, and takes {about} here."
+        return fallback, Message(
+            "{engine} needs {time} here, far more than the time that was given.",
+            engine=title,
+            time=time,
+        )
+    if workloads.reason_against:
+        return fallback, workloads.reason_against
+    return preferred.engine, Message("It is quick enough, and takes {time} here.", time=time)
 
 
 def _shared_precision(devices: Sequence[Device]) -> Choice:
     choices = dict(map(_precision, devices))
     if len(choices) > 1:
-        return FP32, "The cards must share one precision, and this is the one that suits all."
+        return FP32, Message(
+            "The cards must share one precision, and this is the one that suits all."
+        )
     return choices.popitem()
 
 
 def _precision(device: Device) -> Choice:
     if device.kind in ("cpu", "mps"):
-        return FP32, "Half precision is slow or unreliable on this kind of device."
+        return FP32, Message("Half precision is slow or unreliable on this kind of device.")
     if device.capability is None:
-        return BF16, "It needs no loss scaling; the trial checks that this card gets it right."
+        return BF16, Message(
+            "It needs no loss scaling; the trial checks that this card gets it right."
+        )
     if device.capability >= 8:
-        return BF16, "This card computes it natively, and it cannot overflow as fp16 can."
+        return BF16, Message("This card computes it natively, and it cannot overflow as fp16 can.")
     if device.capability < 7 or _NO_TENSOR_CORES.search(device.name):
-        return FP32, "Without tensor cores, fp16 is slow or gives broken numbers."
-    return FP16, "This card has tensor cores for it, but none for bf16."
+        return FP32, Message("Without tensor cores, fp16 is slow or gives broken numbers.")
+    return FP16, Message("This card has tensor cores for it, but none for bf16.")
 
 
 def _overhead_gb(device: Device) -> float:
@@ -215,9 +242,11 @@ def _examples_that_fit(devices: Sequence[Device], workload: Workload) -> int:
 
 def _batch_size(devices: Sequence[Device], workload: Workload) -> Choice:
     if (fitting := _examples_that_fit(devices, workload)) >= workload.batch_size:
-        return workload.batch_size, "It is the usual size for this engine, and it fits in memory."
-    free_gb = min(device.free_gb for device in devices)
-    reason = f"A larger one is unlikely to fit in the {free_gb:.1f} GB that are free."
+        return workload.batch_size, Message(
+            "It is the usual size for this engine, and it fits in memory."
+        )
+    free = f"{min(device.free_gb for device in devices):.1f}"
+    reason = Message("A larger one is unlikely to fit in the {free} GB that are free.", free=free)
     return max(1, fitting), reason
 
 

@@ -1,11 +1,12 @@
 """Tell a device's faults from other errors, and choose the safer plan to try after each."""
 
 import re
-from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
-from runtime.errors import Notify, VoicewrightError
 from runtime.hardware.plan import CUDNN, FP32, NATIVE, Plan, changed
+from runtime.messages import Notify, VoicewrightError
 
 MEMORY, NO_ENGINE, HALF_PRECISION, NOT_FINITE = "memory", "no-engine", "half", "not-finite"
 WRONG_RESULTS, BACKEND, CRASH, HANG = "wrong-results", "backend", "crash", "hang"
@@ -34,11 +35,10 @@ _SHORTEST_CHUNK_SECONDS = 1.0
 _WORTH_A_RETRY = (CRASH, NOT_FINITE)
 _OUR_BUGS = (BACKEND, HALF_PRECISION, NO_ENGINE)
 _REPORT = "Please report it, with what “voicewright selftest” prints."
-_CURES = {
+_HINTS = {
     MEMORY: "Close other programs, or use fewer recordings or the Compact engine.",
     NOT_FINITE: "Leave out recordings that are distorted, or train under a new name.",
 }
-T = TypeVar("T")
 # What a fallback does, in words, and the fields of the plan that it changes.
 Fallback = tuple[str, dict[str, Any]]
 
@@ -77,12 +77,26 @@ def first_line(error: BaseException) -> str:
 class Fallbacks:
     """This makes `plan` safer after each fault. `sized_by` names its field to shrink, if any."""
 
-    def __init__(self, plan: Plan, sized_by: str | None, cpu_size: float | None = None) -> None:
-        self.plan, self.sized_by = plan, sized_by
+    def __init__(
+        self, plan: Plan, notify: Notify, sized_by: str | None = None, cpu_size: float | None = None
+    ) -> None:
+        self.plan, self.notify, self.sized_by = plan, notify, sized_by
         self.first_size = self._size()
         # The size to go on with if it comes to the processor.
         self.cpu_size = cpu_size or self.first_size
         self.retried, self.shrinking_failed = False, False
+
+    @contextmanager
+    def attempt(self) -> Iterator[Plan]:
+        """Yield the plan. After a fault, explain a safer one, for the caller's loop to try."""
+        try:
+            yield self.plan
+        except Exception as error:
+            if (fault := fault_of(error)) is None:
+                raise
+            if (sentence := self.step_down(fault)) is None:
+                raise NoPlanLeft(_explain_last(fault)) from fault
+            self.notify(sentence)
 
     def step_down(self, fault: Fault) -> str | None:
         """Take the next fallback that could cure the fault and describe it, or return None."""
@@ -130,17 +144,6 @@ class Fallbacks:
         return {self.sized_by: size} if self.sized_by else {}
 
 
-def run_with_fallbacks(fallbacks: Fallbacks, attempt: Callable[[Plan], T], notify: Notify) -> T:
-    """Try plan after plan until one works, and explain each change."""
-    while True:
-        try:
-            return attempt(fallbacks.plan)
-        except Fault as fault:
-            if (sentence := fallbacks.step_down(fault)) is None:
-                raise NoPlanLeft(_explain_last(fault)) from fault
-            notify(sentence)
-
-
 def _explain_last(fault: Fault) -> str:
     """Explain a fault in fp32 on the processor, where no driver or precision can be to blame."""
     if fault.kind in _OUR_BUGS:
@@ -148,5 +151,5 @@ def _explain_last(fault: Fault) -> str:
             "This is a bug in Voicewright, not a fault of your computer or your files: "
             f"“{fault.detail}” happens on the processor too. What was saved is intact. {_REPORT}"
         )
-    cure = _CURES.get(fault.kind, _REPORT)
-    return f"{fault}, and no safer setting is left to try. What was saved is intact. {cure}"
+    hint = _HINTS.get(fault.kind, _REPORT)
+    return f"{fault}, and no safer setting is left to try. What was saved is intact. {hint}"

@@ -12,8 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from runtime.hardware.cards import nvidia_cards, pci_cards
-from runtime.hardware.machine import GB, System
+from runtime.hardware.machine import GB, System, nvidia_cards, pci_cards
 
 _CARD_FILTERS = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
 _ROOT = Path("/")

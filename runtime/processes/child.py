@@ -10,7 +10,6 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -18,11 +17,9 @@ from typing import Any
 
 import psutil
 
-from runtime.processes import task as tasks
-from runtime.progress import Monitor, Progress
+from runtime.processes.task import outcome_of, parse_task
+from runtime.progress import Monitor, on_interrupt, throttled
 from runtime.validation import to_json
-
-_REPORT_SECONDS = 0.2
 
 
 def main() -> None:
@@ -36,36 +33,24 @@ def main() -> None:
         print(f"\n{to_json(event)}", file=events, flush=True)
 
     def carry_out(request: dict[str, Any]) -> Any:
-        task = tasks.parse_task(request["module"], request["task"])
+        task = parse_task(request["task"])
         # Only now: while torch loads there is nothing to save, so Ctrl+C may end the process.
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: stop_file.touch())
+        on_interrupt(stop_file.touch)
         os.chdir(request["folder"])
-        return tasks.execute(task, _monitor(send, stop_file))
+        monitor = Monitor(
+            report=throttled(lambda progress: send(progress=progress)),
+            notify=lambda sentence: send(notice=sentence),
+            deliver=lambda part: send(part=part),
+            should_stop=stop_file.exists,
+        )
+        return task.run(monitor)
 
     for line in sys.stdin:
-        outcome = tasks.outcome_of(partial(carry_out, json.loads(line)))
+        outcome = outcome_of(partial(carry_out, json.loads(line)))
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         os.chdir(tempfile.gettempdir())  # Windows cannot delete a folder that a process is in.
         send(outcome=outcome)
     os._exit(0)  # A broken device can hang an orderly exit, which takes a second at best.
-
-
-def _monitor(send: Callable[..., None], stop_file: Path) -> Monitor:
-    last_sent, last_stage = 0.0, ""
-
-    def report(progress: Progress) -> None:
-        nonlocal last_sent, last_stage
-        if progress.stage != last_stage or time.monotonic() - last_sent > _REPORT_SECONDS:
-            last_sent, last_stage = time.monotonic(), progress.stage
-            send(progress=progress)
-
-    return Monitor(
-        report=report,
-        notify=lambda sentence: send(notice=sentence),
-        deliver=lambda part: send(part=part),
-        should_stop=stop_file.exists,
-    )
 
 
 def _exit_with_parent(parent: psutil.Process) -> None:

@@ -1,26 +1,38 @@
-"""Run a task in a child process, so that a crash or a hang is just another result."""
+"""Start child processes and run tasks in them, so that a crash or a hang is just another result."""
 
+import atexit
 import json
 import math
 import os
 import queue
 import signal
 import subprocess
+import sys
 import tempfile
 import threading
 import time
+from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from runtime.bundled import qualify
+from runtime.bundled import IMPORT_ROOT, qualify
 from runtime.hardware.recovery import CRASH, HANG, MEMORY, Fault
 from runtime.hardware.system import usable_memory
-from runtime.processes.command import child_environment, python_command
-from runtime.processes.task import Outcome, Rank, Result, Task
+from runtime.messages import VoicewrightError
+from runtime.processes.task import Outcome, Rank, Result, Task, pack_task
 from runtime.progress import Monitor, Progress, Stopped
-from runtime.validation import parse, to_json
+from runtime.validation import Text, parse, to_json
+
+# torch reads these as it loads. The user's own values come first.
+TORCH_VARIABLES = {
+    # Its threads spin while they wait for each other, by default thirty times as long. Beside one
+    # busy program, that makes training ten times slower.
+    "GOMP_SPINCOUNT": "10000",
+    # It would send some operations on a card to Triton, which needs a C compiler.
+    "TORCH_DISABLE_NATIVE_JIT": "1",
+}
 
 _POLL_SECONDS = 0.1
 _MAX_SILENCE_SECONDS = 30 * 60
@@ -29,6 +41,25 @@ _SCARCE_BYTES = 400e6
 # When one rank fails the others lose it and fail too. The cause gets this long to arrive.
 _GRACE_SECONDS = 5.0
 _WINDOWS_CTRL_C = 0xC000013A
+
+_IDLE_POLL_SECONDS = 0.25
+
+
+def python_command(module: str, *arguments: object) -> list[str]:
+    # -P keeps a "train" folder or script in the working directory from hiding ours.
+    return [sys.executable, "-P", "-m", module, *map(str, arguments)]
+
+
+def detached_options() -> dict[str, Any]:
+    """Return `Popen` options so that Ctrl+C or a closed window leaves the child time to save."""
+    if sys.platform == "win32":
+        return {"creationflags": subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP}
+    return {"start_new_session": True}
+
+
+def child_environment() -> dict[str, str]:
+    search_path = os.pathsep.join(filter(None, [str(IMPORT_ROOT), os.environ.get("PYTHONPATH")]))
+    return {**TORCH_VARIABLES, **os.environ, "PYTHONPATH": search_path, "PYTHONUTF8": "1"}
 
 
 def run_task(
@@ -66,7 +97,7 @@ class ChildProcesses:
             folder = Path.cwd()
         for index, process in enumerate(self.processes):
             own = replace(task, rank=Rank(index, len(self.processes), init_method))
-            request = to_json({"module": task.module, "task": own, "folder": folder})
+            request = to_json({"task": pack_task(own), "folder": folder})
             # In a thread, because a child that hangs as it starts never reads its input.
             threading.Thread(target=_send, args=[process, request], daemon=True).start()
         deliver = monitor.deliver
@@ -139,7 +170,7 @@ def _dispatch(event: dict[str, Any], monitor: Monitor) -> None:
     if "progress" in event:
         monitor.report(parse(Progress, event["progress"]))
     elif "notice" in event:
-        monitor.notify(event["notice"])
+        monitor.notify(parse(Text, event["notice"]))
     elif "part" in event:
         monitor.deliver(event["part"])
 
@@ -156,3 +187,59 @@ def _outcome_of_exit(code: int, memory_was_scarce: bool) -> Outcome:
         return Outcome(stopped=True)
     how = signal.strsignal(-code) if code < 0 else f"exit code {code:#x}"
     return Outcome(fault=(CRASH, str(how), None))
+
+
+class WarmWorker:
+    """This runs one task at a time in a process that ends after a fault or a long idle time."""
+
+    def __init__(self, idle_seconds: float) -> None:
+        self.idle_seconds = idle_seconds
+        self._child: ChildProcesses | None = None
+        self._busy, self._last_used = threading.Lock(), 0.0
+        self._must_yield: Callable[[], bool] = bool
+        atexit.register(self.release)
+
+    @property
+    def pid(self) -> int | None:
+        child = self._child
+        return child.processes[0].pid if child and child.processes[0].poll() is None else None
+
+    def run(
+        self, task: Task[Result, Any], monitor: Monitor, must_yield: Callable[[], bool]
+    ) -> Result:
+        """Return the task's result. From then on, the process ends once `must_yield` is true."""
+        with self._busy:
+            if self._child is None or self.pid is None:
+                self._close()
+                self._child = ChildProcesses()
+                threading.Thread(target=self._watch, args=[self._child], daemon=True).start()
+            try:
+                return self._child.run(task, monitor)
+            except BaseException as error:
+                # A fault can spoil the process. After anything unforeseen it may still be at work.
+                if not isinstance(error, VoicewrightError | Stopped) or self._child.is_busy:
+                    self._close()
+                raise
+            finally:
+                self._last_used, self._must_yield = time.monotonic(), must_yield
+
+    def release(self) -> None:
+        """End the process now, unless it is at work."""
+        # Without a child, another thread may be closing it, and the memory is not yet free.
+        if self._busy.acquire(timeout=0 if self._child else 30):
+            try:
+                self._close()
+            finally:
+                self._busy.release()
+
+    def _watch(self, child: ChildProcesses) -> None:
+        while self._child is child:
+            time.sleep(_IDLE_POLL_SECONDS)
+            with suppress(VoicewrightError, OSError):
+                if time.monotonic() - self._last_used > self.idle_seconds or self._must_yield():
+                    self.release()
+
+    def _close(self) -> None:
+        if child := self._child:
+            self._child = None
+            child.close()

@@ -9,21 +9,20 @@ from typing import Any, TypeVar
 from filelock import FileLock, Timeout
 
 from runtime.bundled import our_version
-from runtime.errors import VoicewrightError
+from runtime.environment import current_limits
 from runtime.files.storage import Format
-from runtime.hardware.cards import BUILD_FOR
-from runtime.hardware.machine import Device, Machine, System
+from runtime.hardware.machine import BUILD_FOR, Device, Machine, System
 from runtime.hardware.plan import Plan
 from runtime.hardware.recovery import Fault
 from runtime.hardware.system import describe_system
-from runtime.limits import current_limits
+from runtime.messages import Message, VoicewrightError
 from runtime.processes import parent
 from runtime.processes.task import Task
 from runtime.progress import Monitor, Progress
 from runtime.validation import parse
 
 T = TypeVar("T")
-HARDWARE = Format("hardware", 1, "It is made again")
+HARDWARE = Format("hardware", 2, "It is made again")
 PROBE_SECONDS = 180
 
 
@@ -35,16 +34,14 @@ class ProbeResult:
 
 @dataclass(frozen=True, kw_only=True)
 class ProbeTask(Task[ProbeResult, None]):
-    module = "runtime.processes.probe"
     cpu_only: bool
 
+    def run(self, monitor: Monitor) -> ProbeResult:
+        from runtime.hardware import devices  # Late: only the child process loads torch.
 
-def run(task: ProbeTask, monitor: Monitor) -> ProbeResult:
-    from runtime.hardware import devices  # Late: only the child process loads torch.
-
-    devices.activate(Plan())
-    kinds = ["cpu"] if task.cpu_only else devices.available_devices()
-    return ProbeResult(torch_build=devices.torch_build(), devices=devices.find_devices(kinds))
+        devices.activate(Plan())
+        kinds = ["cpu"] if self.cpu_only else devices.available_devices()
+        return ProbeResult(torch_build=devices.torch_build(), devices=devices.find_devices(kinds))
 
 
 class HardwareCache:
@@ -95,7 +92,7 @@ class HardwareCache:
             task = ProbeTask(cpu_only=cpu_only)
             return parent.run_task(task, self.monitor, time_limit=PROBE_SECONDS)
 
-        self.monitor.report(Progress(stage="Looking at this computer"))
+        self.monitor.report(Progress(stage=Message("Looking at this computer")))
         try:
             return ask(cpu_only=current_limits().borrows_card)
         except Fault as fault:
@@ -136,7 +133,9 @@ class HardwareCache:
             try:
                 lock.acquire(timeout=0.5)
             except Timeout:
-                self.monitor.report_or_stop(Progress(stage="Waiting for the hardware test"))
+                self.monitor.report_or_stop(
+                    Progress(stage=Message("Waiting for the hardware test"))
+                )
         try:
             yield
         finally:

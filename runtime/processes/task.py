@@ -1,21 +1,19 @@
-"""A task is a frozen dataclass that says what work a child process is to do.
+"""A task is a frozen dataclass that says what work a child process is to do, and does it.
 
-It names the module whose `run(task, monitor)` does the work, so that the parent need not import
-torch. It also names the types of its result, and of the parts that it delivers on the way.
+It names the types of its result, and of the parts that it delivers on the way.
 """
 
-import importlib
+import pkgutil
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, TypeVar, get_args, get_type_hints
+from typing import Any, Generic, TypeVar, get_args
 
-from runtime.bundled import qualify
-from runtime.errors import VoicewrightError, explain, place_of
 from runtime.hardware.recovery import Fault, fault_of
+from runtime.messages import VoicewrightError, explain, place_of
 from runtime.progress import Monitor, Stopped
-from runtime.validation import parse
+from runtime.validation import Text, parse
 
 Result = TypeVar("Result")
 Part = TypeVar("Part")
@@ -32,8 +30,10 @@ class Rank:
 
 @dataclass(frozen=True, kw_only=True)
 class Task(Generic[Result, Part]):
-    module: ClassVar[str]
     rank: Rank = field(default_factory=Rank)
+
+    def run(self, monitor: Monitor) -> Result:
+        raise NotImplementedError
 
     def parse_result(self, data: Any) -> Result:
         return parse(self._types()[0], data)
@@ -53,7 +53,7 @@ class Outcome:
     stopped: bool = False
     # The arguments of a `Fault`.
     fault: tuple[str, str, str | None] | None = None
-    error: str | None = None
+    error: Text | None = None
     result: Any = None
 
     @property
@@ -71,13 +71,12 @@ class Outcome:
         return self.result
 
 
-def parse_task(module: str, fields: dict[str, Any]) -> Task[Any, Any]:
-    return parse(get_type_hints(_function_of(module))["task"], fields)
+def pack_task(task: Task[Any, Any]) -> dict[str, Any]:
+    return {"kind": f"{type(task).__module__}:{type(task).__name__}", "fields": task}
 
 
-def execute(task: Task[Result, Any], monitor: Monitor) -> Result:
-    """Do the work in this process. Every task comes through here, so tests can watch them all."""
-    return _function_of(task.module)(task, monitor)
+def parse_task(packed: dict[str, Any]) -> Task[Any, Any]:
+    return parse(pkgutil.resolve_name(packed["kind"]), packed["fields"])
 
 
 def outcome_of(work: Callable[[], Any]) -> Outcome:
@@ -92,7 +91,3 @@ def outcome_of(work: Callable[[], Any]) -> Outcome:
             return Outcome(fault=(fault.kind, fault.detail, fault.culprit))
         where = f"It happened in {place_of(error)}; a job's log.txt has more."
         return Outcome(error=explain(error, where))
-
-
-def _function_of(module: str) -> Any:
-    return importlib.import_module(qualify(module)).run

@@ -7,13 +7,13 @@ import librosa
 import numpy as np
 import pytest
 import torch
+from infer.engines.full.converter import FullConverter
 from torch.nn import functional as F
 
 import voicewright
 from infer.audio.waveform import Audio
-from infer.engines.full import converter
+from infer.engines.full import engine as converter
 from infer.engines.full.config import preset_settings
-from infer.engines.full.converter import FullConverter
 from infer.engines.full.prior import Frames, coarse_pitch
 from infer.engines.full.synthesis import Retrieval
 from infer.engines.full.voice import FullVoice
@@ -26,10 +26,9 @@ from runtime.hardware.plan import Plan
 from tests.helpers import formula, published
 from tests.helpers.formula import assert_matches, checkpoint, saved, vector
 from train.engines.full import losses
-from train.engines.full.config import FullTraining
-from train.engines.full.discriminators import Discriminators
+from train.engines.full.engine import FullTraining
 from train.engines.full.gan import Batch, Gan, Posterior
-from train.engines.full.losses import Spectrogram
+from train.engines.full.losses import Discriminators, Spectrogram
 from train.engines.full.recipe import read_base
 from train.loop.compute import Compute
 from voicewright import ConvertOptions

@@ -7,14 +7,11 @@ import pytest
 
 import voicewright
 from runtime.processes import parent
-from runtime.processes.command import child_environment
+from runtime.processes.parent import child_environment
 from runtime.processes.probe import ProbeTask
 from runtime.progress import Monitor
 from tests.helpers.faults import heal
-from tests.helpers.support import (
-    TINY_STEPS,
-    train_supervised,
-)
+from tests.helpers.support import TINY_STEPS, train_supervised
 from train.tasks import FitTask
 from voicewright import TrainOptions, VoicewrightError
 

@@ -16,16 +16,15 @@ from infer.features.content import ContentEncoder
 from infer.pretrained.catalogue import catalogue
 from infer.pretrained.foreign import foreign_name
 from infer.pretrained.store import WeightStore
-from infer.separation.opening import find_separator, load_separator
+from infer.separation.stems import find_separator, load_separator
 from infer.voice import EncoderSpec
 from runtime.files.tensor_file import unnest
 from tests.helpers import formula
 from tests.helpers.published import hollow, publish
 from tests.helpers.support import read_audio, rms, run_command, sung, train_in_process, write_audio
 from train.engines.full.recipe import read_base
-from train.loop.checkpoints import latest_checkpoint
+from train.loop.trainer import latest_checkpoint
 from voicewright import Workspace
-from voicewright._api.workspace import project_folder, voice_path
 
 
 @pytest.fixture
@@ -43,10 +42,10 @@ def test_full_trains_and_converts_and_so_does_an_imported_voice(new_user, tmp_pa
     clip = write_audio(tmp_path / "clip.wav", sung(1, 200))
     train_in_process(new_user, clip, "v", engine="full", steps=2)
 
-    voice = FullVoice.load(voice_path(new_user, "v"))
+    voice = FullVoice.load(new_user.voice_path("v"))
     assert (voice.header.sample_rate, voice.header.pitch_method) == (32_000, "rmvpe")
     started, names = formula.state("rvc_v2_32k_f0"), generator_names(voice.config)
-    state = latest_checkpoint(project_folder(new_user, "v"), pytest.fail).tensors
+    state = latest_checkpoint(new_user.project_folder("v"), pytest.fail).tensors
     trained = unnest("network.generator", state)
     moves = [(t - started[foreign_name(n, names)]).abs().max() for n, t in trained.items()]
     assert 0 < min(moves) <= max(moves) < 3e-4  # Two steps of AdamW at 1e-4.
@@ -60,7 +59,7 @@ def test_full_trains_and_converts_and_so_does_an_imported_voice(new_user, tmp_pa
 
     voicewright.import_voice(new_user, files, "imported", voicewright.ImportOptions())
     # RVC's files hold no pitch range, which decides the notes that are checked and restored.
-    replace(voice, header=replace(voice.header, pitch_range=None)).save(voice_path(new_user, "v"))
+    replace(voice, header=replace(voice.header, pitch_range=None)).save(new_user.voice_path("v"))
     options = voicewright.ConvertOptions(pitch=0)
     own, imported = (
         read_audio(voicewright.convert(new_user, clip, name, tmp_path / name, options)[0])

@@ -13,11 +13,10 @@ from safetensors.torch import load_file
 
 import voicewright
 from tests.helpers.support import train_in_process, wait_until
-from train.loop.checkpoints import latest_checkpoint
+from train.loop.trainer import latest_checkpoint
 from train.project.record import checkpoint_paths
 from voicewright import TrainOptions
 from voicewright._api.jobs import Job
-from voicewright._api.workspace import project_folder, voice_path
 
 KILLS = int(os.environ.get("VOICEWRIGHT_KILLS", 2))
 
@@ -29,7 +28,7 @@ def test_a_killed_run_resumes_every_time_and_ends_as_if_undisturbed(
 ):
     # With a checkpoint after every step, most kills land in the middle of writing one.
     simulate(kind="cpu", checkpoint_every_step=True)
-    chance, folder, saved_step = random.Random(0), project_folder(workspace, "v"), 0
+    chance, folder, saved_step = random.Random(0), workspace.project_folder("v"), 0
     options = {"steps": max(100, 20 * KILLS), "batch_size": 1, "device": "cpu"}
     for kill in range(KILLS):
         job_id = voicewright.start_training(workspace, recordings, "v", TrainOptions(**options))
@@ -53,6 +52,6 @@ def test_a_killed_run_resumes_every_time_and_ends_as_if_undisturbed(
     assert saved_step > 0
     for name in ("v", "undisturbed"):
         train_in_process(workspace, recordings, name, **options)
-    voices = (load_file(voice_path(workspace, name)) for name in ("v", "undisturbed"))
+    voices = (load_file(workspace.voice_path(name)) for name in ("v", "undisturbed"))
     torch.testing.assert_close(*voices, rtol=0, atol=0)
     assert not list(folder.rglob(".*"))

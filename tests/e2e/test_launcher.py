@@ -25,8 +25,7 @@ from deploy.environment import Environment
 from deploy.installer import uv_variables
 from deploy.installing import ROOT, listed_in, torch_pins
 from deploy.supported import PYTHONS, Platform, obstacle
-from runtime.hardware.cards import TORCHAUDIO, choose_build
-from runtime.hardware.machine import Card
+from runtime.hardware.machine import TORCHAUDIO, Card, choose_build
 
 PINS = dict(pin.split("==") for pin in torch_pins(ROOT))
 SCRIPT = "run.bat" if sys.platform == "win32" else "run.sh"

@@ -12,7 +12,6 @@ import voicewright
 from tests.helpers import formula
 from tests.helpers.support import environment, run_command, sung, write_audio
 from tests.test_formats import rewrite_header
-from voicewright._api.workspace import voice_path
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="It uses Linux's limits.")
 # The caps are set once the libraries are loaded. The time is the processor's, so load is no matter.
@@ -43,7 +42,7 @@ def test_files_that_state_too_much_are_refused_before_anything_is_built(trained,
         "reads layer 40": {"encoder": {"name": "contentvec", "layers": [40]}},
     }
     for number, change in enumerate(changes.values()):
-        (path := voice_path(trained, str(number))).write_bytes(ada.read_bytes())
+        (path := trained.voice_path(str(number))).write_bytes(ada.read_bytes())
         rewrite_header(path, change)
     write_audio(tmp_path / "a.wav", sung(0.5, 200))
     with soundfile.SoundFile(tmp_path / "bomb.flac", "w", 192_000, 8) as file:

@@ -6,10 +6,10 @@ import torch
 
 import voicewright
 from infer.audio.waveform import Audio
-from infer.convert.fidelity import Fidelity
 from tests.helpers.support import run_command, sung, tasks_in_process
 from train.tasks import FitTask
 from voicewright import TrainOptions, VoicewrightError, Workspace
+from voicewright._api.first_run import Fidelity
 from voicewright._api.selftest import _scratch_folder
 
 QUICK = {"batch_size": 2, "precision": "fp32"}

@@ -16,7 +16,6 @@ from tests.helpers.support import (
     write_audio,
 )
 from voicewright import VoicewrightError
-from voicewright._api.workspace import voice_path
 from voicewright._server.access import Access
 
 
@@ -42,7 +41,7 @@ def test_the_endpoints_and_what_they_keep_back(trained, hub, tmp_path):
             [made] = trained.root.glob("converted/*/clip.wav")
             assert web.get(f"/gradio_api/file={made}").status_code == 200
             sample = next(trained.root.glob("projects/Ada/history/*.wav"))
-            for private in (voice_path(trained, "Ada"), sample, clip["path"]):
+            for private in (trained.voice_path("Ada"), sample, clip["path"]):
                 assert web.get(f"/gradio_api/file={private}").status_code == 403
             assert "only its own results" in web.get(f"/gradio_api/file={hub.url}/a").text
             assert web.get("/", headers={"Host": "elsewhere.test"}).status_code == 403

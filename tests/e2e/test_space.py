@@ -42,15 +42,7 @@ from tests.helpers.browsing import (
 )
 from tests.helpers.framing import framed
 from tests.helpers.songs import song, stock_separator
-from tests.helpers.support import (
-    read_audio,
-    rms,
-    stock_encoders,
-    sung,
-    wait_until,
-    write_audio,
-)
-from voicewright._api.workspace import voice_path
+from tests.helpers.support import read_audio, rms, stock_encoders, sung, wait_until, write_audio
 from voicewright._server.space.middleware import COOKIE
 from voicewright._server.space.visitors import Visitors
 
@@ -203,7 +195,7 @@ def bring_back(frame, voice):
 
 
 def test_in_a_cross_site_frame_results_and_voices_download(space, browser, trained_once, tmp_path):
-    voice = voice_path(trained_once, "Ada")
+    voice = trained_once.voice_path("Ada")
     with framed(browser, space.url, tmp_path) as (page, frame):
         bring_back(frame, voice)
         drop(frame, "#clip-drop", write_audio(tmp_path / "long.wav", sung(13, 130)))

@@ -13,12 +13,12 @@ from unittest import mock
 
 import numpy as np
 import torch
+from infer.convert.opening import open_converter
 from scipy import signal
 
-from infer.convert.opening import open_converter
 from infer.features.content import ContentEncoder
-from infer.features.quantised import QuantisedEncoder
 from infer.features.rmvpe import load_rmvpe
+from infer.kernels.encoder import QuantisedEncoder
 from infer.options import ConvertOptions
 from infer.pretrained.store import WeightStore
 from infer.voice import EncoderSpec, PitchRange, VoiceHeader
@@ -29,9 +29,9 @@ from tests.helpers.pretend_card import CARD, Pretending
 from tests.helpers.support import rms, sung
 from train.engines.protocol import ModelSize
 from train.loop.budget import Budget
-from train.loop.checkpoints import restore, state_of
 from train.loop.compute import Compute
-from train.planning import steps
+from train.loop.trainer import restore, state_of
+from train.planning import trial as steps
 
 CPU, CLIP = torch.device("cpu"), sung(1.5, 200)
 SPEC = EncoderSpec(name="contentvec", layers=(12,))

@@ -15,7 +15,7 @@ from runtime.hardware import devices
 from runtime.hardware.machine import Device
 from runtime.processes import task as tasks
 from train.engines.compact.trainer import CompactTrainer
-from train.planning import steps
+from train.planning import trial as steps
 from train.tasks import FitTask, PrepareTask
 
 CUBLAS = "CUDA error: CUBLAS_STATUS_NOT_SUPPORTED when calling `cublasGemmEx(handle, opa, opb)`"

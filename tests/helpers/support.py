@@ -14,16 +14,16 @@ import numpy as np
 import pytest
 import soundfile
 import torch
+from infer.convert.opening import open_converter
 from safetensors.torch import save_file
 from scipy import signal
 from typer.testing import CliRunner
 
 from infer.audio.waveform import Audio
-from infer.convert.opening import open_converter
 from infer.pretrained.store import WeightStore
 from runtime.bundled import ROOT
-from runtime.files import rows
-from runtime.files.inputs import find_files
+from runtime.files import lazy_array as rows
+from runtime.files.user_files import find_files
 from runtime.hardware.plan import Plan
 from runtime.processes import parent
 from runtime.processes import task as tasks
@@ -34,7 +34,6 @@ from tests.helpers.speaker_model import stock_speaker_model
 from train.pipeline import train_voice
 from voicewright import ConvertOptions, TrainOptions
 from voicewright._api.jobs import CARD_WORKER
-from voicewright._api.workspace import models_folder, project_paths, voice_path
 from voicewright._cli import cli
 
 SHARED = ROOT.parent / "shared"
@@ -105,8 +104,8 @@ def on_disk():
 
 
 def converter_for(workspace, chunk=Plan.chunk_seconds, **options):
-    chosen, store = ConvertOptions(device="cpu", **options), WeightStore(models_folder(workspace))
-    return open_converter(voice_path(workspace, "Ada"), chosen, store, Plan(chunk_seconds=chunk))
+    chosen, store = ConvertOptions(device="cpu", **options), WeightStore(workspace.models)
+    return open_converter(workspace.voice_path("Ada"), chosen, store, Plan(chunk_seconds=chunk))
 
 
 def run_task_here(task, monitor, **limits):
@@ -130,7 +129,7 @@ def tasks_in_process():
 
 def train_supervised(workspace, paths, name, monitor=None, **options):
     files = find_files([paths] if isinstance(paths, Path) else paths)
-    places = project_paths(workspace, name)
+    places = workspace.project_paths(name)
     return train_voice(files, TrainOptions(**options), places, monitor or Monitor())
 
 

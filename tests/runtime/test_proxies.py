@@ -5,7 +5,7 @@ from urllib.request import getproxies_environment
 
 import pytest
 
-from runtime import proxies
+from runtime import environment as proxies
 
 
 @pytest.fixture

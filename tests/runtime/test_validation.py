@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
 from infer.convert.task import ConvertTask
+
 from runtime.files.storage import DamagedFile
 from runtime.processes.task import parse_task
 from runtime.validation import options_of, to_json

@@ -7,9 +7,9 @@ import sys
 
 import pytest
 import torch
+from infer.convert.task import ConvertTask
 
 import voicewright
-from infer.convert.task import ConvertTask
 from runtime.files import tensor_file
 from tests.helpers import formula, simulation
 from tests.helpers.faults import AMPERE, TURING, heal, report_for
@@ -22,13 +22,12 @@ from tests.helpers.support import (
     write_audio,
 )
 from train.dataset.examples import Example, read_examples, write_examples
-from train.planning.trial import TrialTask
+from train.planning.plan import TrialTask
 from train.project.record import checkpoint_paths
 from train.tasks import FitTask
 from voicewright import TrainOptions, VoicewrightError
 from voicewright._api.jobs import Job
 from voicewright._api.worker import Worker
-from voicewright._api.workspace import project_folder, voice_path
 
 
 @pytest.mark.parametrize("found_by", [TrialTask, FitTask])
@@ -70,9 +69,9 @@ def test_crash_3_nan_in_fp16_rolls_back_and_leaves_fp16(trained, simulate):
 
 @pytest.mark.parametrize("poison", [1e30, torch.nan])
 def test_crash_3_a_bad_clip_is_set_aside_and_named(trained, poison):
-    project = json.loads((project_folder(trained, "Ada") / "project.json").read_text())
+    project = json.loads((trained.project_folder("Ada") / "project.json").read_text())
     poisoned = project["recordings"][1]
-    [path] = project_folder(trained, "Ada").glob(f"examples/{poisoned['digest']}*")
+    [path] = trained.project_folder("Ada").glob(f"examples/{poisoned['digest']}*")
     [example] = read_examples(path)
     example = Example.of({name: rows[:] for name, rows in example.arrays().items()})
     example.audio[::50] = poison
@@ -183,7 +182,7 @@ def test_a_full_disk_is_called_that_and_spares_the_last_checkpoint(trained, monk
         path.write_bytes(b"half")
         raise tensor_file.SafetensorError(f"I/O error: No space (os error {errno.ENOSPC})")
 
-    before = checkpoint_paths(project_folder(trained, "Ada"))
+    before = checkpoint_paths(trained.project_folder("Ada"))
     with monkeypatch.context() as patch, pytest.raises(VoicewrightError, match="disk is full"):
         patch.setattr("safetensors.torch.save_file", full)
         train_in_process(trained, [], "Ada", steps=TINY_STEPS + 2)
@@ -205,7 +204,7 @@ def test_a_job_survives_its_reports_failing_but_not_its_voice(trained, monkeypat
 
     def failing_replace(source, target):
         running = '"running"' in source.read_text(errors="ignore")[:200]
-        if target == voice_path(trained, "Ada") if failing == "voice" else running:
+        if target == trained.voice_path("Ada") if failing == "voice" else running:
             raise OSError(errno.EIO, "Input/output error", str(target))
         real_replace(source, target)
 

@@ -23,16 +23,15 @@ from train.dataset.examples import Corpus, load_corpus
 from train.engines.compact.trainer import CompactTrainer
 from train.engines.registry import ENGINES, settings_of
 from train.loop.budget import Budget
-from train.loop.checkpoints import latest_checkpoint, restore, save_checkpoint
 from train.loop.compute import Compute
 from train.loop.loop import train_loop
+from train.loop.trainer import latest_checkpoint, restore, save_checkpoint
 from train.project.record import Project, checkpoint_paths, lock_project
 from voicewright import TrainOptions, VoicewrightError
-from voicewright._api.workspace import project_folder, voice_path
 
 
 def corpus_of(workspace):
-    paths = sorted((project_folder(workspace, "Ada") / "examples").iterdir())
+    paths = sorted((workspace.project_folder("Ada") / "examples").iterdir())
     return load_corpus({str(path): path.name for path in paths}, 64, pytest.fail)
 
 
@@ -44,7 +43,7 @@ def fresh_trainer(workspace):
 def test_training_lowers_the_heldout_error(trained_once):
     trainer = fresh_trainer(trained_once)
     before = trainer.heldout_error()
-    restore(trainer, latest_checkpoint(project_folder(trained_once, "Ada"), pytest.fail).tensors)
+    restore(trainer, latest_checkpoint(trained_once.project_folder("Ada"), pytest.fail).tensors)
     assert trainer.heldout_error() < 0.6 * before
 
 
@@ -67,7 +66,7 @@ def test_a_stopped_run_leaves_a_voice_and_resumes_to_the_same_weights(
     assert stopped.step == 3
     assert voicewright.list_voices(workspace)[0].steps == 3
     assert train_in_process(workspace, [], "parts").step == 6
-    paths = (checkpoint_paths(project_folder(workspace, name))[0] for name in ("whole", "parts"))
+    paths = (checkpoint_paths(workspace.project_folder(name))[0] for name in ("whole", "parts"))
     whole, parts = map(load_file, paths)
     torch.testing.assert_close(whole, parts, rtol=0, atol=0)
 
@@ -100,19 +99,19 @@ def test_every_rate_trains_and_converts_from_one_short_clip(workspace, tmp_path,
 
 
 def test_adding_a_recording_prepares_only_that_one(trained, recordings, tmp_path):
-    folder = project_folder(trained, "Ada")
+    folder = trained.project_folder("Ada")
 
     def cached():
         paths = [*folder.glob("slices/*"), *folder.glob("examples/*")]
         return {(path, path.stat().st_mtime_ns) for path in paths}
 
-    before, old_voice = cached(), load_file(voice_path(trained, "Ada"))
+    before, old_voice = cached(), load_file(trained.voice_path("Ada"))
     more = shutil.copytree(recordings, tmp_path / "more")
     write_audio(more / "a first one.wav", sung(2, 300, seed=9))
     train_in_process(trained, more, "Ada", steps=TINY_STEPS + 1)
     assert before < cached()
     assert len(cached() - before) == 2
-    voice = load_file(voice_path(trained, "Ada"))
+    voice = load_file(trained.voice_path("Ada"))
     assert len(voice["retrieval.vectors"]) > len(old_voice["retrieval.vectors"])
     assert torch.equal(voice["network.content_mean"], old_voice["network.content_mean"])
 
@@ -121,7 +120,7 @@ def test_adding_a_recording_prepares_only_that_one(trained, recordings, tmp_path
 def test_new_recordings_add_or_replace(trained, tmp_path, add, count):
     clip = write_audio(tmp_path / "new.wav", sung(2, 200, seed=9))
     train_in_process(trained, clip, "Ada", steps=TINY_STEPS, add=add)
-    assert len(Project.load(project_folder(trained, "Ada")).recordings) == count
+    assert len(Project.load(trained.project_folder("Ada")).recordings) == count
 
 
 def test_unusable_files_are_named_and_alone_they_are_an_error(workspace, tmp_path):
@@ -159,13 +158,13 @@ def test_stopping_during_preparation_keeps_the_recordings(workspace, recordings)
 @pytest.mark.parametrize("damage", [lambda data: data[:1000], lambda data: data[:-99] + bytes(99)])
 def test_a_damaged_checkpoint_is_never_a_silent_restart(trained, damage):
     train_in_process(trained, [], "Ada", steps=TINY_STEPS + 2)
-    newer, _ = checkpoint_paths(project_folder(trained, "Ada"))
+    newer, _ = checkpoint_paths(trained.project_folder("Ada"))
     newer.write_bytes(damage(newer.read_bytes()))
     notices = []
     run = train_in_process(trained, [], "Ada", Monitor(notify=notices.append), steps=TINY_STEPS + 1)
     assert run.first_step == TINY_STEPS
     assert any(newer.name in notice and "one before it" in notice for notice in notices)
-    for path in checkpoint_paths(project_folder(trained, "Ada")):
+    for path in checkpoint_paths(trained.project_folder("Ada")):
         path.write_bytes(b"")
     with pytest.raises(VoicewrightError, match="Every checkpoint"):
         train_in_process(trained, [], "Ada")
@@ -174,7 +173,7 @@ def test_a_damaged_checkpoint_is_never_a_silent_restart(trained, damage):
 def test_old_checkpoints_are_pruned(trained):
     for steps in (41, 42, 43):
         train_in_process(trained, [], "Ada", steps=steps)
-    kept = sorted((project_folder(trained, "Ada") / "checkpoints").iterdir())
+    kept = sorted((trained.project_folder("Ada") / "checkpoints").iterdir())
     assert [int(path.stem[-3:]) for path in kept] == [42, 43]
 
 
@@ -203,7 +202,7 @@ def test_a_started_voice_keeps_its_settings(trained):
 
 
 def test_a_voice_from_elsewhere_is_not_trained_over(trained, recordings):
-    shutil.rmtree(project_folder(trained, "Ada"))
+    shutil.rmtree(trained.project_folder("Ada"))
     with pytest.raises(VoicewrightError, match="Choose another name"):
         train_in_process(trained, recordings, "Ada", steps=1)
 

@@ -12,14 +12,13 @@ from infer.audio.notes import parse_key
 from infer.audio.read import read_recording
 from infer.audio.waveform import Audio
 from runtime.bundled import ROOT
-from runtime.errors import UnusableAudio
+from runtime.messages import UnusableAudio
 from tests.helpers import formula
 from tests.helpers.support import invoke, sung, write_audio
 from train.dataset.flaws import clipped_share
 from train.engines.registry import ENGINES, workload_of
 from train.project.record import lock_project
 from voicewright import ConvertOptions, TrainOptions, VoicewrightError
-from voicewright._api.workspace import project_folder, voice_path
 
 
 def test_choices_ignore_letter_case(trained, tmp_path):
@@ -119,13 +118,13 @@ def test_a_clean_tone_is_not_clipped_and_a_cut_one_is(rate, hz):
 
 
 def test_a_dead_link_or_a_folder_does_not_hide_the_voices(trained):
-    voice_path(trained, "link").symlink_to("gone")
-    voice_path(trained, "folder").mkdir()
+    trained.voice_path("link").symlink_to("gone")
+    trained.voice_path("folder").mkdir()
     notices = []
     assert [each.name for each in vw.list_voices(trained, notify=notices.append)] == ["Ada"]
     assert "folder.safetensors" in notices[0] and "is a link" in notices[1]
     vw.delete_voice(trained, "link")
-    assert not os.path.lexists(voice_path(trained, "link"))
+    assert not os.path.lexists(trained.voice_path("link"))
 
 
 def test_a_failed_conversion_leaves_the_preset(trained, tmp_path):
@@ -137,9 +136,9 @@ def test_a_failed_conversion_leaves_the_preset(trained, tmp_path):
 
 
 def test_a_name_in_its_first_training_cannot_be_taken(trained):
-    with lock_project(project_folder(trained, "Bea")):
+    with lock_project(trained.project_folder("Bea")):
         for take in (
-            lambda: vw.import_voice(trained, voice_path(trained, "Ada"), "Bea"),
+            lambda: vw.import_voice(trained, trained.voice_path("Ada"), "Bea"),
             lambda: vw.rename_voice(trained, "Ada", "Bea"),
         ):
             with pytest.raises(VoicewrightError, match="being trained"):

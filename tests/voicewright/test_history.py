@@ -20,16 +20,16 @@ from tests.helpers.support import (
 )
 from train.engines.compact.trainer import CompactTrainer
 from train.engines.full.trainer import FullTrainer
-from train.project import snapshots, versions
+from train.project import history as snapshots
+from train.project import versions
 from train.project.history import History
 from voicewright import VoicewrightError
 from voicewright._api.history import original_sample
-from voicewright._api.workspace import project_folder, voice_path
 
 
 def state(workspace):
     names = sorted(each.name for each in vw.list_recordings(workspace, "Ada"))
-    return voice_path(workspace, "Ada").read_bytes(), names
+    return workspace.voice_path("Ada").read_bytes(), names
 
 
 def holding(workspace, recording):
@@ -90,17 +90,17 @@ def test_the_only_copy_of_a_recording_outlives_its_removal_and_old_versions(
 def test_no_other_voice_takes_the_name_of_recordings(trained, her):
     vw.add_recordings(trained, "Bea", her)
     with pytest.raises(VoicewrightError, match="“Bea”, which is unfinished"):
-        vw.import_voice(trained, voice_path(trained, "Ada"), "Bea")
+        vw.import_voice(trained, trained.voice_path("Ada"), "Bea")
 
 
 def test_training_goes_on_from_what_was_restored(trained, her, monkeypatch):
-    his = load_file(voice_path(trained, "Ada"))["network.head.weight"].clone()
+    his = load_file(trained.voice_path("Ada"))["network.head.weight"].clone()
     train_in_process(trained, her, "Ada", steps=TINY_STEPS + 2, keep="last")
     vw.restore_voice(trained, "Ada")
     her.unlink()
     monkeypatch.setattr(CompactTrainer, "step", lambda *given: True)
     train_in_process(trained, [], "Ada", steps=TINY_STEPS + 3, keep="last")
-    assert torch.equal(load_file(voice_path(trained, "Ada"))["network.head.weight"], his)
+    assert torch.equal(load_file(trained.voice_path("Ada"))["network.head.weight"], his)
 
 
 def test_a_run_that_is_stopped_before_training_can_be_undone_too(trained, her):
@@ -121,7 +121,7 @@ def test_every_checkpoint_that_can_be_heard_can_be_chosen(workspace, her, monkey
     monkeypatch.setattr(CompactTrainer, "checkpoint_seconds", 0)
     always = property(lambda self: 0, lambda self, value: None)
     monkeypatch.setattr(FullTrainer, "checkpoint_seconds", always, raising=False)
-    path, seen = voice_path(workspace, "Ada"), {}
+    path, seen = workspace.voice_path("Ada"), {}
     watch = Monitor(report=lambda at: at.step and seen.setdefault(at.step, path.read_bytes()))
     train_in_process(workspace, her, "Ada", watch, steps=5, keep="last", preset=preset)
     history = vw.training_history(workspace, "Ada")
@@ -138,7 +138,7 @@ def test_every_checkpoint_that_can_be_heard_can_be_chosen(workspace, her, monkey
         VoicewrightError, match=f"no weights for step 99. Choose one of: {heard[0]}"
     ):
         vw.restore_voice(workspace, "Ada", step=99)
-    shared = list(project_folder(workspace, "Ada").glob("history/vectors-*"))
+    shared = list(workspace.project_folder("Ada").glob("history/vectors-*"))
     assert len(shared) == (1 if preset else 3)
 
 
@@ -195,10 +195,10 @@ def test_removed_audio_goes_with_the_last_version_that_needs_it(trained, monkeyp
 
 @pytest.mark.parametrize("is_heard", [True, False])
 def test_audio_can_be_deleted_at_once_with_only_its_own_samples(trained, is_heard):
-    heard = History.load(project_folder(trained, "Ada")).sampled[TINY_STEPS]
+    heard = History.load(trained.project_folder("Ada")).sampled[TINY_STEPS]
     listed = vw.list_recordings(trained, "Ada")
     gone = next(each for each in listed if heard[0].startswith(each.id) == is_heard)
-    [slices] = project_folder(trained, "Ada").glob(f"slices/{gone.id}*")
+    [slices] = trained.project_folder("Ada").glob(f"slices/{gone.id}*")
     sample = read_audio(original_sample(trained, "Ada")).samples
     alike = np.corrcoef(sample[:16_000], load_file(slices)["0"][:16_000])[0, 1]
     assert (alike > 0.99) == is_heard
@@ -216,7 +216,7 @@ def test_a_change_of_cleaning_leaves_one_copy(trained, recordings):
     for steps, hz in enumerate((60, 80), TINY_STEPS + 1):
         train_in_process(trained, recordings, "Ada", steps=steps, high_pass_hz=hz)
     vw.restore_voice(trained, "Ada", version=1)
-    folder = project_folder(trained, "Ada")
+    folder = trained.project_folder("Ada")
     assert [len(list(folder.glob(f"{part}/*"))) for part in ("slices", "examples")] == [4, 4]
     assert train_in_process(trained, [], "Ada", steps=TINY_STEPS + 3).finished
 

@@ -5,12 +5,21 @@ from contextvars import copy_context
 
 import pytest
 
-from assets.make_catalogues import page_words
 from runtime.bundled import ROOT
+from tools.make_catalogues import page_words
 from voicewright import VoicewrightError
-from voicewright._language import _, negotiate, ngettext, relayed, use_language
-from voicewright._language.catalogues import FOLDER, LANGUAGES, placeholders, read_catalogue
-from voicewright._language.relaying import templates
+from voicewright._language import (
+    FOLDER,
+    LANGUAGES,
+    _,
+    negotiate,
+    ngettext,
+    placeholders,
+    read_catalogue,
+    relayed,
+    templates,
+    use_language,
+)
 
 CODES = sorted(LANGUAGES.keys() - {"en"})
 # These are names of files, fonts and classes, and parts of messages that stay in English.

@@ -13,8 +13,8 @@ from tests.helpers.support import sung, train_in_process, write_audio
 from train.project.record import last_step
 from voicewright import VoicewrightError
 from voicewright._api.jobs import JOB, JobRequest
-from voicewright._api.studio import listening, state
-from voicewright._api.workspace import export_folder, project_folder, voice_paths
+from voicewright._page import voice_state as state
+from voicewright._page.sections import player as listening
 
 NAMES = ("Ada", "Bea", "song")
 SOURCES = ("song.wav", "song.flac", "him/song.flac", "him/a.wav")
@@ -32,7 +32,7 @@ class User:
         for name in ("Ada.safetensors", "Bea.safetensors", "all.zip", "him/song.wav"):
             (home / name).write_text(f"my own {name}")
         self.hit = write_audio(home / "band" / "song.wav", song(1))
-        self.backup = shutil.copy(voice_paths(workspace)["Ada"], home / "backup.safetensors")
+        self.backup = shutil.copy(workspace.voice_paths()["Ada"], home / "backup.safetensors")
         stock_separator(workspace.root / "models")
         # Their own files, and every result and export since. No later action may change one.
         self.files = contents(home)
@@ -43,11 +43,11 @@ class User:
     def remember(self):
         for name, content in self.voices().items():
             self.past.setdefault(name, set()).add(content)
-        for name in state.voice_names(self.workspace):
+        for name in self.workspace.voice_names():
             self.recorded.setdefault(name, set()).update(self.recordings(name))
 
     def voices(self):
-        return {name: path.read_bytes() for name, path in voice_paths(self.workspace).items()}
+        return {name: path.read_bytes() for name, path in self.workspace.voice_paths().items()}
 
     def recordings(self, name):
         return {each.id for each in vw.list_recordings(self.workspace, name)}
@@ -69,10 +69,10 @@ class User:
             self.workspace, name, path := write_audio(self.home / "t.wav", take)
         )
         path.unlink()
-        listening.recording_to_hear(self.workspace, name, added.id)
+        listening.recording_to_play(self.workspace, name, added.id)
 
     def train(self, name):
-        steps = last_step(project_folder(self.workspace, name)) + 1
+        steps = last_step(self.workspace.project_folder(name)) + 1
         files = self.draw.choice([[], self.source(), self.source()])
         options = {"add": self.draw.random() < 0.3, "keep": self.draw.choice(["best", "last"])}
         train_in_process(self.workspace, files, name, steps=steps, **options)
@@ -109,7 +109,7 @@ class User:
 
     def export(self, name):
         self.keep(*vw.export_voice(self.workspace, name, self.folder()))
-        vw.export_voice(self.workspace, name, export_folder(self.workspace))
+        vw.export_voice(self.workspace, name, self.workspace.export)
         state.remember_selected(self.workspace, name)
 
     def convert(self, name):
@@ -129,7 +129,7 @@ def test_nothing_is_lost_and_what_is_deleted_is_gone(trained, tmp_path, seed):
     actions = [user.import_, user.rename, user.export, user.convert, user.train, user.restore] * 3
     actions += [user.add, user.add, user.cover, user.convert, user.train] * 2
     for action in user.draw.sample([*actions, user.delete, user.delete], 30):
-        existing = [] if action in (user.import_, user.add) else state.voice_names(trained)
+        existing = [] if action in (user.import_, user.add) else trained.voice_names()
         with suppress(VoicewrightError):
             action(user.draw.choice([*NAMES, *existing * 4]))
             done.add(action)
@@ -146,7 +146,7 @@ def test_nothing_is_lost_and_what_is_deleted_is_gone(trained, tmp_path, seed):
             recordings |= user.recordings(name)
         assert (voices, recordings) == (user.past.get(name, {None}), recorded)
 
-    for name in state.voice_names(trained):
+    for name in trained.voice_names():
         user.delete(name)
     left = {path.relative_to(trained.root).parts[0] for path in contents(trained.root)}
     assert left <= {"models", "hardware.json", ".hardware.lock", "stems"}

@@ -8,18 +8,17 @@ from safetensors.torch import load_file
 from torch.nn import functional as F
 
 import voicewright
+from infer.engines.loading import read_voice
 from infer.engines.pooling import VECTORS
-from infer.engines.registry import load_voice
 from runtime.bundled import ROOT
 from tests.helpers.support import train_in_process
 from voicewright import Workspace
-from voicewright._api.workspace import voice_path
 
 
 def earlier(tmp_path, number):
     sample = ROOT / "tests" / "samples" / f"version-{number}"
     workspace = Workspace(shutil.copytree(sample, tmp_path / "home"))
-    return workspace, load_file(voice_path(workspace, "sample"))[VECTORS].clone()
+    return workspace, load_file(workspace.voice_path("sample"))[VECTORS].clone()
 
 
 def holds_any(path, frames):
@@ -33,7 +32,7 @@ def holds_any(path, frames):
 @pytest.mark.parametrize("number", [1, 2, 6, 7])
 def test_an_earlier_voice_stays_whole_and_its_export_is_pooled_once(tmp_path, number):
     workspace, frames = earlier(tmp_path, number)
-    before = (own := voice_path(workspace, "sample")).read_bytes()
+    before = (own := workspace.voice_path("sample")).read_bytes()
     [shared] = voicewright.export_voice(workspace, "sample", tmp_path / "out")
     assert own.read_bytes() == before and holds_any(own, frames) and not holds_any(shared, frames)
     assert voicewright.export_voice(workspace, "sample", tmp_path / "out") == [shared]
@@ -56,7 +55,7 @@ def test_training_writes_no_frames(tmp_path, number):
     workspace, frames = earlier(tmp_path, number)
     [info] = voicewright.list_voices(workspace)
     train_in_process(workspace, [], "sample", steps=info.steps + 1, keep="last")
-    voice = load_voice(info.path)
+    voice = read_voice(info.path)
     assert voice.header.pooled and 0 < len(voice.retrieval_vectors) <= len(frames) / 6
 
 
@@ -66,6 +65,6 @@ def test_a_recording_deleted_for_good_leaves_no_frames_in_an_earlier_voice_or_it
     assert sum(holds_any(path, frames) for path in workspace.root.rglob("*.safetensors")) > 1
     voicewright.remove_recording(workspace, "sample", "first.wav", now=True)
     assert not any(holds_any(path, frames) for path in workspace.root.rglob("*.safetensors"))
-    assert load_voice(voice_path(workspace, "sample")).header.pooled
+    assert read_voice(workspace.voice_path("sample")).header.pooled
     restored = voicewright.restore_voice(workspace, "sample", step=steps[-1])
-    assert load_voice(restored.path).retrieval_vectors.dtype == torch.float16
+    assert read_voice(restored.path).retrieval_vectors.dtype == torch.float16

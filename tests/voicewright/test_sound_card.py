@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from voicewright._api.conversion.sound_card import find_device, run_live
+from voicewright._cli.sound_card import find_device, run_live
 
 CABLE = "CABLE Input (VB-Audio Virtual Cable)"
 

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 import voicewright
-from infer.reading import piper
+from infer.tts import piper
 from runtime.extras import LAUNCHER_VARIABLE, Extra
 from tests.helpers.support import (
     COMMAND,

@@ -10,8 +10,7 @@ from runtime.files.leftovers import size_of
 from tests.helpers.support import invoke, train_in_process
 from voicewright import VoicewrightError
 from voicewright._api.jobs import JOB, Job, JobStatus, ProcessId
-from voicewright._api.studio import results
-from voicewright._api.workspace import voice_path
+from voicewright._page import results
 
 
 def aged(path, days):
@@ -80,7 +79,7 @@ def test_a_cache_that_was_overwritten_is_made_again(trained, recordings, part):
 
 
 def test_a_voice_that_was_overwritten_is_refused(trained):
-    (path := voice_path(trained, "Ada")).write_bytes(path.read_bytes()[:-1000] + bytes(1000))
+    (path := trained.voice_path("Ada")).write_bytes(path.read_bytes()[:-1000] + bytes(1000))
     with pytest.raises(VoicewrightError, match="is damaged"):
         vw.Converter(trained, "Ada")
 
@@ -98,12 +97,12 @@ def test_storage_accounts_for_every_byte(trained, hub):
     items = vw.storage(trained)
     assert sum(item.bytes for item in items) == size_of(trained.root)
     sizes = {item.kind: item.bytes for item in items if item.voice == "Ada"}
-    assert sizes["voice"] == voice_path(trained, "Ada").stat().st_size
+    assert sizes["voice"] == trained.voice_path("Ada").stat().st_size
     assert "training state" in invoke(trained, "storage").stdout
 
 
 def test_a_project_without_a_voice_is_listed_and_can_be_deleted(trained):
-    moved = voice_path(trained, "Ada").rename(voice_path(trained, "Bea"))
+    moved = trained.voice_path("Ada").rename(trained.voice_path("Bea"))
     assert vw.list_unfinished(trained) == [vw.UnfinishedInfo(name="Ada", steps=40, training=False)]
     assert "“Ada” is unfinished" in invoke(trained, "voices").stdout
     with pytest.raises(VoicewrightError, match=r"unfinished\. Choose another name, or delete"):

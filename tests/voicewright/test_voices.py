@@ -2,16 +2,15 @@ from dataclasses import replace
 
 import pytest
 import torch
+from infer.convert.opening import pitch_method_for
 
 import voicewright
-from infer.convert.opening import pitch_method_for
 from infer.engines.full.voice import FullVoice
 from infer.pretrained.store import WeightStore
 from tests.helpers import formula
 from tests.helpers.support import TINY_STEPS, invoke, train_in_process
 from train.project.record import lock_project
 from voicewright import ImportOptions, VoicewrightError
-from voicewright._api.workspace import project_folder, voice_path
 
 
 def names(workspace):
@@ -23,7 +22,7 @@ def add_rvc_voice(workspace, name, hz, scale=1, **shape):
     stored["weight"] = {key: scale * tensor for key, tensor in stored["weight"].items()}
     files = [formula.saved(workspace.root / "v.pth", stored), formula.INDEX]
     voicewright.import_voice(workspace, files, name, ImportOptions(median_pitch_hz=hz))
-    return FullVoice.load(voice_path(workspace, name))
+    return FullVoice.load(workspace.voice_path(name))
 
 
 def test_an_imported_voices_pitch_method_is_settled_at_import(trained, hub):
@@ -48,7 +47,7 @@ def test_deleting_asks_first_and_waits_for_training(trained):
     def answer(words):
         return invoke(trained, "delete", "Ada", input=words)
 
-    folder = project_folder(trained, "Ada")
+    folder = trained.project_folder("Ada")
     with lock_project(folder):
         assert "being trained" in str(answer("y\n").exception)
     assert answer("n\n").exit_code != 0 and names(trained) == ["Ada"]

@@ -13,20 +13,17 @@ import torch
 from infer.audio.rates import ANALYSIS_RATE
 from infer.engines.compact.config import CompactConfig
 from infer.engines.compact.network import CompactNetwork
-from infer.engines.compact.top_octave import WIDE_RATE
-from infer.engines.compact.vocoder import points_at
+from infer.engines.compact.vocoder import WIDE_RATE, points_at
 from infer.pretrained.catalogue import WAV2VEC2, encoders
 from infer.voice import EncoderSpec
 from runtime.files import tensor_file
 from runtime.hardware.plan import DEVICE_KINDS, Plan
 from runtime.validation import parse
 from train.base.network import train_network
-from train.base.others import pack_others
-from train.base.people import CREDIT, find_people
 from train.base.speaker import train_speaker_network
-from train.base.takes import Take, prepare_takes
-from train.base.top_octave import fit_top_octave
-from train.engines.compact import config as shipped
+from train.base.tables import fit_top_octave, pack_others
+from train.base.takes import CREDIT, Take, find_people, prepare_takes
+from train.engines.compact import engine as shipped
 from train.engines.compact.base import BASE, BaseHeader, halved, start_from
 from train.engines.compact.engine import Compact
 from train.loop.compute import Compute

@@ -14,9 +14,7 @@ from torch.nn import functional as F
 
 from infer.audio.loudness import ACTIVE_DB, REFERENCE_DBFS
 from infer.audio.rates import ANALYSIS_HOP, FRAMES_PER_CONTENT, VOICED
-from infer.features.content import load_up_to
-from infer.features.quantised import QuantisedEncoder
-from infer.live.adapter import (
+from infer.engines.compact.adapter import (
     ADAPTER,
     ADAPTER_FILE,
     PAST_FRAMES,
@@ -24,15 +22,16 @@ from infer.live.adapter import (
     AdapterHeader,
     speaker_mean,
 )
+from infer.features.content import load_up_to
+from infer.kernels.encoder import QuantisedEncoder
 from infer.live.content import ContentStream
-from infer.live.running import RunningLevel
+from infer.live.statistics import RunningLevel
 from infer.pretrained.catalogue import WAV2VEC2, encoders
 from infer.pretrained.store import WeightStore
 from infer.voice import EncoderSpec
 from runtime.files import tensor_file
 from train.base.fitting import fit
-from train.base.people import LIBRISPEECH_CREDIT, find_people
-from train.base.takes import Take, prepare_takes
+from train.base.takes import LIBRISPEECH_CREDIT, Take, find_people, prepare_takes
 from train.engines.compact.base import BASE
 from train.engines.compact.engine import BASE_FILE
 

@@ -8,14 +8,12 @@ from torch import Tensor, nn
 
 from infer.audio.rates import ANALYSIS_HOP, ANALYSIS_RATE, FRAME_RATE
 from infer.engines.compact.network import Block, CompactNetwork
-from infer.engines.compact.top_octave import WIDE_RATE
-from infer.engines.compact.vocoder import Vocoder
+from infer.engines.compact.vocoder import WIDE_RATE, Vocoder
 from infer.features.frames import BatchFeatures
 from train.base.fitting import fit
 from train.base.takes import Take
 from train.engines.compact.losses import ReconstructionLoss
-from train.engines.compact.moments import distance, moments, to_analysis_rate
-from train.engines.compact.speaker import SpeakerNetwork
+from train.engines.compact.speaker import SpeakerNetwork, distance, moments, to_analysis_rate
 
 # So often the content comes from the other speed, so that it cannot tell who is speaking.
 _SWAPPED_SHARE = 0.6

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 from infer.audio.rates import ANALYSIS_RATE
 from runtime.files import tensor_file
 from train.base.fitting import fit
-from train.base.people import Person
+from train.base.takes import Person
 from train.engines.compact.base import BASE
 from train.engines.compact.speaker import BANDS, EMBEDDING_WIDTH, SpeakerNetwork
 

@@ -1,29 +1,98 @@
-"""Prepare the takes that the base learns from: a person's speech at two speeds, with features."""
+"""Find the people in the open corpora, and prepare their speech at two speeds, with features."""
 
 from __future__ import annotations
 
 import functools
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from infer.audio.loudness import ACTIVE_DB
 from infer.audio.rates import ANALYSIS_RATE, FRAMES_PER_CONTENT, VOICED, Samples
-from infer.engines.compact.top_octave import WIDE_RATE
+from infer.engines.compact.vocoder import WIDE_RATE
 from infer.features.frames import BatchFeatures
+from infer.options import COMPACT
 from infer.voice import EncoderSpec
-from train.base.people import Person
+from runtime.messages import VoicewrightError
 from train.dataset.examples import Example, read_examples, write_examples
 
 if TYPE_CHECKING:
-    from infer.features.extract import FeatureExtractor
+    from infer.features.analysis import FeatureExtractor
+
+LIBRISPEECH_CREDIT = (
+    "Trained on LibriSpeech (© 2014 Vassil Panayotov, read by LibriVox volunteers, CC BY 4.0)"
+)
+CREDIT = (
+    f"{LIBRISPEECH_CREDIT}, speechocean762 (Junbo Zhang and others) "
+    "and the Rhasspy voice data sets (CC0)"
+)
+# Kathleen's second set holds the sentences on which the test voices are scored.
+_LONG_READERS = {
+    "kathleen": "data/arctic_a*.wav",
+    "nathalie": "verified/*.flac",
+    "kerstin": "verified/*.flac",
+    "flemishguy": "wavs/*.wav",
+}
+_ADULT_AGE = 18
 
 # Each take is also heard at one of these speeds, which makes a larger or smaller person.
 _SPEEDS = (0.85, 1.1, 0.9, 1.15)
 _SECONDS, _LONG_TAKES = 13, 18
+
+
+@dataclass(frozen=True)
+class Person:
+    name: str
+    files: list[Path]
+    is_full_band: bool = False
+
+    def speech(self, sample_rate: int, seconds: float) -> Samples:
+        """Return at most so much of the person's speech, levelled and without long pauses."""
+        # Late: a machine that only trains has no audio packages.
+        from infer.audio.read import decode
+        from train.dataset.slicing import level_recording
+        from train.options import Cleaning
+
+        pieces: list[Samples] = []
+        for file in self.files:
+            recording = level_recording(decode(file, print), file.name, Cleaning())
+            pieces += [each.on_grid(sample_rate)[:] for each in recording.slices()]
+            if sum(map(len, pieces)) >= seconds * sample_rate:
+                break
+        return np.concatenate(pieces)[: int(seconds * sample_rate)]
+
+
+def find_people(folder: Path) -> list[Person]:
+    people = [*_librispeech(folder / "librispeech"), *_speechocean(folder / "speechocean762")]
+    for name, pattern in _LONG_READERS.items():
+        if files := sorted((folder / f"dataset-voice-{name}").glob(pattern)):
+            people.append(Person(f"rhasspy-{name}", files, is_full_band=True))
+    if not people:
+        raise VoicewrightError(
+            f"“{folder}” holds none of the corpora. docs/development/base.md says what goes there."
+        )
+    return people
+
+
+def _librispeech(folder: Path) -> Iterator[Person]:
+    files = defaultdict(list)
+    for file in sorted(folder.glob("**/*.flac")):
+        files[file.name.partition("-")[0]].append(file)
+    return (Person(f"librispeech-{number}", own) for number, own in files.items())
+
+
+def _speechocean(folder: Path) -> Iterator[Person]:
+    for table in sorted(folder.glob("*/spk2age")):
+        for number, age in map(str.split, table.read_text("utf-8").splitlines()):
+            if int(age) >= _ADULT_AGE:
+                files = sorted((folder / "WAVE" / f"SPEAKER{number}").glob("*.WAV"))
+                yield Person(f"speechocean-{number}", files)
 
 
 @dataclass(frozen=True)
@@ -73,10 +142,10 @@ def prepare_takes(
 
 def _load_extractor(work: Path, encoder: EncoderSpec, device: torch.device) -> FeatureExtractor:
     # Late: a machine that only trains has no audio packages.
-    from infer.features.extract import load_extractor
+    from infer.features.analysis import load_extractor
     from infer.pretrained.store import WeightStore
 
-    return load_extractor(True, encoder, "swiftf0", WeightStore(work / "models"), device)
+    return load_extractor(COMPACT, encoder, "swiftf0", WeightStore(work / "models"), device)
 
 
 def _extract(

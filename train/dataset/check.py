@@ -13,9 +13,9 @@ from infer.audio.rates import ANALYSIS_HOP, ANALYSIS_RATE, CONTENT_RATE, FRAME_R
 from infer.audio.read import read_recording
 from infer.audio.sources import each_recording
 from infer.features.pitch import classic_tracker, excerpt_of, track_pitch
-from runtime.errors import Flaw, UnusableAudio
-from runtime.files.rows import spooling_in
+from runtime.files.lazy_array import spooling_in
 from runtime.files.storage import sha256_of
+from runtime.messages import Flaw, Message, UnusableAudio
 from runtime.progress import Monitor, Progress
 from train.dataset.flaws import background_flaw, bandwidth_hz, clipped_share, signal_flaws
 from train.dataset.report import DatasetReport, FileReport, advice_for
@@ -42,7 +42,7 @@ class Timbre:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Heard:
+class PitchAnalysis:
     """This is what tracking a recording's pitch tells about it."""
 
     background: Flaw | None = None
@@ -56,7 +56,7 @@ class Heard:
 class _Inspection:
     report: FileReport
     digest: str | None = None
-    heard: Heard = field(default_factory=Heard)
+    analysis: PitchAnalysis = field(default_factory=PitchAnalysis)
 
 
 def inspect(
@@ -65,16 +65,18 @@ def inspect(
     found: list[_Inspection] = []
     originals: dict[str, Path] = {}
     for fraction, _, shown, file in each_recording(files, scratch):
-        monitor.report_or_stop(Progress(stage="Checking the recordings", fraction=fraction))
+        monitor.report_or_stop(
+            Progress(stage=Message("Checking the recordings"), fraction=fraction)
+        )
         with spooling_in(scratch):
             inspected = _inspect(file, shown, cleaning)
         if inspected.digest and (first := originals.setdefault(inspected.digest, shown)) != shown:
             inspected = _Inspection(replace(inspected.report, duplicate_of=first, usable_seconds=0))
         found.append(inspected)
     reports = [each.report for each in found]
-    for index in find_outliers([each.heard.timbre for each in found]):
+    for index in find_outliers([each.analysis.timbre for each in found]):
         reports[index] = _with_flaws(reports[index], [other_speaker(reports[index].path.name)])
-    pitch_hz, pitch_seconds = _pitch_summary([each.heard for each in found])
+    pitch_hz, pitch_seconds = _pitch_summary([each.analysis for each in found])
     return DatasetReport(
         files=tuple(reports),
         usable_minutes=sum(report.usable_seconds for report in reports) / 60,
@@ -100,26 +102,26 @@ def _inspect(file: Path | UnusableAudio, shown: Path, cleaning: Cleaning) -> _In
         recording = level_recording(audio, file.name, cleaning)
     except UnusableAudio as error:
         return _Inspection(replace(_with_flaws(report, [error.flaw]), status="refused"))
-    heard, reach_hz = listen(recording, file.name), bandwidth_hz(audio)
+    analysis, reach_hz = analyse_pitch(recording, file.name), bandwidth_hz(audio)
     report = replace(
         report,
         usable_seconds=sum(map(len, find_slices(recording.loudness_db, cleaning))) / CONTENT_RATE,
         bandwidth_hz=reach_hz,
         clipped_share=clipped_share(audio),
         noise_db=recording.room_db,
-        median_pitch_hz=float(np.median(heard.voiced_hz)) if len(heard.voiced_hz) else None,
+        median_pitch_hz=float(np.median(analysis.voiced_hz)) if len(analysis.voiced_hz) else None,
     )
     flaws = [*decoded.flaws, *signal_flaws(audio, reach_hz, file.name)]
-    flaws += filter(None, [heard.background])
-    return _Inspection(_with_flaws(report, flaws), sha256_of(file), heard)
+    flaws += filter(None, [analysis.background])
+    return _Inspection(_with_flaws(report, flaws), sha256_of(file), analysis)
 
 
-def listen(recording: LevelledRecording, name: str) -> Heard:
+def analyse_pitch(recording: LevelledRecording, name: str) -> PitchAnalysis:
     analysed, loudness = excerpt_of(recording.analysed, recording.loudness_db, _EXCERPT_PIECES)
     excerpt = replace(recording, analysed=analysed, loudness_db=loudness)
     f0_hz, voicing = track_pitch(excerpt.analysed, excerpt.loudness_db, classic_tracker("swiftf0"))
     voiced = (voicing >= VOICED) & (excerpt.loudness_db > ACTIVE_DB)
-    return Heard(
+    return PitchAnalysis(
         background=background_flaw(excerpt, voicing, name),
         timbre=timbre_of(analysed, f0_hz, voiced),
         voiced_hz=f0_hz[voiced],
@@ -128,8 +130,10 @@ def listen(recording: LevelledRecording, name: str) -> Heard:
 
 
 def other_speaker(name: str) -> Flaw:
-    problem = "sounds unlike the rest, as another speaker or a very different microphone would"
-    return Flaw(name, "other-speaker", problem, "If so, leave it out")
+    problem = Message(
+        "sounds unlike the rest, as another speaker or a very different microphone would"
+    )
+    return Flaw(name, "other-speaker", problem, Message("If so, leave it out"))
 
 
 def _with_flaws(report: FileReport, flaws: Sequence[Flaw]) -> FileReport:
@@ -142,7 +146,7 @@ def _with_flaws(report: FileReport, flaws: Sequence[Flaw]) -> FileReport:
 
 
 def _pitch_summary(
-    found: Sequence[Heard],
+    found: Sequence[PitchAnalysis],
 ) -> tuple[tuple[float, float, float] | None, dict[int, float]]:
     if not any(len(each.voiced_hz) for each in found):
         return None, {}

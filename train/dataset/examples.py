@@ -17,11 +17,11 @@ from torch import Tensor
 
 from infer.audio.rates import FRAME_RATE, FRAMES_PER_CONTENT
 from infer.features.frames import BatchFeatures, ClipFeatures
-from runtime.errors import Notify, VoicewrightError
 from runtime.files import tensor_file
-from runtime.files.rows import Rows, joined, part_of, peak_of, take
+from runtime.files.lazy_array import LazyArray, joined, part_of, peak_of, take
 from runtime.files.storage import Format
 from runtime.files.tensor_file import nest, unnest
+from runtime.messages import Notify, VoicewrightError
 
 EXAMPLES = Format("examples", 2, "Train again to rebuild it")
 _HELDOUT_SHARE = 0.03
@@ -41,19 +41,19 @@ class Crops:
 class Example:
     """An example is audio at the voice's rate with its features: one slice, or many end to end."""
 
-    audio: Rows
+    audio: LazyArray
     features: ClipFeatures
 
     @property
     def hop(self) -> int:
         return len(self.audio) // self.features.frames
 
-    def arrays(self) -> dict[str, Rows]:
+    def arrays(self) -> dict[str, LazyArray]:
         tracks = {name: getattr(self.features, name).numpy() for name in _TRACKS}
         return {"audio": self.audio, "content": self.features.content, **tracks}
 
     @staticmethod
-    def of(arrays: Mapping[str, Rows]) -> Example:
+    def of(arrays: Mapping[str, LazyArray]) -> Example:
         tracks = {name: torch.as_tensor(arrays[name][:]) for name in _TRACKS}
         return Example(arrays["audio"], ClipFeatures(content=arrays["content"], **tracks))
 
@@ -116,11 +116,11 @@ class Corpus:
 
 
 def write_examples(path: Path, whole: Example, slice_frames: Sequence[int]) -> None:
-    tensor_file.write_rows(path, EXAMPLES, {"slice_frames": slice_frames}, whole.arrays())
+    tensor_file.write_arrays(path, EXAMPLES, {"slice_frames": slice_frames}, whole.arrays())
 
 
 def read_examples(path: Path) -> list[Example]:
-    header, arrays = tensor_file.open_rows(path, EXAMPLES)
+    header, arrays = tensor_file.open_arrays(path, EXAMPLES)
     whole = Example.of(arrays)
     edges = accumulate(header["slice_frames"], initial=0)
     return [whole.part(start, stop) for start, stop in pairwise(edges)]

@@ -11,15 +11,14 @@ from numpy.typing import NDArray
 from infer.audio.rates import ANALYSIS_RATE
 from infer.audio.read import decode
 from infer.audio.waveform import Audio
-from infer.engines import CENTRES_CONTENT
-from infer.features.extract import FeatureExtractor, load_extractor, unload_models
+from infer.features.analysis import FeatureExtractor, load_extractor, unload_models
 from infer.features.frames import ClipFeatures
 from infer.pretrained.store import WeightStore
-from runtime.errors import UnusableAudio
 from runtime.files import tensor_file
-from runtime.files.rows import collect
+from runtime.files.lazy_array import concatenate
 from runtime.files.storage import DamagedFile
-from runtime.progress import Meter, Progress
+from runtime.messages import UnusableAudio
+from runtime.progress import Progress, Reporter
 from train.dataset.examples import EXAMPLES, Example, write_examples
 from train.dataset.slices import content_digest, read_slices
 from train.dataset.slicing import level_recording
@@ -43,10 +42,10 @@ def extract_examples(
     monitor = store.monitor
     monitor.report_or_stop(Progress(stage=_STAGE))
     extractor = _extractor_for(spec, store, device)
-    meters = monitor.meter(_STAGE).split([item.seconds for item in missing])
-    for recording, meter in zip(missing, meters, strict=True):
+    reporters = monitor.reporter(_STAGE).split([item.seconds for item in missing])
+    for recording, reporter in zip(missing, reporters, strict=True):
         slices = read_slices(folder, recording)
-        _extract(slices, spec.sample_rate, extractor, paths[recording], meter)
+        _extract(slices, spec.sample_rate, extractor, paths[recording], reporter)
     unload_models()  # Training has better uses for their memory.
     return paths
 
@@ -72,34 +71,37 @@ def prepare_own_clip(
 
 
 def _extract(
-    slices: Sequence[Audio], sample_rate: int, extractor: FeatureExtractor, path: Path, meter: Meter
+    slices: Sequence[Audio],
+    sample_rate: int,
+    extractor: FeatureExtractor,
+    path: Path,
+    reporter: Reporter,
 ) -> None:
     tracks: list[ClipFeatures] = []
 
     def content() -> Iterator[NDArray[np.float16]]:
-        for piece in meter.over(slices):
+        for piece in reporter.over(slices):
             features = extractor.features(piece.on_grid(ANALYSIS_RATE))
             tracks.append(replace(features, content=torch.empty(0)))
             yield features.content[:]
 
     whole = ClipFeatures(
-        content=collect(content()),
+        content=concatenate(content()),
         f0_hz=torch.cat([each.f0_hz for each in tracks]),
         voicing=torch.cat([each.voicing for each in tracks]),
         loudness_db=torch.cat([each.loudness_db for each in tracks]),
     )
-    audio = collect(piece.on_grid(sample_rate)[:] for piece in slices)
+    audio = concatenate(piece.on_grid(sample_rate)[:] for piece in slices)
     write_examples(path, Example(audio, whole), [each.frames for each in tracks])
 
 
 def _is_cached(path: Path) -> bool:
     try:
-        tensor_file.open_rows(path, EXAMPLES)
+        tensor_file.open_arrays(path, EXAMPLES)
     except (FileNotFoundError, DamagedFile):
         return False
     return True
 
 
 def _extractor_for(spec: VoiceSpec, store: WeightStore, device: torch.device) -> FeatureExtractor:
-    centred = CENTRES_CONTENT[spec.engine]
-    return load_extractor(centred, spec.encoder, spec.pitch_method, store, device)
+    return load_extractor(spec.engine, spec.encoder, spec.pitch_method, store, device)

@@ -8,8 +8,8 @@ from scipy import fft, ndimage, signal
 from infer.audio.rates import ANALYSIS_RATE, VOICE_RATES, Samples
 from infer.audio.waveform import Audio
 from infer.features.background import has_notes, is_crowded, never_rests, quietest_frames
-from runtime.errors import Flaw
-from runtime.files.rows import blocks, peak_of, spans
+from runtime.files.lazy_array import blocks, peak_of, spans
+from runtime.messages import Flaw, Message
 from train.dataset.report import HAS_MUSIC
 from train.dataset.slicing import LevelledRecording
 
@@ -35,14 +35,25 @@ def signal_flaws(audio: Audio, bandwidth_hz: float, name: str) -> list[Flaw]:
     """Return the flaws in the bandwidth, clipping and level of the audio as it was decoded."""
     found = []
     if audio.sample_rate < ANALYSIS_RATE or bandwidth_hz < _MIN_BANDWIDTH_HZ:
-        problem = f"holds nothing above {bandwidth_hz / 1000:.1f} kHz, so it sounds muffled"
-        found.append(Flaw(name, "low-sample-rate", problem, "Record at 44.1 kHz if you can"))
+        problem = Message(
+            "holds nothing above {khz} kHz, so it sounds muffled", khz=f"{bandwidth_hz / 1000:.1f}"
+        )
+        found.append(
+            Flaw(name, "low-sample-rate", problem, Message("Record at 44.1 kHz if you can"))
+        )
     if (share := clipped_share(audio)) > _MAX_CLIPPED_SHARE:
-        problem = f"has {share:.0%} of its samples clipped, and the voice would learn to distort"
-        found.append(Flaw(name, "clipping", problem, "Leave it out, or record with less gain"))
+        problem = Message(
+            "has {share} of its samples clipped, and the voice would learn to distort",
+            share=f"{share:.0%}",
+        )
+        found.append(
+            Flaw(name, "clipping", problem, Message("Leave it out, or record with less gain"))
+        )
     if (peak := peak_of(audio.samples)) < _QUIET_PEAK:
-        problem = f"peaks at {20 * np.log10(peak):.0f} dB, so its hiss is turned up with it"
-        found.append(Flaw(name, "very-quiet", problem, "Record closer, or with more gain"))
+        problem = Message(
+            "peaks at {db} dB, so its hiss is turned up with it", db=round(20 * np.log10(peak))
+        )
+        found.append(Flaw(name, "very-quiet", problem, Message("Record closer, or with more gain")))
     return found
 
 
@@ -53,10 +64,10 @@ def background_flaw(recording: LevelledRecording, voicing: Samples, name: str) -
     if has_notes(recording.analysed, quiet := quietest_frames(recording.loudness_db)):
         if never_rests(voicing, quiet):
             return None
-        return Flaw(name, "music", HAS_MUSIC, "Leave it out, or have the music taken out")
-    problem = f"has noise only {-recording.room_db:.0f} dB below the voice"
-    cure = "Leave it out, use noise reduction, or record in a quieter room"
-    return Flaw(name, "noise", problem, cure)
+        return Flaw(name, "music", HAS_MUSIC, Message("Leave it out, or have the music taken out"))
+    problem = Message("has noise only {db} dB below the voice", db=round(-recording.room_db))
+    hint = Message("Leave it out, use noise reduction, or record in a quieter room")
+    return Flaw(name, "noise", problem, hint)
 
 
 def clipped_share(audio: Audio) -> float:

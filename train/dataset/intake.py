@@ -5,25 +5,19 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from infer.audio.headers import (
-    HOUR_SECONDS,
-    in_words,
-    max_file_seconds,
-    stated_seconds,
-)
+from infer.audio.container import HOUR_SECONDS, in_words, max_file_seconds, stated_seconds
 from infer.audio.sources import each_recording
 from infer.pretrained.store import WeightStore
-from infer.separation.opening import find_separator, load_separator
-from runtime.errors import Notify, UnusableAudio, VoicewrightError
+from infer.separation.stems import find_separator, load_separator
+from runtime.environment import current_limits
 from runtime.hardware.devices import analysis_device
 from runtime.hardware.plan import Plan
-from runtime.limits import current_limits
+from runtime.messages import Message, Notify, UnusableAudio, VoicewrightError, skipped
 from runtime.progress import Progress
 from train.dataset.slices import Slicer
 from train.options import TrainOptions
 from train.project import status
-from train.project.naming import is_meant
-from train.project.record import Project, Recording
+from train.project.record import Project, Recording, is_meant
 
 MAX_PROJECT_SECONDS = 50 * HOUR_SECONDS
 
@@ -43,7 +37,7 @@ def gather_recordings(
     kept = tuple(each for each in kept if not leaving.takes(each.source or each.name, each.id))
     if not files and not kept:
         raise VoicewrightError("There are no recordings to train on. Add some of the voice first.")
-    cleaning = options._cleaning(earlier.cleaning)
+    cleaning = options.cleaning_after(earlier.cleaning)
     if cleaning != earlier.cleaning and not files:
         raise VoicewrightError(
             "Slicing and cleaning start from the original recordings, which the voice does not "
@@ -66,8 +60,10 @@ def gather_recordings(
         monitor.notify(f"No recording matches “{typed}”, so it leaves nothing out. Check the name.")
     if files and not given and not (kept and leaving.said):
         raise VoicewrightError(
-            "None of the files holds usable audio. "
-            "Add recordings of the voice, such as WAV, FLAC, MP3 or M4A files."
+            Message(
+                "None of the files holds usable audio. "
+                "Add recordings of the voice, such as WAV, FLAC, MP3 or M4A files."
+            )
         )
     recordings = tuple({item.content: item for item in (*kept, *given)}.values())
     if cleaning != earlier.cleaning and len(recordings) > len(given):
@@ -114,12 +110,16 @@ def _slice_recordings(
                 raise file
             recording = slicer.slice(file, progress)
         except UnusableAudio as error:
-            monitor.notify(f"Skipped: {error}")
+            monitor.notify(skipped(error))
             continue
         if leaving.takes(source, recording.id):
             continue
         if twin := recordings.get(recording.content):
-            monitor.notify(f"Skipped: “{shown.name}” is a copy of “{twin.name}”.")
+            monitor.notify(
+                skipped(
+                    Message("“{name}” is a copy of “{other}”.", name=shown.name, other=twin.name)
+                )
+            )
             continue
         recordings[recording.content] = replace(recording, source=source)
         # Files in zips, and files whose headers state no length, can be counted only now.

@@ -5,8 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from runtime.messages import Message
+
 ADVISED_SECONDS = 300
-HAS_MUSIC = "seems to have music behind the voice, which would be learnt too"
+HAS_MUSIC = Message("seems to have music behind the voice, which would be learnt too")
 _ADVICE = {
     "other-speaker": "{} to hold another speaker. Listen, and leave out any that do.",
     "music": "{} to have music behind the voice. Use the voice alone, or train with --separate.",

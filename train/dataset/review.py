@@ -7,20 +7,20 @@ from pathlib import Path
 
 import numpy as np
 
-from runtime.errors import UnusableAudio
-from runtime.files.rows import spooling_in
+from runtime.files.lazy_array import spooling_in
 from runtime.files.storage import DamagedFile
-from train.dataset.check import Timbre, find_outliers, listen, other_speaker
+from runtime.messages import UnusableAudio
+from runtime.validation import Text
+from train.dataset.check import Timbre, analyse_pitch, find_outliers, other_speaker
 from train.dataset.slices import read_joined
 from train.dataset.slicing import level_recording
 from train.options import Cleaning
-from train.project.record import Project, Recording, slices_path
-from train.project.verdicts import REVIEW, save_verdicts
+from train.project.record import REVIEW, Project, Recording, save_verdicts, slices_path
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Findings:
-    flaws: tuple[str, ...] = ()
+    flaws: tuple[Text, ...] = ()
     # A timbre's mean, covariance and frames.
     timbre: tuple[list[float], list[list[float]], int] | None = None
 
@@ -50,13 +50,15 @@ def _findings(folder: Path, recording: Recording) -> _Findings:
         return REVIEW.load(_Findings, path)
     try:
         audio = read_joined(folder, recording)
-        heard = listen(level_recording(audio, recording.name, Cleaning()), recording.name)
+        analysis = analyse_pitch(level_recording(audio, recording.name, Cleaning()), recording.name)
     except (DamagedFile, UnusableAudio) as error:
         return _Findings(flaws=(str(error),))
-    own = heard.timbre
+    own = analysis.timbre
     findings = _Findings(
         # Without its rests, a separated song never falls quiet, which would pass for noise.
-        flaws=(str(heard.background),) if heard.background and not recording.is_separated else (),
+        flaws=(str(analysis.background),)
+        if analysis.background and not recording.is_separated
+        else (),
         timbre=(own.mean.tolist(), own.covariance.tolist(), own.frames) if own else None,
     )
     REVIEW.write_json(path, asdict(findings))

@@ -1,28 +1,29 @@
 """Cache a recording as cleaned slices, with its music taken out if that is asked for."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from infer.audio.headers import (
-    check_stated_size,
-)
+from infer.audio.channels import downmix
+from infer.audio.container import check_stated_size
 from infer.audio.read import read_recording, unreadable
 from infer.audio.waveform import Audio
-from infer.separation.stems import song_of
-from runtime.errors import UnusableAudio
+from infer.separation.stems import Separator, song_of, vocals_of, without_bleed
 from runtime.files import tensor_file
-from runtime.files.rows import joined
+from runtime.files.lazy_array import joined
 from runtime.files.storage import DamagedFile, Format, sha256_of
-from runtime.progress import Meter, Monitor, Progress
+from runtime.messages import Message, UnusableAudio
+from runtime.progress import Monitor, Progress, Reporter
+from train.dataset.check import analyse_pitch
 from train.dataset.flaws import bandwidth_hz, signal_flaws
 from train.dataset.slicing import level_recording
-from train.dataset.vocals import OpenSeparator, has_music, singing_in
 from train.options import Cleaning
 from train.project.record import CONTENT_DIGITS, SEPARATED, Recording, slices_path
 
-SLICES = Format("slices", 2, "Train again with the original recordings to rebuild it")
+SLICES = Format("slices", 3, "Train again with the original recordings to rebuild it")
+
+OpenSeparator = Callable[[], Separator]
 
 
 @dataclass(frozen=True)
@@ -38,11 +39,11 @@ class Slicer:
     def slice(self, file: Path, progress: Progress) -> Recording:
         check_stated_size(file)  # Before all of it is read for its digest.
         content, name = content_digest(file), file.name
-        digest, meter = content + self.cleaning.tag, self._meter(progress)
+        digest, reporter = content + self.cleaning.tag, self._reporter(progress)
         may_separate = self.separates or content in self.separated
         if cached := self._cached(digest + SEPARATED * may_separate, name):
             return cached
-        decoded = read_recording(file, meter)
+        decoded = read_recording(file, reporter)
         flaws = list(map(str, decoded.flaws))
         if may_separate and has_music(decoded.audio, name):
             return self._separate(song_of(decoded), name, digest, flaws, progress)
@@ -52,7 +53,9 @@ class Slicer:
         """Separate those that have music. Their originals are not kept, so their slices serve."""
         result = []
         for index, each in enumerate(recordings):
-            progress = Progress(stage="Looking for music", fraction=index / len(recordings))
+            progress = Progress(
+                stage=Message("Looking for music"), fraction=index / len(recordings)
+            )
             self.monitor.report_or_stop(progress)
             try:
                 if not each.is_separated and has_music(
@@ -70,18 +73,18 @@ class Slicer:
     def _separate(
         self, song: Audio, name: str, digest: str, flaws: list[str], progress: Progress
     ) -> Recording:
-        meter = self._meter(replace(progress, stage="Taking the music out"))
-        vocals = singing_in(song, name, self.separator, meter)
-        self.monitor.notify(f"The music is taken out of “{name}”.")
+        reporter = self._reporter(replace(progress, stage=Message("Taking the music out")))
+        vocals = singing_in(song, name, self.separator, reporter)
+        self.monitor.notify(Message("The music is taken out of “{name}”.", name=name))
         return self._store(vocals, name, digest + SEPARATED, flaws)
 
-    def _meter(self, progress: Progress) -> Meter:
-        return Meter(lambda _: self.monitor.report_or_stop(progress))
+    def _reporter(self, progress: Progress) -> Reporter:
+        return Reporter(lambda _: self.monitor.report_or_stop(progress))
 
     def _cached(self, digest: str, name: str) -> Recording | None:
         path = slices_path(self.folder, digest)
         with suppress(FileNotFoundError, DamagedFile):
-            stored = tensor_file.open_rows(path, SLICES)[0].get("recording")
+            stored = tensor_file.open_arrays(path, SLICES)[0].get("recording")
             return replace(SLICES.build(Recording, stored, path), name=name)
         return None
 
@@ -98,7 +101,7 @@ class Slicer:
             self.monitor.notify(flaw)
         header = {"recording": asdict(recording), "sample_rate": slices[0].sample_rate}
         numbered = {str(index): piece.samples for index, piece in enumerate(slices)}
-        tensor_file.write_rows(slices_path(self.folder, digest), SLICES, header, numbered)
+        tensor_file.write_arrays(slices_path(self.folder, digest), SLICES, header, numbered)
         return recording
 
 
@@ -112,7 +115,7 @@ def read_slices(project_folder: Path, recording: Recording) -> list[Audio]:
     path = slices_path(project_folder, recording.digest)
     if not path.exists():
         raise SLICES.damaged(path)
-    header, slices = tensor_file.open_rows(path, SLICES)
+    header, slices = tensor_file.open_arrays(path, SLICES)
     return [Audio(slices[str(index)], header["sample_rate"]) for index in range(len(slices))]
 
 
@@ -121,3 +124,16 @@ def content_digest(file: Path) -> str:
         return sha256_of(file)[:CONTENT_DIGITS]
     except OSError as error:
         raise unreadable(file, error) from error
+
+
+def has_music(audio: Audio, name: str) -> bool:
+    """Tell whether `check` would call this recording music."""
+    flaw = analyse_pitch(level_recording(audio, name, Cleaning()), name).background
+    return flaw is not None and flaw.cause == "music"
+
+
+def singing_in(song: Audio, name: str, separator: OpenSeparator, reporter: Reporter) -> Audio:
+    """Return the vocals of [time, channels] in mono, with silence where nobody sings."""
+    if (sung := without_bleed(vocals_of(song, separator(), reporter), song)) is None:
+        raise UnusableAudio(name, "no-singing", "holds music and no voice", "Leave it out")
+    return downmix(sung)[0]

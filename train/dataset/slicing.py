@@ -10,10 +10,10 @@ from scipy import ndimage
 from infer.audio.loudness import ACTIVE_DB, loudness_db
 from infer.audio.rates import CONTENT_RATE, FRAMES_PER_CONTENT, Samples, rate_at_least
 from infer.audio.waveform import Audio
-from infer.effects.denoise import denoise
+from infer.effects.timbre import denoise
 from infer.features.background import room_db
-from runtime.errors import UnusableAudio
-from runtime.files.rows import Rows, joined, part_of, peak_of
+from runtime.files.lazy_array import LazyArray, joined, part_of, peak_of
+from runtime.messages import Message, UnusableAudio
 from train.options import Cleaning
 
 _SHORTEST_SECONDS = 0.25
@@ -32,7 +32,7 @@ class LevelledRecording:
     """This is a recording without rumble, at the level that all later stages expect."""
 
     audio: Audio
-    analysed: Rows
+    analysed: LazyArray
     loudness_db: Samples
     cleaning: Cleaning
 
@@ -58,13 +58,20 @@ class LevelledRecording:
 
 def level_recording(audio: Audio, name: str, cleaning: Cleaning) -> LevelledRecording:
     if audio.seconds < _SHORTEST_SECONDS:
-        problem = f"is only {audio.seconds:.2f} seconds long"
-        raise UnusableAudio(name, "too-short", problem, "Use recordings of a second or more")
+        problem = Message("is only {seconds} seconds long", seconds=f"{audio.seconds:.2f}")
+        raise UnusableAudio(
+            name, "too-short", problem, Message("Use recordings of a second or more")
+        )
     audio = audio.without_rumble(cleaning.high_pass_hz)
     analysed, gain = audio.for_analysis()
     loudness = loudness_db(analysed)
     if peak_of(audio.samples) < _SILENT_PEAK or loudness.max() <= ACTIVE_DB:
-        raise UnusableAudio(name, "silent", "is silent", "Check the microphone and record it again")
+        raise UnusableAudio(
+            name,
+            "silent",
+            Message("is silent"),
+            Message("Check the microphone and record it again"),
+        )
     return LevelledRecording(
         audio=audio.scaled(gain), analysed=analysed, loudness_db=loudness, cleaning=cleaning
     )

@@ -58,7 +58,7 @@ class TrainingEngine(Protocol):
 
     def costs(self, size: ModelSize) -> Costs: ...
 
-    def obstacle(self, options: TrainOptions) -> str | None:
+    def reason_against(self, options: TrainOptions) -> str | None:
         """Say why the planner must not choose this engine, or return None if it may."""
         return None
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from infer.audio.rates import FRAME_RATE
-from runtime.errors import Notify
 from runtime.hardware.plan import Workload
+from runtime.messages import Notify
 from train.engines.compact.engine import Compact
 from train.engines.full.engine import Full
 from train.engines.protocol import ModelSize, Settings, TrainingEngine

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from infer.audio.rates import FRAME_RATE, Samples
-from infer.effects.tuning import transpose
-from infer.engines.protocol import Voice
+from infer.effects.tuning import transposed
 from infer.options import ConvertOptions
+from infer.voice import Voice
 from runtime.files.storage import atomic_path
 from train.dataset.examples import read_examples
 from train.loop.trainer import Trainer
@@ -39,8 +39,8 @@ def write_samples(trainer: Trainer, voice: Voice, project: Path, step: int) -> N
     clips = {HELDOUT: trainer.corpus.heldout.part(0, _HELDOUT_FRAMES)}
     for path in own_clip_paths(project):
         [own] = read_examples(path)
-        f0_hz = transpose(own.features, ConvertOptions(), voice.header.pitch_range)
-        clips[OWN] = replace(own, features=replace(own.features, f0_hz=f0_hz))
+        moved = transposed(own.features, ConvertOptions(), voice.header.pitch_range)
+        clips[OWN] = replace(own, features=moved)
     made = trainer.render(voice, [clip.features for clip in clips.values()], _CHUNK_SECONDS)
     for (name, clip), samples in zip(clips.items(), made, strict=True):
         if not (original := sample_path(project, name, None)).exists():

@@ -4,22 +4,31 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
 
 from torch import Tensor
 
-from infer.engines.protocol import Voice
-from infer.voice import VOICE, VoiceHeader
-from runtime.errors import Notify, VoicewrightError
+from infer.voice import VOICE, Voice, VoiceHeader
 from runtime.files import tensor_file
 from runtime.files.leftovers import remove
-from runtime.files.storage import DamagedFile, atomic_path
+from runtime.files.storage import DamagedFile, atomic_path, copy_file
 from runtime.files.tensor_file import unnest
+from runtime.messages import Message, Notify, VoicewrightError
 from train.loop.budget import Budget
 from train.loop.samples import sampled_recordings, sound_defect, write_samples
 from train.loop.trainer import Trainer
 from train.options import TrainOptions
-from train.project import snapshots, versions
-from train.project.history import HELDOUT, History, Point, sample_path
+from train.project import versions
+from train.project.history import (
+    HELDOUT,
+    History,
+    Point,
+    drop_snapshot,
+    sample_path,
+    snapshot_path,
+    snapshot_steps,
+    thin_snapshots,
+)
 from train.project.record import Project, ProjectPaths
 from train.project.upkeep import tidy_project
 
@@ -48,8 +57,8 @@ class Validator:
             self.history = History.load(folder) if step else History()
         except DamagedFile:
             self.notify("The training curves were damaged, so they start again from here.")
-        if not step:
-            snapshots.forget_snapshots(folder)
+        for earlier in () if step else snapshot_steps(folder):
+            drop_snapshot(folder, earlier)
         is_restored, rivals = self.history.restored_at == step, set[int | None]()
         measure = self.trainer.measure
         if (recordings, measure) != (self.history.recordings, self.history.measure):
@@ -64,7 +73,11 @@ class Validator:
             self.trainer.optimisers["generator"].state.clear()
         rescored = dict(self.history.rescored)
         for each in filter(None, {*rivals, self.history.kept_step}):
-            weights = kept if each == self.history.kept_step else self._snapshot_weights(each)
+            weights = (
+                kept
+                if each == self.history.kept_step
+                else self._weights_in(snapshot_path(folder, each))
+            )
             if weights and math.isfinite(error := self._score(weights)):
                 rescored[each] = error
         self.history = replace(self.history, rescored=rescored)
@@ -78,9 +91,9 @@ class Validator:
         self.history = replace(self.history.with_point(point), sampled=sampled)
         folder = self.paths.project
         with self._tolerate_failure("The samples of a checkpoint"):
-            snapshots.save_snapshot(folder, point.step, voice.header, voice.tensors())
+            voice.save(snapshot_path(folder, point.step))
             write_samples(self.trainer, voice, folder, point.step)
-            snapshots.thin_snapshots(folder, (self.history.kept_step, self.history.best_step))
+            thin_snapshots(folder, (self.history.kept_step, self.history.best_step))
         if self.options.tensorboard:
             with self._tolerate_failure("The TensorBoard log"):
                 self._log(point)
@@ -97,7 +110,11 @@ class Validator:
         if has_collapsed:
             self._report_collapse(str(defect), step, chosen)
         elif chosen != step:
-            self.notify(f"The voice keeps step {chosen}, which scored best on held-out audio.")
+            self.notify(
+                Message(
+                    "The voice keeps step {step}, which scored best on held-out audio.", step=chosen
+                )
+            )
         if self.written != (chosen, step):
             self._keep(self.trainer.voice(replace(self.header, steps=step)), chosen)
         self.history.save(self.paths.project)
@@ -105,16 +122,13 @@ class Validator:
 
     def _adopt_voice(self) -> Weights | None:
         """Return the voice file's weights, and see that the history has a step for them."""
-        folder, step, weights = self.paths.project, None, None
-        with suppress(DamagedFile, FileNotFoundError):
-            header = VoiceHeader.read(self.paths.voice)
-            tensors = tensor_file.read(self.paths.voice, VOICE)[1]
-            if weights := self._fitting(tensors):
-                # Earlier releases kept no history, or no snapshots.
-                step = self.history.kept_step or header.steps
-                if step not in snapshots.snapshot_steps(folder):
-                    snapshots.save_snapshot(folder, step, header, tensors)
-        if not weights and self.paths.voice.exists():
+        folder, step = self.paths.project, None
+        if weights := self._weights_in(self.paths.voice):
+            # Earlier releases kept no history, or no snapshots.
+            step = self.history.kept_step or VoiceHeader.read(self.paths.voice).steps
+            if step not in snapshot_steps(folder):
+                copy_file(self.paths.voice, snapshot_path(folder, step))
+        elif self.paths.voice.exists():
             self.notify("The voice file was damaged or replaced, so a checkpoint takes its place.")
         self.history = replace(self.history, kept_step=step)
         return weights
@@ -127,8 +141,8 @@ class Validator:
         for step in sorted(scores, key=lambda step: (scores[step], -step)):
             if step == last_step and self.history.restored_at != last_step:
                 break
-            weights = self._voice_weights() if step == kept_step else None
-            if weights := weights or self._snapshot_weights(step):
+            weights = self._weights_in(self.paths.voice) if step == kept_step else None
+            if weights := weights or self._weights_in(snapshot_path(self.paths.project, step)):
                 self._load(weights)
                 return step
         return last_step
@@ -159,22 +173,15 @@ class Validator:
         self.history = replace(self.history, kept_step=step, indexed=self.history.recordings)
         self.written = (step, voice.header.steps)
 
-    def _voice_weights(self) -> Weights | None:
+    def _weights_in(self, path: Path) -> Weights | None:
+        """Return the network's weights in a voice file, if it has some that fit the trainer."""
         with suppress(DamagedFile, FileNotFoundError):
-            return self._fitting(tensor_file.read(self.paths.voice, VOICE)[1])
+            weights = unnest("network", tensor_file.read(path, VOICE)[1])
+            own = self.trainer.networks["generator"].state_dict()
+            is_whole = weights.keys() | self.trainer.later_weights == own.keys()
+            if is_whole and all(each.shape == own[name].shape for name, each in weights.items()):
+                return weights
         return None
-
-    def _snapshot_weights(self, step: int) -> Weights | None:
-        with suppress(DamagedFile):
-            return self._fitting(snapshots.read_snapshot(self.paths.project, step)[1])
-        return None
-
-    def _fitting(self, tensors: Weights) -> Weights | None:
-        """Return the network's weights among a voice's tensors, if they fit the trainer."""
-        weights, own = unnest("network", tensors), self.trainer.networks["generator"].state_dict()
-        is_whole = weights.keys() | self.trainer.later_weights == own.keys()
-        fits = is_whole and all(each.shape == own[name].shape for name, each in weights.items())
-        return weights if fits else None
 
     def _load(self, weights: Weights) -> None:
         self.trainer.networks["generator"].load_state_dict(weights)

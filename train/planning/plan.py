@@ -1,19 +1,120 @@
-"""Plan a training run on this computer: take the planner's plan, and correct it by a trial."""
+"""Plan a training run: take the planner's plan, and correct it by a trial in a child process."""
 
-from dataclasses import dataclass, replace
+import json
+import time
+from dataclasses import astuple, dataclass, field, replace
+from typing import Any
 
-from runtime.hardware.plan import FP32, Overrides, Plan, Workloads
-from runtime.hardware.planner import make_plan
-from runtime.hardware.recovery import NoPlanLeft
+from runtime.hardware.plan import FP32, Overrides, Plan, Workloads, changed
+from runtime.hardware.planner import Measurement, choose_batch, make_plan, sizes_to_try
+from runtime.hardware.recovery import Fallbacks, Fault, NoPlanLeft
+from runtime.messages import Message
+from runtime.processes import parent
 from runtime.processes.probe import HardwareCache
+from runtime.processes.task import Task
+from runtime.progress import Monitor, Progress
+from runtime.validation import Text
 from train.engines.protocol import ModelSize
 from train.engines.registry import ENGINES, FALLBACK, PREFERRED, workload_of
 from train.options import DEFAULT_MINUTES, TrainOptions
-from train.planning.trial import Trial, trial_of
+
+GPU_TRIAL_SECONDS, CPU_TRIAL_SECONDS = 300, 900
+_TRIAL_FIELDS = ("device", "indices", "backend", "precision", "batch_size")
+_MUCH_MORE_MEMORY = 1.25
 
 # When to run a trial that is not in the cache. fp32 on the processor is the trial's own reference
 # and the last fallback, so trying it tells nothing but the time.
 ALWAYS, IF_RISKY, NEVER = "always", "if risky", "never"
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrialTask(Task[None, Measurement]):
+    plan: Plan
+    size: ModelSize
+    batch_sizes: list[int]
+
+    def run(self, monitor: Monitor) -> None:
+        from train.planning.trial import try_plan  # Late: only the child process loads torch.
+
+        try_plan(self, monitor)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trial:
+    # The fields of the plan that it changed, each with its new value and the reason.
+    changes: dict[str, tuple[Any, Text]]
+    measured: Measurement
+    # A sentence for each fallback that it needed.
+    setbacks: list[Text] = field(default_factory=list)
+    seconds: float
+    # The device's free memory at the time.
+    free_gb: float = 0.0
+
+    def apply_to(self, plan: Plan) -> Plan:
+        for name, (value, reason) in self.changes.items():
+            plan = changed(plan, reason, **{name: value})
+        return plan
+
+
+def trial_of(
+    hardware: HardwareCache, plan: Plan, size: ModelSize, fixed_batch: bool, may_run: bool
+) -> Trial | None:
+    """Return the cached trial of that plan. If there is none, run one or return None."""
+    key = json.dumps(
+        [*astuple(size), *(getattr(plan, name) for name in _TRIAL_FIELDS), fixed_batch]
+    )
+    earlier = hardware.known(Trial, key)
+    if not may_run:
+        return earlier
+    devices = {(each.kind, each.index): each for each in hardware.machine().devices}
+    free_gb = devices[plan.device, plan.indices[-1]].free_gb  # The last card is the weakest.
+    is_sized = plan.device != "cpu" and not fixed_batch
+    if is_sized and earlier and free_gb > _MUCH_MORE_MEMORY * earlier.free_gb:
+        hardware.forget(key)  # Another program, such as a game, was using the card then.
+    return hardware.remember(
+        Trial,
+        key,
+        lambda: _run_trial(plan, size, fixed_batch, free_gb, hardware.monitor),
+        lambda trial: bool(trial.setbacks),
+    )
+
+
+def _run_trial(
+    first: Plan, size: ModelSize, fixed_batch: bool, free_gb: float, monitor: Monitor
+) -> Trial:
+    workload, began, setbacks = workload_of(size), time.monotonic(), list[str]()
+    usual = min(first.batch_size, workload.batch_size)
+    fallbacks, found = Fallbacks(first, setbacks.append, "batch_size", usual), list[Measurement]()
+    watching, failure = replace(monitor, deliver=found.append), None
+    while not found:
+        with fallbacks.attempt() as plan:
+            stage = Message(
+                "Trying {engine} on {device}", engine=plan.engine.title(), device=plan.device
+            )
+            monitor.report(Progress(stage=stage))
+            sizes = sizes_to_try(plan, workload, fixed_batch)
+            task = TrialTask(
+                plan=replace(plan, indices=plan.indices[-1:]), size=size, batch_sizes=sizes
+            )
+            limit = CPU_TRIAL_SECONDS if plan.device == "cpu" else GPU_TRIAL_SECONDS
+            try:
+                parent.run_task(task, watching, time_limit=limit)
+            except Fault as fault:
+                if not found:
+                    raise
+                failure = f"{fault} with a larger batch in the trial."
+    measured, reason = choose_batch(found, workload.batch_size, free_gb)
+    reason = failure if failure and measured is found[-1] else reason
+    plan = changed(plan, reason, batch_size=measured.batch_size)
+    changes = {
+        name: (getattr(plan, name), plan.reasons.get(name, ""))
+        for name in _TRIAL_FIELDS
+        if getattr(plan, name) != getattr(first, name)
+    }
+    seconds = time.monotonic() - began
+    return Trial(
+        changes=changes, measured=measured, setbacks=setbacks, seconds=seconds, free_gb=free_gb
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +146,7 @@ def assess(
 ) -> Assessment:
     """Plan for these options. `size` is given once the voice's engine and rate are settled."""
     overrides = Overrides(
-        engine=size.engine if size else options._chosen_engine,
+        engine=size.engine if size else options.chosen_engine,
         device=options.device,
         backend=options.backend,
         precision=options.precision,
@@ -58,7 +159,7 @@ def assess(
         preferred=workload_of(sizes[PREFERRED.name]),
         fallback=workload_of(sizes[FALLBACK.name]),
         minutes=options.minutes,
-        obstacle=PREFERRED.obstacle(options),
+        reason_against=PREFERRED.reason_against(options),
     )
 
     def plan_and_try(workloads: Workloads) -> Assessment:
@@ -75,8 +176,12 @@ def assess(
     try:
         assessment = plan_and_try(workloads)
     except NoPlanLeft as error:
-        obstacle = f"{PREFERRED.name.title()} failed its trial: {error.__cause__}."
-        return plan_and_try(replace(workloads, obstacle=obstacle))
+        reason_against = Message(
+            "{engine} failed its trial: {cause}.",
+            engine=PREFERRED.name.title(),
+            cause=error.__cause__,
+        )
+        return plan_and_try(replace(workloads, reason_against=reason_against))
     estimate = assessment.estimate(TrainOptions())
     if assessment.plan.engine == FALLBACK.name or estimate is None:
         return assessment

@@ -1,106 +1,134 @@
-"""Run the hardware trial in a child process, with safer plans after a fault, and cache it."""
+"""Run the hardware trial inside a child process: real training steps on made-up audio."""
 
-import json
+import math
+import statistics
 import time
-from dataclasses import astuple, dataclass, field, replace
-from typing import Any
 
-from runtime.hardware.plan import Plan, changed
-from runtime.hardware.planner import Measurement, choose_batch, sizes_to_try
-from runtime.hardware.recovery import Fallbacks, Fault, run_with_fallbacks
-from runtime.processes import parent
-from runtime.processes.probe import HardwareCache
-from runtime.processes.task import Task
-from runtime.progress import Monitor, Progress
+import torch
+from torch import Tensor
+
+from infer.audio.rates import FRAME_RATE, FRAMES_PER_CONTENT
+from infer.features.frames import ClipFeatures
+from runtime.hardware import devices, recovery
+from runtime.hardware.plan import FP32, Plan
+from runtime.hardware.planner import Measurement
+from runtime.hardware.recovery import Fault
+from runtime.progress import Monitor
+from train.dataset.examples import Corpus, Example
 from train.engines.protocol import ModelSize
-from train.engines.registry import workload_of
+from train.engines.registry import TrainerSpec, settings_of, workload_of
+from train.loop.budget import Budget
+from train.loop.compute import HALF_TYPES, Compute
+from train.loop.trainer import Trainer
+from train.planning.plan import TrialTask
 
-GPU_TRIAL_SECONDS, CPU_TRIAL_SECONDS = 300, 900
-_TRIAL_FIELDS = ("device", "indices", "backend", "precision", "batch_size")
-_MUCH_MORE_MEMORY = 1.25
-
-
-@dataclass(frozen=True, kw_only=True)
-class TrialTask(Task[None, Measurement]):
-    module = "train.planning.steps"
-    plan: Plan
-    size: ModelSize
-    batch_sizes: list[int]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Trial:
-    # The fields of the plan that it changed, each with its new value and the reason.
-    changes: dict[str, tuple[Any, str]]
-    measured: Measurement
-    # A sentence for each fallback that it needed.
-    setbacks: list[str] = field(default_factory=list)
-    seconds: float
-    # The device's free memory at the time.
-    free_gb: float = 0.0
-
-    def apply_to(self, plan: Plan) -> Plan:
-        for name, (value, reason) in self.changes.items():
-            plan = changed(plan, reason, **{name: value})
-        return plan
+# The audio of one short crop, and the gradient of each layer.
+DryRun = tuple[Tensor, list[Tensor]]
+_FRAMES, _DRY_RUN_FRAMES = 10 * FRAME_RATE, 48
+_MEDIAN_F0_HZ = 180.0
+# A processor that others share changes speed from second to second.
+_TIMING_SECONDS = {"cpu": 5.0, None: 1.0}
+_LATE_STEP = 10**6
+# The relative errors that rounding explains. fp32 has room for the TF32 of newer cards.
+_AUDIO_TOLERANCE = {FP32: 0.02, None: 0.2}
+_GRADIENT_TOLERANCE = {FP32: 0.3, None: 0.7}
+_MIN_JUDGED_SIZE, _MIN_JUDGED_SHARE = 64, 1e-4
 
 
-def trial_of(
-    hardware: HardwareCache, plan: Plan, size: ModelSize, fixed_batch: bool, may_run: bool
-) -> Trial | None:
-    """Return the cached trial of that plan. If there is none, run one or return None."""
-    key = json.dumps(
-        [*astuple(size), *(getattr(plan, name) for name in _TRIAL_FIELDS), fixed_batch]
-    )
-    earlier = hardware.known(Trial, key)
-    if not may_run:
-        return earlier
-    devices = {(each.kind, each.index): each for each in hardware.machine().devices}
-    free_gb = devices[plan.device, plan.indices[-1]].free_gb  # The last card is the weakest.
-    is_sized = plan.device != "cpu" and not fixed_batch
-    if is_sized and earlier and free_gb > _MUCH_MORE_MEMORY * earlier.free_gb:
-        hardware.forget(key)  # Another program, such as a game, was using the card then.
-    return hardware.remember(
-        Trial,
-        key,
-        lambda: _run_trial(plan, size, fixed_batch, free_gb, hardware.monitor),
-        lambda trial: bool(trial.setbacks),
-    )
-
-
-def _run_trial(
-    first: Plan, size: ModelSize, fixed_batch: bool, free_gb: float, monitor: Monitor
-) -> Trial:
-    workload, began, setbacks = workload_of(size), time.monotonic(), list[str]()
-
-    def attempt(plan: Plan) -> tuple[Plan, Measurement]:
-        monitor.report(Progress(stage=f"Trying {plan.engine.title()} on {plan.device}"))
-        found: list[Measurement] = []
-        task = TrialTask(
-            plan=replace(plan, indices=plan.indices[-1:]),
-            size=size,
-            batch_sizes=sizes_to_try(plan, workload, fixed_batch),
+def try_plan(task: TrialTask, monitor: Monitor) -> None:
+    """Deliver each measurement as it is made, because the next may end the process."""
+    plan, size = task.plan, task.size
+    if (plan.device, plan.precision) != ("cpu", FP32):
+        reference = dry_run_on(size, Compute.of(Plan()))
+        compute = Compute.of(plan)
+        _try_matrix_products(compute)
+        compare(dry_run_on(size, compute), reference, plan.precision)
+    compute, seconds = Compute.of(plan), _TIMING_SECONDS.get(plan.device, _TIMING_SECONDS[None])
+    for batch_size in task.batch_sizes:
+        trainer = synthetic_trainer(size, compute, batch_size)
+        has_early_phase = workload_of(size).early_steps > 0
+        step_seconds = _time_steps(trainer, _LATE_STEP, seconds)
+        early_seconds = _time_steps(trainer, 0, seconds) if has_early_phase else step_seconds
+        measurement = Measurement(
+            batch_size=batch_size,
+            step_seconds=step_seconds,
+            early_step_seconds=early_seconds,
+            peak_gb=devices.peak_memory_gb(compute.device),
         )
-        limit = CPU_TRIAL_SECONDS if plan.device == "cpu" else GPU_TRIAL_SECONDS
-        try:
-            parent.run_task(task, replace(monitor, deliver=found.append), time_limit=limit)
-            failure = None
-        except Fault as fault:
-            if not found:
-                raise
-            failure = f"{fault} with a larger batch in the trial."
-        best, reason = choose_batch(found, workload.batch_size, free_gb)
-        reason = failure if failure and best is found[-1] else reason
-        return changed(plan, reason, batch_size=best.batch_size), best
+        monitor.deliver(measurement)
+        del trainer
 
-    fallbacks = Fallbacks(first, "batch_size", min(first.batch_size, workload.batch_size))
-    plan, measured = run_with_fallbacks(fallbacks, attempt, setbacks.append)
-    changes = {
-        name: (getattr(plan, name), plan.reasons.get(name, ""))
-        for name in _TRIAL_FIELDS
-        if getattr(plan, name) != getattr(first, name)
-    }
-    seconds = time.monotonic() - began
-    return Trial(
-        changes=changes, measured=measured, setbacks=setbacks, seconds=seconds, free_gb=free_gb
+
+def synthetic_trainer(size: ModelSize, compute: Compute, batch_size: int) -> Trainer:
+    settings = settings_of(size)
+    spec = TrainerSpec(engine=size.engine, settings=settings, median_f0_hz=_MEDIAN_F0_HZ, seed=0)
+    return spec.build(_made_up_corpus(size), compute, batch_size)
+
+
+def dry_run_on(size: ModelSize, compute: Compute) -> DryRun:
+    return synthetic_trainer(size, compute, 1).dry_run(slice(0, _DRY_RUN_FRAMES))
+
+
+def compare(found: DryRun, reference: DryRun, precision: str) -> None:
+    """Raise a fault if the audio or a gradient is further off than rounding explains."""
+    if not all(tensor.isfinite().all() for tensor in (found[0], *found[1])):
+        raise Fault(recovery.WRONG_RESULTS, "they are not finite")
+    audio_error, gradient_error = errors_of(found, reference)
+    for what, error, tolerances in (
+        ("the audio", audio_error, _AUDIO_TOLERANCE),
+        ("a gradient", gradient_error, _GRADIENT_TOLERANCE),
+    ):
+        if error > tolerances.get(precision, tolerances[None]):
+            raise Fault(recovery.WRONG_RESULTS, f"{what} is off by {error:.0%}")
+
+
+def errors_of(found: DryRun, reference: DryRun) -> tuple[float, float]:
+    """Return the relative error of the audio, and of the worst gradient, which a sum would hide."""
+    min_norm = _MIN_JUDGED_SHARE * max(float(each.norm()) for each in reference[1])
+    gradient_error = max(
+        _relative_error(ours, theirs)
+        for ours, theirs in zip(found[1], reference[1], strict=True)
+        if theirs.numel() >= _MIN_JUDGED_SIZE and theirs.norm() >= min_norm
     )
+    return _relative_error(found[0], reference[0]), gradient_error
+
+
+def _relative_error(found: Tensor, reference: Tensor) -> float:
+    return float((found - reference).norm() / reference.norm())
+
+
+def _try_matrix_products(compute: Compute) -> None:
+    """Check matrix products, which mismatched cuBLAS libraries get wrong in half precision."""
+    matrix = torch.ones(64, 64, device=compute.device, dtype=HALF_TYPES.get(compute.precision))
+    if not ((matrix @ matrix == 64).all() and (torch.mv(matrix, matrix[0]) == 64).all()):
+        raise Fault(recovery.WRONG_RESULTS, "a matrix product is wrong")
+
+
+def _time_steps(trainer: Trainer, step: int, seconds: float) -> float:
+    # At the very end of a run, or the very start, the weights hardly move.
+    budget = Budget(seed=0, step=step, last_step=_LATE_STEP + 1)
+    times: list[float] = []
+    # The first step also chooses kernels and allocates memory, so it does not count.
+    while len(times) < 2 or sum(times[1:]) < seconds:
+        began = time.perf_counter()
+        if not trainer.step(budget):
+            raise Fault(recovery.WRONG_RESULTS, "they are not finite")
+        devices.synchronise(trainer.compute.device)
+        times.append(time.perf_counter() - began)
+    return statistics.mean(times[1:])
+
+
+def _made_up_corpus(size: ModelSize) -> Corpus:
+    """Return a buzzy vibrato with noise, and content that means nothing."""
+    draws, hop = torch.Generator().manual_seed(0), size.sample_rate // FRAME_RATE
+    f0_hz = _MEDIAN_F0_HZ * 2 ** (0.2 * torch.sin(torch.arange(_FRAMES) / 7))
+    cycles = (f0_hz.repeat_interleave(hop).double() / size.sample_rate).cumsum(0).frac().float()
+    audio = 0.1 * torch.sin(2 * math.pi * cycles) + 0.1 * (cycles - 0.5)
+    content = torch.randn(_FRAMES // FRAMES_PER_CONTENT, size.content_width, generator=draws)
+    flat = torch.ones(_FRAMES)
+    features = ClipFeatures(
+        content=(0.3 * content).half(), f0_hz=f0_hz, voicing=flat, loudness_db=-flat
+    )
+    noisy = audio + 0.01 * torch.randn(len(audio), generator=draws)
+    example = Example(noisy, features)
+    return Corpus(training=example, heldout=example)

@@ -1,12 +1,16 @@
-"""Store how a voice scored and sounded at each checkpoint. Reading that needs no torch."""
+"""Store how a voice scored and sounded at each checkpoint, and its file as it was then."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
+from infer.voice import VOICE
+from runtime.files import tensor_file
+from runtime.files.leftovers import remove, size_of
 from runtime.files.storage import DamagedFile, Format
 
 HISTORY = Format("history", 3, "Delete it; only the curves and the samples are lost")
@@ -15,6 +19,10 @@ HELDOUT, OWN = "heldout", "own"
 _MIN_GAIN, _PATIENCE = 0.005, 5
 # They must also span this share of the run, or a slow machine's few steps would seem a plateau.
 _PATIENT_SHARE = 1 / 3
+
+SNAPSHOT = Format("snapshot", 2, "Choose another checkpoint")
+MAX_SNAPSHOTS, MAX_SNAPSHOT_BYTES = 20, 700 * 10**6
+_SNAPSHOT_NAME = re.compile(r"(step|voice)-(\d+)\.safetensors")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +56,12 @@ class History:
     def load(project: Path) -> History:
         path = history_folder(project) / "history.json"
         return HISTORY.load(History, path) if path.exists() else History()
+
+    @staticmethod
+    def load_or_new(project: Path) -> History:
+        with suppress(DamagedFile):
+            return History.load(project)
+        return History()
 
     def save(self, project: Path) -> None:
         HISTORY.write_json(history_folder(project) / "history.json", asdict(self))
@@ -107,9 +121,7 @@ def forget_samples_of(project: Path, contents: Collection[str], up_to_step: floa
 
     Of samples from before history 3 that is not known, so they go up to that step.
     """
-    history = History()
-    with suppress(DamagedFile):
-        history = History.load(project)
+    history = History.load_or_new(project)
     sampled, last = history.sampled, max((point.step for point in history.points), default=0)
     for path in history_folder(project).glob(f"{HELDOUT}-*"):
         name = path.stem.removeprefix(f"{HELDOUT}-")
@@ -124,3 +136,54 @@ def forget_samples_of(project: Path, contents: Collection[str], up_to_step: floa
 
 def own_clip_paths(project: Path) -> list[Path]:
     return list(history_folder(project).glob(f"{OWN}-*.safetensors"))
+
+
+def snapshot_steps(project: Path) -> list[int]:
+    return sorted(_snapshots(project))
+
+
+def snapshot_path(project: Path, step: int) -> Path:
+    """Return where the voice file of that step lies. This needs the project's lock."""
+    path = history_folder(project) / f"step-{step}.safetensors"
+    if (older := path.with_stem(f"voice-{step}")).exists():
+        # Snapshots once had a format of their own, with the retrieval vectors in a shared file.
+        with suppress(DamagedFile, FileNotFoundError, KeyError):
+            fields, tensors = tensor_file.read(older, SNAPSHOT)
+            tensors |= tensor_file.read(
+                path.with_stem(f"vectors-{Path(fields['vectors']).name}"), SNAPSHOT
+            )[1]
+            tensor_file.write(path, VOICE, fields["voice"], tensors)
+        _drop_older(older)
+    return path
+
+
+def thin_snapshots(project: Path, spared: Collection[int | None]) -> None:
+    """Drop checkpoints and their samples where they lie closest together, until the rest fit."""
+    while paths := _snapshots(project):
+        steps, size = sorted(paths), sum(map(size_of, paths.values()))
+        gaps = {
+            step: after - before
+            for before, step, after in zip([0, *steps], steps, steps[1:], strict=False)
+            if step not in spared
+        }
+        if not gaps or (len(steps) <= MAX_SNAPSHOTS and size <= MAX_SNAPSHOT_BYTES):
+            return
+        drop_snapshot(project, min(gaps, key=gaps.__getitem__))
+
+
+def drop_snapshot(project: Path, step: int) -> None:
+    for clip in (HELDOUT, OWN):
+        remove(sample_path(project, clip, step))
+    snapshot_path(project, step).unlink(missing_ok=True)
+
+
+def _snapshots(project: Path) -> dict[int, Path]:
+    found = (_SNAPSHOT_NAME.fullmatch(path.name) for path in history_folder(project).glob("*"))
+    return {int(name[2]): history_folder(project) / name[0] for name in found if name}
+
+
+def _drop_older(path: Path) -> None:
+    path.unlink()
+    if not any(path.parent.glob("voice-*")):
+        for vectors in list(path.parent.glob("vectors-*.safetensors")):
+            remove(vectors)

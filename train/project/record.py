@@ -1,25 +1,27 @@
-"""Store a voice's recordings and fixed settings, list its checkpoints, and lock its folder."""
+"""Store a voice's recordings, their flaws and its fixed settings, and lock its folder."""
 
 from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, fields
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from infer.engines import CENTRES_CONTENT
+from infer.options import CENTRES_CONTENT
 from infer.voice import EncoderSpec
-from runtime.errors import VoicewrightError
 from runtime.files.leftovers import remove
-from runtime.files.storage import Format
+from runtime.files.storage import DamagedFile, Format
+from runtime.messages import VoicewrightError
+from runtime.validation import Text
 from train.options import Cleaning
 
-PROJECT = Format("project", 5, "Restore it from a backup, or train under another name")
+PROJECT = Format("project", 6, "Restore it from a backup, or train under another name")
 CHECKPOINT = Format("checkpoint", 6, "The one before it is used instead, if there is one")
 CONTENT_DIGITS, _ID_DIGITS = 24, 10
 # This ends the digest of a recording whose music has been taken out.
@@ -29,6 +31,8 @@ TAKE = "Microphone take"
 BEING_TRAINED = "This voice is already being trained. Wait for that run to end, or stop it."
 # A run whose window was closed needs a moment to save before it lets go.
 _LOCK_WAIT_SECONDS = 10
+
+REVIEW = Format("review", 2, "Delete it, and it is made again")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,7 +82,7 @@ class Recording:
     # Where it came from, which tells namesakes apart. It may continue into a zip.
     source: str = ""
     # A sentence for each thing that is wrong with it.
-    flaws: tuple[str, ...] = ()
+    flaws: tuple[Text, ...] = ()
 
     @property
     def id(self) -> str:
@@ -173,3 +177,37 @@ def lock_project(folder: Path, wait_seconds: float = _LOCK_WAIT_SECONDS) -> Iter
         for leftover in [*folder.rglob(".*.partial"), *folder.rglob(".tmp*")]:
             remove(leftover)
         yield
+
+
+def is_meant(typed: str, source: str, recording_id: str = "") -> bool:
+    """Tell whether `typed` is that id, or is the end of that path. Letter case is ignored."""
+    wanted, parts = _parts(typed), _parts(source)
+    if typed.lower() == recording_id or (wanted and parts[-len(wanted) :] == wanted):
+        return True
+    # Earlier releases kept only a recording's name.
+    return wanted[-1:] == parts or _parts(os.path.abspath(typed)) == parts  # noqa: PTH100
+
+
+def meant(typed: str, recordings: Sequence[Recording]) -> list[Recording]:
+    return [each for each in recordings if is_meant(typed, each.source or each.name, each.id)]
+
+
+def listed(recordings: Sequence[Recording]) -> str:
+    names = ", ".join(f"“{each.name}”" for each in recordings[:3])
+    return f"{names} and {len(recordings) - 3} more" if recordings[3:] else names
+
+
+def _parts(path: str) -> tuple[str, ...]:
+    return PurePath(unicodedata.normalize("NFC", path).casefold()).parts
+
+
+def load_verdicts(folder: Path) -> dict[str, tuple[str, ...]]:
+    """Return a sentence for each flaw, by the digest of each recording that has been reviewed."""
+    with suppress(DamagedFile, FileNotFoundError):
+        path = folder / "review.json"
+        return REVIEW.build(dict[str, tuple[Text, ...]], REVIEW.read_json(path).get("flaws"), path)
+    return {}
+
+
+def save_verdicts(folder: Path, flaws: dict[str, tuple[str, ...]]) -> None:
+    REVIEW.write_json(folder / "review.json", {"flaws": flaws})

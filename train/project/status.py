@@ -2,16 +2,17 @@
 
 from pathlib import Path
 
+from runtime.messages import Message
 from train.project.history import History
 from train.project.record import Project, last_step, recordings_id
 
 SLICES, FEATURES, TRAINING, INDEX = STAGES = ("slices", "features", "training", "index")
 # The words that a `Progress` shows for each stage.
 ACTIVITIES = {
-    SLICES: "Slicing",
-    FEATURES: "Extracting features",
-    TRAINING: "Training",
-    INDEX: "Saving the voice",
+    SLICES: Message("Slicing"),
+    FEATURES: Message("Extracting features"),
+    TRAINING: Message("Training"),
+    INDEX: Message("Saving the voice"),
 }
 
 
@@ -20,13 +21,13 @@ def finished_stages(folder: Path, has_voice: bool) -> dict[str, str]:
     if not (project := Project.load(folder)).recordings:
         return {}
     minutes = sum(item.seconds for item in project.recordings) / 60
-    found = {SLICES: f"{minutes:.1f} minutes"}
+    found: dict[str, str] = {SLICES: Message("{minutes} minutes", minutes=f"{minutes:.1f}")}
     examples = project.examples_paths(folder).values()
     if project.spec and all(path.exists() for path in examples):
         found[FEATURES] = f"{project.spec.sample_rate // 1000} kHz"
     if step := last_step(folder):
-        found[TRAINING] = f"step {step}"
+        found[TRAINING] = Message("step {step}", step=step)
     # A project from before histories were kept says nothing about its index.
     if has_voice and History.load(folder).indexed in ("", recordings_id(examples)):
-        found[INDEX] = "in the voice"
+        found[INDEX] = Message("in the voice")
     return found

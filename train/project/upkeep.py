@@ -10,8 +10,7 @@ from infer.voice import VOICE, VoiceHeader
 from runtime.files import tensor_file
 from runtime.files.leftovers import remove
 from runtime.files.storage import DamagedFile
-from train.project import snapshots
-from train.project.history import forget_samples_of
+from train.project.history import forget_samples_of, snapshot_path, snapshot_steps
 from train.project.record import Project, ProjectPaths, Recording, slices_path
 from train.project.versions import held_recordings, load_versions, prune_versions
 
@@ -60,14 +59,9 @@ def _pool_frames(paths: ProjectPaths) -> None:
     from infer.engines.pooling import pooled  # Late: it needs torch.
 
     folder = paths.project
-    for path in (paths.voice, *(each.voice_path(folder) for each in load_versions(folder))):
+    past = [each.voice_path(folder) for each in load_versions(folder)]
+    for path in (paths.voice, *past, *(snapshot_path(folder, n) for n in snapshot_steps(folder))):
         with suppress(DamagedFile):
             if not (header := VoiceHeader.read(path)).pooled:
                 header, tensors = pooled(header, tensor_file.read(path, VOICE)[1])
                 tensor_file.write(path, VOICE, asdict(header), tensors)
-    for step in snapshots.snapshot_steps(folder):
-        with suppress(DamagedFile):
-            header, tensors = snapshots.read_snapshot(folder, step)
-            if not header.pooled:
-                snapshots.save_snapshot(folder, step, *pooled(header, tensors))
-    snapshots.remove_unused_vectors(folder)

@@ -6,7 +6,6 @@ All of this needs the project's lock.
 from __future__ import annotations
 
 import filecmp
-import shutil
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -17,10 +16,9 @@ from pathlib import Path
 from infer.voice import VOICE, VoiceHeader
 from runtime.files import tensor_file
 from runtime.files.leftovers import remove, size_of
-from runtime.files.storage import DamagedFile, Format, atomic_path
-from train.project.history import History, forget_samples_of
+from runtime.files.storage import DamagedFile, Format, copy_file
+from train.project.history import History, forget_samples_of, snapshot_path
 from train.project.record import Project, ProjectPaths, Recording, last_step, recordings_id
-from train.project.snapshots import read_snapshot
 
 VERSION = Format("version", 2, "Choose another version")
 TRAINED, RESTORED, CHOSEN = "training", "restoring a version", "choosing a checkpoint"
@@ -94,11 +92,10 @@ def keep_version(
         weights_only=weights_only,
         recordings=recordings or project.trained_on,
         trained_on=project.trained_on,
-        kept_step=_history(folder).kept_step,
+        kept_step=History.load_or_new(folder).kept_step,
         last_step=last_step(folder),
     )
-    with atomic_path(version.voice_path(folder)) as copy:
-        shutil.copyfile(paths.voice, copy)
+    copy_file(paths.voice, version.voice_path(folder))
     version.save(folder)
 
 
@@ -141,8 +138,7 @@ def restore_version(paths: ProjectPaths, version: Version) -> None:
     if not paths.voice.exists() and _contents(project.recordings) - _contents(restored.recordings):
         keep_recordings(folder, RESTORED, project.recordings, restored.recordings)
     keep_version(paths, RESTORED, "", () if weights_only else project.recordings, weights_only)
-    with atomic_path(paths.voice) as copy:
-        shutil.copyfile(version.voice_path(folder), copy)
+    copy_file(version.voice_path(folder), paths.voice)
     restored.save(folder)
     indexed = replace(restored, recordings=restored.trained_on).examples_paths(folder)
     _note_choice(folder, version.kept_step, recordings_id(indexed.values()))
@@ -179,10 +175,11 @@ def _contents(recordings: Iterable[Recording]) -> set[str]:
 
 
 def restore_step(paths: ProjectPaths, step: int) -> None:
-    folder, history = paths.project, _history(paths.project)
-    header, tensors = read_snapshot(folder, step)
+    folder, history = paths.project, History.load_or_new(paths.project)
+    VoiceHeader.read(snapshot := snapshot_path(folder, step))
+    tensor_file.read(snapshot, VOICE)  # Refuses a damaged one.
     keep_version(paths, CHOSEN, weights_only=True)
-    tensor_file.write(paths.voice, VOICE, asdict(header), tensors)
+    copy_file(snapshot, paths.voice)
     _note_choice(folder, step, history.indexed)
 
 
@@ -219,11 +216,5 @@ def prune_versions(folder: Path) -> None:
 def _note_choice(folder: Path, kept_step: int | None, indexed: str) -> None:
     """Make the chosen weights the ones that training goes on from, and has to beat."""
     step = last_step(folder)
-    history = _history(folder).scoring_from(step)
+    history = History.load_or_new(folder).scoring_from(step)
     replace(history, kept_step=kept_step, indexed=indexed, restored_at=step).save(folder)
-
-
-def _history(folder: Path) -> History:
-    with suppress(DamagedFile):
-        return History.load(folder)
-    return History()

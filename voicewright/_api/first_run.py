@@ -1,23 +1,26 @@
 """Test one engine as a user's first run would: train, convert, export and import."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import torch
 
+from infer.audio.rates import VOICED
 from infer.audio.read import decode
-from infer.convert.fidelity import Fidelity
-from infer.convert.task import ConvertTask
+from infer.audio.waveform import Audio
+from infer.convert.batch import ClipBatch
+from infer.engines.full.config import why_not_exportable
 from infer.engines.full.voice import FullVoice
 from infer.exchange.exporting import export_rvc
-from infer.exchange.fitness import export_obstacle
 from infer.exchange.importing import import_files
+from infer.features.analysis import contour_of
 from infer.options import ConvertOptions, ImportOptions
 from infer.pretrained.store import WeightStore
 from infer.voice import VoiceHeader
-from runtime.errors import VoicewrightError
-from runtime.files.inputs import find_files
+from runtime.files.user_files import find_files
 from runtime.hardware.planner import shortage
+from runtime.messages import Message, VoicewrightError
 from runtime.processes.probe import HardwareCache
 from runtime.progress import Monitor, Progress
 from train.engines.registry import ENGINES, PREFERRED, workload_of
@@ -26,24 +29,68 @@ from train.pipeline import train_voice
 from train.planning.plan import NEVER, assess
 from train.project.history import History
 from train.project.record import ProjectPaths
-from voicewright._api.conversion.running import run_conversion
+from voicewright._api.conversion.runner import run_batch
 from voicewright._api.jobs import CARD_WORKER
 from voicewright._api.training import DEMO_CLIP, DEMO_RECORDINGS
-from voicewright._api.workspace import Workspace, models_folder
+from voicewright._api.workspace import Workspace
+
+# Wide enough for a voice that has hardly been trained. Noise and a steady tone lie far outside.
+_MAX_LEVEL_DB, _MIN_MELODY, _MAX_SEMITONES = 15.0, 0.6, 1.0
 
 _DEMO_RATE = 32_000
 
 
-def obstacle(workspace: Workspace, options: TrainOptions, monitor: Monitor) -> str | None:
+@dataclass(frozen=True, kw_only=True)
+class Fidelity:
+    """This tells whether a result that was not transposed is still the performance that went in."""
+
+    extra_seconds: float
+    level_db: float
+    # The share of the source's voiced frames in which the result has the same pitch.
+    melody: float
+
+    @staticmethod
+    def measure(source: Audio, result: Audio) -> "Fidelity":
+        before, after = (contour_of(audio).tracks for audio in (source, result))
+        frames = slice(min(before.frames, after.frames))
+        semitones = 12 * (after.f0_hz[frames] / before.f0_hz[frames]).log2().abs()
+        follows = (semitones <= _MAX_SEMITONES) & (after.voicing[frames] >= VOICED)
+        return Fidelity(
+            extra_seconds=result.seconds - source.seconds,
+            level_db=_level_db(result) - _level_db(source),
+            melody=float(follows[before.voicing[frames] >= VOICED].float().mean()),
+        )
+
+    def flaw(self, judge_melody: bool = True) -> str | None:
+        if abs(self.extra_seconds) > 0.001:
+            return f"The result's length is off by {self.extra_seconds:+.3f} s."
+        if not abs(self.level_db) <= _MAX_LEVEL_DB:
+            return f"The result's level is off by {self.level_db:+.0f} dB."
+        if judge_melody and not self.melody >= _MIN_MELODY:
+            return f"The result follows only {self.melody:.0%} of the clip's melody."
+        return None
+
+    def __str__(self) -> str:
+        return (
+            f"The result is as long as the clip, differs by {self.level_db:+.1f} dB in level, and "
+            f"follows {self.melody:.0%} of its melody."
+        )
+
+
+def _level_db(audio: Audio) -> float:
+    return float(10 * np.log10(np.var(audio.samples[:]) + 1e-12))
+
+
+def reason_to_skip(workspace: Workspace, options: TrainOptions, monitor: Monitor) -> str | None:
     """Say why that engine is not available here, or return None if it is."""
     hardware = HardwareCache(workspace.root, monitor)
-    store, machine = WeightStore(models_folder(workspace), monitor), hardware.machine()
+    store, machine = WeightStore(workspace.models, monitor), hardware.machine()
     assessment = assess(hardware, options, NEVER)
     plan, workload = assessment.plan, workload_of(assessment.size)
     devices = [d for d in machine.devices if d.kind == plan.device and d.index in plan.indices]
     needed = PREFERRED.weights_needed(replace(options, sample_rate=_DEMO_RATE))
     if ENGINES[plan.engine] is PREFERRED and not all(map(store.can_fetch, needed)):
-        return "Its weights are not on this computer, and cannot be downloaded now."
+        return Message("Its weights are not on this computer, and cannot be downloaded now.")
     return shortage(machine, devices, workload)
 
 
@@ -51,7 +98,7 @@ def train_and_convert(
     workspace: Workspace, options: TrainOptions, folder: Path, monitor: Monitor
 ) -> str:
     """Test the engine in `folder`. Return what was done, or raise what went wrong."""
-    store, voice = WeightStore(models_folder(workspace), monitor), folder / "voice.safetensors"
+    store, voice = WeightStore(workspace.models, monitor), folder / "voice.safetensors"
     paths = ProjectPaths(
         data=workspace.root, models=store.models, project=folder / "run", voice=voice
     )
@@ -68,18 +115,18 @@ def train_and_convert(
     is_known = base is None or store.is_as_published(base)
     if flaw := fidelity.flaw(judge_melody=is_known):
         raise VoicewrightError(flaw)
-    sentences = [
+    said = [
         f"It trained {steps} steps at {header.sample_rate // 1000} kHz, with the encoder "
         f"{header.encoder.name} and the pitch method {header.pitch_method}.",
         f"The held-out error went from {first_error:.2f} to {last_error:.2f}.",
         str(fidelity),
     ]
     if not is_known:
-        sentences.append("The melody is not judged, because the base is not the published one.")
-    if export_obstacle(header) is None:
+        said.append("The melody is not judged, because the base is not the published one.")
+    if why_not_exportable(header) is None:
         _exchange(voice, store.models, monitor)
-        sentences.append("Exported for RVC and imported again, the voice is the same.")
-    return " ".join(sentences)
+        said.append("Exported for RVC and imported again, the voice is the same.")
+    return " ".join(said)
 
 
 def _train(options: TrainOptions, paths: ProjectPaths, monitor: Monitor) -> tuple[float, float]:
@@ -102,11 +149,10 @@ def _convert(
     workspace: Workspace, options: TrainOptions, voice: Path, monitor: Monitor
 ) -> Fidelity:
     chosen = ConvertOptions(pitch=0, device=options.device, backend=options.backend)
-    models = models_folder(workspace)
-    task = ConvertTask(
-        files=(DEMO_CLIP,), voice=voice, out=voice.parent, models=models, options=chosen
+    batch = ClipBatch(
+        files=(DEMO_CLIP,), voice=voice, out=voice.parent, models=workspace.models, options=chosen
     )
-    [done] = run_conversion(workspace, task, monitor)
+    [done] = run_batch(workspace, batch, monitor)
     return Fidelity.measure(*(decode(path, monitor.notify) for path in (DEMO_CLIP, done.result)))
 
 

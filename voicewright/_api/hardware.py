@@ -6,16 +6,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from runtime.bundled import our_version
-from runtime.errors import Notify
-from runtime.hardware.cards import unusable_cards
-from runtime.hardware.machine import Device, Machine
+from runtime.hardware.machine import Device, Machine, unusable_cards
 from runtime.hardware.plan import Plan
+from runtime.messages import Notify, sentences
 from runtime.processes.probe import HardwareCache
 from runtime.progress import Monitor, duration
 from runtime.validation import check_choice
 from train.options import TrainOptions
 from voicewright._api.jobs import CARD_WORKER
-from voicewright._api.workspace import OnProgress, PathLike, Workspace, log, models_folder
+from voicewright._api.workspace import OnProgress, PathLike, Workspace, log
 
 if TYPE_CHECKING:
     from train.planning.plan import Assessment
@@ -75,7 +74,9 @@ def check_hardware(
     assessment = assess(hardware, options, ALWAYS if trial else NEVER)
     machine, plan, tried = hardware.machine(), assessment.plan, assessment.trial
     found = _findings(machine)
-    problems = [f"{c.name} cannot be used: {c.why}. {c.fix}" for c in unusable_cards(machine)]
+    problems: list[str] = [
+        sentences(f"{c.name} cannot be used: {c.why}.", c.fix) for c in unusable_cards(machine)
+    ]
     problems += tried.setbacks if tried else []
     steps, seconds = assessment.estimate(options) or (None, None)
     estimate = _estimate(assessment, steps, seconds)
@@ -158,7 +159,7 @@ def pretrained_weights(
     from infer.pretrained.catalogue import catalogue
     from infer.pretrained.store import WeightStore
 
-    store = WeightStore(models_folder(workspace), Monitor(report=on_progress, notify=notify))
+    store = WeightStore(workspace.models, Monitor(report=on_progress, notify=notify))
     if borrow_from is not None:
         store.borrow(Path(borrow_from).expanduser())
     if download is not None:

@@ -4,15 +4,14 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from runtime.errors import VoicewrightError
+from runtime.messages import VoicewrightError
 from runtime.validation import check_value
-from train.project.history import HELDOUT, OWN, History, sample_path
-from train.project.snapshots import snapshot_steps
+from train.project.history import HELDOUT, OWN, History, sample_path, snapshot_steps
 from train.project.upkeep import tidy_project
 from train.project.versions import Version, load_versions, restore_step, restore_version
-from voicewright._api.locks import changing
+from voicewright._api.jobs import changing
 from voicewright._api.voices import VoiceInfo, voice_info
-from voicewright._api.workspace import Workspace, existing_project, project_paths, tidy_name
+from voicewright._api.workspace import Workspace, tidy_name
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +34,7 @@ class CheckpointInfo:
 
 def training_history(workspace: Workspace, name: str) -> list[CheckpointInfo]:
     """List a voice's checkpoints, oldest first. An imported voice has none; training adds more."""
-    folder = existing_project(workspace, name)
+    folder = workspace.existing_project(name)
     history, stored = History.load(folder), snapshot_steps(folder)
 
     def sample(clip: str, step: int) -> Path | None:
@@ -55,7 +54,7 @@ def training_history(workspace: Workspace, name: str) -> list[CheckpointInfo]:
 
 def original_sample(workspace: Workspace, name: str) -> Path | None:
     """Return the held-out clip as it was recorded, which the latest samples imitate."""
-    path = sample_path(existing_project(workspace, name), HELDOUT, None)
+    path = sample_path(workspace.existing_project(name), HELDOUT, None)
     return path if path.exists() else None
 
 
@@ -85,7 +84,7 @@ def list_versions(workspace: Workspace, name: str) -> list[VersionInfo]:
             replaced_at=f"{datetime.fromtimestamp(version.time):%Y-%m-%d %H:%M}",
             replaced_by=version.replaced_by,
         )
-        for version in load_versions(existing_project(workspace, name))
+        for version in load_versions(workspace.existing_project(name))
     ]
 
 
@@ -101,8 +100,8 @@ def restore_voice(
     version = check_value("version", int | None, version)
     if step is not None and version is not None:
         raise VoicewrightError("Give either a step or a version, not both.")
-    existing_project(workspace, name)
-    paths = project_paths(workspace, name)
+    workspace.existing_project(name)
+    paths = workspace.project_paths(name)
     with changing(workspace, name) as folder:
         if step is None:
             restore_version(paths, _version(folder, name, version))
@@ -125,7 +124,7 @@ def _version(folder: Path, name: str, number: int | None) -> Version:
 
 def _check_step(folder: Path, name: str, step: int) -> None:
     if step not in (steps := snapshot_steps(folder)):
-        cure = (
+        hint = (
             f"Choose one of: {', '.join(map(str, steps))}" if steps else "Training keeps new ones"
         )
-        raise VoicewrightError(f"“{name}” has no weights for step {step}. {cure}.")
+        raise VoicewrightError(f"“{name}” has no weights for step {step}. {hint}.")

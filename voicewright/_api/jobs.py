@@ -10,28 +10,29 @@ import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import psutil
 
-from runtime.errors import VoicewrightError
 from runtime.files.storage import DamagedFile, Format
 from runtime.hardware.system import free_disk_bytes
-from runtime.processes.command import child_environment, detached_options, python_command
-from runtime.processes.warm import WarmWorker
+from runtime.messages import Message, VoicewrightError, sentences
+from runtime.processes.parent import WarmWorker, child_environment, detached_options, python_command
 from runtime.progress import Progress
+from runtime.validation import Text
 from train.options import TrainOptions
+from train.project.record import BEING_TRAINED, lock_project
 from train.project.status import TRAINING
-from voicewright._api.workspace import Workspace, jobs_folder
+from voicewright._api.workspace import Workspace, tidy_name
 
-JOB = Format("job", 3, "Delete its folder and start the job again")
+JOB = Format("job", 4, "Delete its folder and start the job again")
 # This process converts on a graphics card. It ends when training starts, which needs the memory.
 CARD_WORKER = WarmWorker(idle_seconds=300)
 JOB_ID = re.compile(r"[0-9a-f]{32}")
 _FULL_DISK_BYTES = 1_000_000
-_STARTING = Progress(stage="Starting")
+_STARTING = Progress(stage=Message("Starting"))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,8 +47,8 @@ class JobStatus:
     name: str
     state: str = "running"
     progress: Progress = _STARTING
-    message: str = ""
-    notices: tuple[str, ...] = ()
+    message: Text = ""
+    notices: tuple[Text, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,7 +97,7 @@ class Job:
 
     @staticmethod
     def find(workspace: Workspace, job_id: str) -> Job:
-        folder = jobs_folder(workspace) / str(job_id)
+        folder = workspace.jobs / str(job_id)
         if not JOB_ID.fullmatch(str(job_id)) or not (folder / "process.json").exists():
             raise VoicewrightError(f"There is no job “{job_id}”. Use the id that started it.")
         return Job(folder)
@@ -104,7 +105,7 @@ class Job:
     @staticmethod
     def all(workspace: Workspace, name: str | None = None) -> Iterator[Job]:
         """Yield the jobs, or those for one voice, newest first."""
-        for path in sorted(jobs_folder(workspace).glob("*/process.json"), reverse=True):
+        for path in sorted(workspace.jobs.glob("*/process.json"), reverse=True):
             with suppress(DamagedFile, FileNotFoundError):
                 if name is None or Job(path.parent).read_status().name == name:
                     yield Job(path.parent)
@@ -128,7 +129,7 @@ class Job:
     def start(request: JobRequest, notices: Sequence[str] = ()) -> Job:
         CARD_WORKER.release()
         job_id = f"{time.time_ns():016x}{secrets.token_hex(8)}"
-        job = Job(jobs_folder(Workspace(request.workspace)) / job_id)
+        job = Job(Workspace(request.workspace).jobs / job_id)
         JOB.write_json(job.folder / "request.json", asdict(request))
         JOB.write_json(job.folder / "owner.json", asdict(ProcessId.of(os.getpid())))
         job.write_status(JobStatus(name=request.name, notices=tuple(notices)))
@@ -187,12 +188,37 @@ class Job:
         alive = self.process().is_alive()
         status = self.read_status()
         if status.state == "running" and not alive:
-            cause = "was killed, or the computer shut down"
+            cause = Message("Training was killed, or the computer shut down.")
             if free_disk_bytes(self.folder) < _FULL_DISK_BYTES:
-                cause = "ended because the disk is full. Free some space"
-            message = (
-                f"Training {cause}. "
-                "Train again with the same name to go on from the last checkpoint."
-            )
-            return replace(status, state="failed", message=message)
+                cause = Message("Training ended because the disk is full. Free some space.")
+            hint = Message("Train again with the same name to go on from the last checkpoint.")
+            return replace(status, state="failed", message=sentences(cause, hint))
         return status
+
+
+@contextmanager
+def changing(workspace: Workspace, name: str) -> Iterator[Path]:
+    """Lock that name and yield its project folder, or raise if it is being trained."""
+    folder = workspace.project_folder(name)
+    if Job.running(workspace, tidy_name(name)):  # It takes its lock only after a second or two.
+        raise VoicewrightError(BEING_TRAINED)
+    with _removed_if_empty(folder), lock_project(folder, wait_seconds=1):
+        yield folder
+
+
+def idle_project(workspace: Workspace, name: str) -> Path:
+    """Return the project folder unlocked, because Windows cannot move one whose lock is held."""
+    with changing(workspace, name) as folder:
+        return folder
+
+
+@contextmanager
+def _removed_if_empty(folder: Path) -> Iterator[None]:
+    is_new = not folder.exists()
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            if is_new and {path.name for path in folder.iterdir()} <= {"lock"}:
+                (folder / "lock").unlink(missing_ok=True)
+                folder.rmdir()

@@ -1,40 +1,46 @@
 """Check a set of recordings, and list, add and remove those of a voice."""
 
+import shutil
+import time
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path, PurePath
 
 from infer.audio.sources import find_sources
-from runtime.errors import Notify, VoicewrightError
+from runtime.files.leftovers import remove
+from runtime.files.storage import DamagedFile, Format
 from runtime.hardware.plan import Plan
+from runtime.messages import Message, Notify, VoicewrightError, WriteError
 from runtime.progress import Monitor
 from runtime.validation import check_value
 from train.dataset.report import DatasetReport
 from train.options import Cleaning, TrainOptions
-from train.project.naming import meant
-from train.project.record import Project, Recording, last_step
+from train.project.record import (
+    Project,
+    Recording,
+    last_step,
+    load_verdicts,
+    lock_project,
+    meant,
+    waiting_batches,
+)
 from train.project.upkeep import erase_recordings, tidy_project
-from train.project.verdicts import load_verdicts
 from train.project.versions import REMOVED, held_recordings, keep_recordings
-from voicewright._api.locks import changing
-from voicewright._api.traces import erase_copies_of_recordings
+from voicewright._api.jobs import changing
+from voicewright._api.storage import erase_copies_of_recordings
 from voicewright._api.workspace import (
     OnProgress,
     PathLike,
     Paths,
     Workspace,
     as_paths,
-    existing_project,
     log,
-    models_folder,
-    project_folder,
-    project_folders,
-    project_paths,
-    results_folder,
     tidy_name,
-    voice_path,
-    voice_paths,
 )
+
+WAITING = Format("waiting", 1, "Its recordings are cleaned as usual")
+_OPTIONS = "waiting.json"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +65,7 @@ def list_recordings(
     workspace: Workspace, name: str, *, removed: bool = False
 ) -> list[RecordingInfo]:
     """List a voice's recordings, or with `removed` those that are kept only for `restore_voice`."""
-    project = Project.load(folder := existing_project(workspace, name))
+    project = Project.load(folder := workspace.existing_project(name))
     current = {each.content for each in project.recordings}
     past = (each for each in held_recordings(folder).values() if each.content not in current)
     return _infos(past if removed else project.recordings, project, folder)
@@ -81,16 +87,14 @@ def add_recordings(
     """
     if not (files := find_sources(as_paths(recordings), notify)):
         raise VoicewrightError("There are no files to add. Choose a folder of recordings.")
-    names = {*voice_paths(workspace), *project_folders(workspace)}
-    is_new = tidy_name(name) not in names
-    if is_new and (
-        twin := {each.casefold(): each for each in names}.get(tidy_name(name).casefold())
-    ):
+    is_new = tidy_name(name) not in workspace.voice_names()
+    by_case = {each.casefold(): each for each in workspace.voice_names()}
+    if is_new and (twin := by_case.get(tidy_name(name).casefold())):
         raise VoicewrightError(
             f"There is a voice named “{twin}”. Type that, or quite another name."
         )
     with changing(workspace, name) as folder:
-        if voice_path(workspace, name).exists() and not last_step(folder):
+        if workspace.voice_path(name).exists() and not last_step(folder):
             raise VoicewrightError(
                 f"“{name}” was not trained here, so it cannot take recordings. Choose a new name."
             )
@@ -105,11 +109,13 @@ def add_to_project(
     workspace: Workspace, name: str, files: list[Path], options: TrainOptions, monitor: Monitor
 ) -> list[RecordingInfo]:
     """Add files to a project that is locked, and return the new recordings."""
-    folder = project_folder(workspace, name)
+    folder = workspace.project_folder(name)
     earlier, project = _gather(workspace, folder, files, options, monitor)
     known = {each.digest for each in earlier.recordings}
     if not (new := [each for each in project.recordings if each.digest not in known]):
-        monitor.notify(f"Nothing is added, because “{name}” has those recordings already.")
+        monitor.notify(
+            Message("Nothing is added, because “{name}” has those recordings already.", name=name)
+        )
     return _infos(new, project, folder)
 
 
@@ -123,7 +129,7 @@ def separate_recordings(
 ) -> list[RecordingInfo]:
     """Take the music out of those of a voice's recordings that have some, and return those."""
     options = TrainOptions(separate=True, separator=str(separator))
-    existing_project(workspace, name)
+    workspace.existing_project(name)
     with changing(workspace, name) as folder:
         monitor = Monitor(report=on_progress, notify=notify)
         earlier, project = _gather(workspace, folder, [], options, monitor)
@@ -135,10 +141,10 @@ def _gather(
 ) -> tuple[Project, Project]:
     """Bring files into a locked project, and return it as it was before and as it is now."""
     from infer.pretrained.store import WeightStore  # Late: these take seconds to import.
-    from runtime.files.rows import spooling_in
+    from runtime.files.lazy_array import spooling_in
     from train.dataset.intake import gather_recordings
 
-    earlier, store = Project.load(folder), WeightStore(models_folder(workspace), monitor)
+    earlier, store = Project.load(folder), WeightStore(workspace.models, monitor)
     with spooling_in(folder):
         project = gather_recordings(
             files, replace(options, add=True), earlier, folder, store, Plan()
@@ -157,7 +163,7 @@ def remove_recording(
     Its audio is deleted once no kept version needs it, unless it may be the only copy. `now`
     deletes it at once, from those too. The voice itself changes only when it is trained again.
     """
-    existing_project(workspace, name)
+    workspace.existing_project(name)
     with changing(workspace, name) as folder:
         project, chosen = Project.load(folder), check_removable(workspace, name, recording, now)
         others = tuple(each for each in project.recordings if each.content != chosen.content)
@@ -165,7 +171,7 @@ def remove_recording(
             keep_recordings(folder, REMOVED, project.recordings, others)
         replace(project, recordings=others).save(folder)
         if now:
-            erase_recordings(project_paths(workspace, name), [chosen.content])
+            erase_recordings(workspace.project_paths(name), [chosen.content])
             erase_copies_of_recordings(workspace, name)
         tidy_project(folder)
     return _infos([chosen], project, folder)[0]
@@ -175,12 +181,12 @@ def review_recordings(workspace: Workspace, name: str, should_stop: Callable[[],
     """Look for noise, music and other speakers. `list_recordings` then has them among the flaws."""
     from train.dataset.review import review  # Late: the audio packages are slow to import.
 
-    review(existing_project(workspace, name), should_stop)
+    review(workspace.existing_project(name), should_stop)
 
 
 def check_removable(workspace: Workspace, name: str, recording: str, now: bool) -> Recording:
     """Return the recording that `remove_recording` would take, or raise as it would."""
-    folder = existing_project(workspace, name)
+    folder = workspace.existing_project(name)
     past = [*held_recordings(folder).values()] if now else []
     typed = check_value("recording", str, recording)
     return _only_one(typed, name, Project.load(folder).recordings, past)
@@ -233,5 +239,40 @@ def check(
         raise VoicewrightError("There are no files to check. Choose a folder of recordings.")
     from train.dataset.check import inspect  # Late: the audio packages take seconds to import.
 
-    cleaning = (options or TrainOptions())._cleaning(Cleaning())
-    return inspect(files, results_folder(workspace), cleaning, Monitor(report=on_progress))
+    cleaning = (options or TrainOptions()).cleaning_after(Cleaning())
+    return inspect(files, workspace.results, cleaning, Monitor(report=on_progress))
+
+
+def store_waiting(workspace: Workspace, name: str, held: Path, options: TrainOptions) -> None:
+    """Move a folder of held uploads into the project. That needs no lock."""
+    WAITING.write_json(held / _OPTIONS, asdict(options))
+    (waiting := workspace.project_folder(name) / "waiting").mkdir(exist_ok=True)
+    shutil.move(held, waiting / str(time.time_ns()))
+
+
+def waiting_files(workspace: Workspace, name: str) -> list[Path]:
+    return [file for each in waiting_batches(workspace.project_folder(name)) for file in _in(each)]
+
+
+def join_waiting(workspace: Workspace, name: str, monitor: Monitor) -> list[RecordingInfo]:
+    """Add all that waits, and return what is new. After a fault of the disk, it waits on."""
+    folder, added = workspace.project_folder(name), list[RecordingInfo]()
+    if not waiting_batches(folder):
+        return added
+    with lock_project(folder):
+        for batch in waiting_batches(folder):
+            options = TrainOptions()
+            with suppress(DamagedFile, FileNotFoundError):
+                options = WAITING.load(TrainOptions, batch / _OPTIONS)
+            try:
+                added += add_to_project(workspace, name, _in(batch), options, monitor)
+            except WriteError:
+                raise
+            except VoicewrightError as error:
+                monitor.notify(str(error))
+            remove(batch)
+    return added
+
+
+def _in(batch: Path) -> list[Path]:
+    return sorted(batch.glob("source-*/*"), key=lambda file: (len(file.parent.name), file.parent))

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from infer.engines import COMPACT, FULL
+from infer.options import COMPACT, FULL
 from runtime.bundled import our_version
-from runtime.errors import VoicewrightError, explain, place_of
 from runtime.hardware.recovery import TO_PROCESSOR
+from runtime.messages import VoicewrightError, explain, place_of
 from runtime.progress import Monitor, Progress, duration
 from train.options import TrainOptions
 from voicewright._api.hardware import HardwareReport, check_hardware, without_paths
@@ -87,8 +87,8 @@ def self_test(
         from voicewright._api import first_run  # Late: a broken install is to be reported too.
 
         asked = replace(chosen, engine=name)
-        if obstacle := first_run.obstacle(workspace, asked, monitor):
-            return SKIPPED if given.engine == "auto" else FAILED, obstacle
+        if reason := first_run.reason_to_skip(workspace, asked, monitor):
+            return SKIPPED if given.engine == "auto" else FAILED, reason
         return PASSED, first_run.train_and_convert(workspace, asked, scratch / name, monitor)
 
     with _scratch_folder(workspace) as scratch:

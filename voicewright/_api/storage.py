@@ -1,4 +1,4 @@
-"""Show what takes the room in a data folder, and delete what has had its time.
+"""Show what takes the room in a data folder, and delete what is old or has lost its voice.
 
 The user may keep files of their own there, so only names that we give are ever deleted.
 """
@@ -10,7 +10,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from runtime.errors import VoicewrightError
+from infer.convert.results import STEM, stems_prefix
+from runtime.files import tensor_file
 from runtime.files.leftovers import (
     age_seconds,
     has_ended,
@@ -19,20 +20,11 @@ from runtime.files.leftovers import (
     remove_partials,
     size_of,
 )
+from runtime.messages import VoicewrightError
 from train.project.record import lock_project
 from train.project.upkeep import unneeded_files
-from voicewright._api.jobs import JOB_ID, Job
-from voicewright._api.workspace import (
-    UNLISTED,
-    Workspace,
-    jobs_folder,
-    models_folder,
-    project_folders,
-    results_folder,
-    stems_folder,
-    uploads_folder,
-    voice_paths,
-)
+from voicewright._api.jobs import JOB, JOB_ID, Job
+from voicewright._api.workspace import SELECTION, UNLISTED, Workspace, tidy_name
 
 KEPT_DAYS, MAX_JOBS, MAX_STEM_BYTES = 7, 100, 5 * 10**9
 _DAY_SECONDS, _HOUR_SECONDS = 24 * 3600, 3600
@@ -66,15 +58,15 @@ def storage(workspace: Workspace) -> list[StorageItem]:
     from infer.pretrained.store import downloads_folder  # Late: the hub's library is slow to load.
 
     tidy(workspace)
-    places = [(name, "voice", path) for name, path in voice_paths(workspace).items()]
-    for name, folder in project_folders(workspace).items():
+    places = [(name, "voice", path) for name, path in workspace.voice_paths().items()]
+    for name, folder in workspace.project_folders().items():
         places += [(name, kind, folder / part) for part, kind in _PARTS.items()]
     shared = {
-        "results of the page": results_folder(workspace),
-        "stems of songs": stems_folder(workspace),
-        "uploads": uploads_folder(workspace),
-        "jobs": jobs_folder(workspace),
-        "your own weights": models_folder(workspace),
+        "results of the page": workspace.results,
+        "stems of songs": workspace.stems,
+        "uploads": workspace.uploads,
+        "jobs": workspace.jobs,
+        "your own weights": workspace.models,
         "downloaded weights": downloads_folder(),
     }
     items = [
@@ -93,19 +85,19 @@ def tidy(workspace: Workspace) -> None:
     root = workspace.root
     for path in [
         *_old_jobs(workspace),
-        *filter(_is_old_result, _named(results_folder(workspace), _RESULT)),
+        *filter(_is_old_result, _named(workspace.results, _RESULT)),
         *_old_stems(workspace),
     ]:
         remove(path)
-    for path in _named(uploads_folder(workspace), _UPLOAD):
+    for path in _named(workspace.uploads, _UPLOAD):
         if _idle_seconds(path) > _DAY_SECONDS:
             remove(path)
     folders = [root / name for name in ("", "voices", "presets", "converted", "stems", "models")]
-    for folder in [*folders, *_named(results_folder(workspace), _RESULT)]:
+    for folder in [*folders, *_named(workspace.results, _RESULT)]:
         remove_partials(folder)
         for path in filter(is_abandoned, _named(folder, _SCRATCH)):
             remove(path)
-    for folder in project_folders(workspace).values():
+    for folder in workspace.project_folders().values():
         with suppress(VoicewrightError, OSError):  # It is being trained, or will say what is wrong.
             _tidy_project(folder)
 
@@ -116,7 +108,7 @@ def tidy_now_and_then(workspace: Workspace) -> None:
 
 
 def stem_paths(workspace: Workspace) -> list[Path]:
-    return _named(stems_folder(workspace), _STEM)
+    return _named(workspace.stems, _STEM)
 
 
 def _tidy_project(folder: Path) -> None:
@@ -131,7 +123,7 @@ def _tidy_project(folder: Path) -> None:
 
 
 def _old_jobs(workspace: Workspace) -> Iterator[Path]:
-    for index, folder in enumerate(sorted(_named(jobs_folder(workspace), JOB_ID), reverse=True)):
+    for index, folder in enumerate(sorted(_named(workspace.jobs, JOB_ID), reverse=True)):
         is_old = index >= MAX_JOBS or _idle_seconds(folder) > KEPT_DAYS * _DAY_SECONDS
         with suppress(VoicewrightError):  # A newer Voicewright's job is its own to tidy.
             if is_old and not Job(folder).is_running():
@@ -160,3 +152,56 @@ def _named(folder: Path, pattern: re.Pattern[str]) -> list[Path]:
 def _idle_seconds(folder: Path) -> float:
     """Return the time since anything in the folder has changed."""
     return min(map(age_seconds, [*folder.glob("*")] or [folder]))
+
+
+def erase_traces(workspace: Workspace, name: str) -> None:
+    """Delete what a voice leaves outside its project. Listed results are the user's, and stay."""
+    erase_copies_of_recordings(workspace, name)
+    for path in (*_stems_of(workspace, name), workspace.export):
+        remove(path)
+    with suppress(VoicewrightError, OSError):
+        if SELECTION.read_json(workspace.selection).get("voice") == tidy_name(name):
+            remove(workspace.selection)
+    tidy(workspace)
+
+
+def erase_copies_of_recordings(workspace: Workspace, name: str) -> None:
+    """Delete what was uploaded for its jobs, the jobs that name the files, and what was played."""
+    for path in files_given(workspace, name):
+        if path.parent.parent == workspace.uploads:
+            remove(path.parent)
+    for path in (*(job.folder for job in _jobs_of(workspace, name)), workspace.played):
+        remove(path)
+
+
+def files_given(workspace: Workspace, name: str) -> list[Path]:
+    """Return the recordings that its jobs were started with."""
+    return [Path(path) for job in _jobs_of(workspace, name) for path in job.request().recordings]
+
+
+def follow_rename(workspace: Workspace, name: str, new_name: str) -> None:
+    """See that a later deletion under the new name finds everything."""
+    for job in _jobs_of(workspace, name):
+        path = job.folder / "request.json"
+        JOB.write_json(path, JOB.read_json(path) | {"name": tidy_name(new_name)})
+    for path in (*_stems_of(workspace, name), workspace.export):
+        remove(path)
+
+
+def _jobs_of(workspace: Workspace, name: str) -> list[Job]:
+    found = []
+    for folder in workspace.jobs.glob("*"):
+        with suppress(VoicewrightError, OSError):
+            if JOB_ID.fullmatch(folder.name) and Job(folder).request().name == tidy_name(name):
+                found.append(Job(folder))
+    return found
+
+
+def _stems_of(workspace: Workspace, name: str) -> list[Path]:
+    def may_be_its(path: Path) -> bool:
+        with suppress(VoicewrightError, OSError):  # Version 1 does not say whose a stem is.
+            is_older = "median_pitch_hz" in tensor_file.read_header(path, STEM)
+            return is_older or path.name.startswith(stems_prefix(workspace.voice_path(name)))
+        return True
+
+    return list(filter(may_be_its, stem_paths(workspace)))

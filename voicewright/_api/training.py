@@ -6,24 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from infer.audio.sources import find_sources
-from infer.engines import COMPACT
+from infer.options import COMPACT
 from runtime.bundled import ASSETS
-from runtime.errors import Notify, VoicewrightError
+from runtime.messages import Notify, VoicewrightError
 from runtime.validation import check_choice
 from train.options import TrainOptions
 from train.project.status import STAGES, TRAINING
 from voicewright._api.jobs import Job, JobRequest, JobStatus
 from voicewright._api.voices import VoiceInfo, voice_info
-from voicewright._api.workspace import (
-    PathLike,
-    Paths,
-    Workspace,
-    as_paths,
-    log,
-    results_folder,
-    tidy_name,
-    voice_path,
-)
+from voicewright._api.workspace import PathLike, Paths, Workspace, as_paths, log, tidy_name
 
 OnStatus = Callable[[JobStatus], None]
 
@@ -73,7 +64,7 @@ def train(
 ) -> VoiceInfo:
     """Train a voice and wait for it. Without `on_status`, notices go to the log."""
     wait_for(Job.find(workspace, start_training(workspace, recordings, name, options)), on_status)
-    return voice_info(tidy_name(name), voice_path(workspace, name))
+    return voice_info(tidy_name(name), workspace.voice_path(name))
 
 
 def demo(
@@ -97,9 +88,9 @@ def start_demo(
 ) -> Job:
     options = options or DEMO_OPTIONS
     # On a fast card too, the demo is to be over in minutes.
-    options = replace(options, engine=options._chosen_engine or COMPACT)
+    options = replace(options, engine=options.chosen_engine or COMPACT)
     request = _request(workspace, DEMO_RECORDINGS, DEMO_NAME, options, log.warning)
-    folder = Path(out).expanduser().absolute() if out else results_folder(workspace) / "demo"
+    folder = Path(out).expanduser().absolute() if out else workspace.results / "demo"
     return Job.start(replace(request, then_convert=(str(DEMO_CLIP), str(folder))))
 
 
@@ -123,7 +114,7 @@ def wait_for(job: Job, on_status: OnStatus | None) -> JobStatus:
 def _request(
     workspace: Workspace, recordings: Paths, name: str, options: TrainOptions, notify: Notify
 ) -> JobRequest:
-    voice_path(workspace, name)  # Refuses a bad name before a process is started.
+    workspace.voice_path(name)  # Refuses a bad name before a process is started.
     paths = as_paths(recordings)
     files = find_sources(paths, notify)
     if paths and not files:

@@ -6,27 +6,20 @@ from pathlib import Path
 
 from infer.options import ImportOptions
 from infer.voice import VoiceHeader
-from runtime.errors import Notify, VoicewrightError
-from runtime.files.inputs import find_files
+from runtime.files.user_files import find_files
+from runtime.messages import Notify, VoicewrightError
 from runtime.validation import check_choice, check_value
 from train.project.record import holds_work, last_step
-from voicewright._api.jobs import Job
-from voicewright._api.locks import changing, idle_project
-from voicewright._api.traces import erase_traces, follow_rename
+from voicewright._api.jobs import Job, changing, idle_project
+from voicewright._api.storage import erase_traces, follow_rename
 from voicewright._api.workspace import (
     PathLike,
     Paths,
     Workspace,
     as_paths,
-    existing_voice,
     log,
-    models_folder,
-    project_folder,
-    project_folders,
     taken_by_project,
     tidy_name,
-    unused_voice_path,
-    voice_paths,
 )
 
 EXPORT_FORMATS = ("native", "rvc")
@@ -54,7 +47,7 @@ class VoiceInfo:
 def list_voices(workspace: Workspace, *, notify: Notify = log.warning) -> list[VoiceInfo]:
     """List the voices by name. An unreadable file is reported to `notify` and left out."""
     voices = []
-    for name, path in voice_paths(workspace).items():
+    for name, path in workspace.voice_paths().items():
         try:
             voices.append(voice_info(name, path))
         except VoicewrightError as error:
@@ -91,21 +84,21 @@ class UnfinishedInfo:
 
 def list_unfinished(workspace: Workspace) -> list[UnfinishedInfo]:
     """List the projects that have no voice: new ones, failed ones, and those whose file is gone."""
-    finished = voice_paths(workspace)
+    finished = workspace.voice_paths()
     return [
         UnfinishedInfo(
             name=name, steps=last_step(folder), training=bool(Job.running(workspace, name))
         )
-        for name, folder in project_folders(workspace).items()
+        for name, folder in workspace.project_folders().items()
         if name not in finished
     ]
 
 
 def rename_voice(workspace: Workspace, name: str, new_name: str) -> VoiceInfo:
     """Rename a voice, together with its checkpoints and prepared recordings."""
-    path, project = existing_voice(workspace, name), idle_project(workspace, name)
-    target = unused_voice_path(workspace, new_name, path)
-    new_project = project_folder(workspace, new_name)
+    path, project = workspace.existing_voice(name), idle_project(workspace, name)
+    target = workspace.unused_voice_path(new_name, path)
+    new_project = workspace.project_folder(new_name)
     idle_project(workspace, new_name)
     if project.exists() and new_project.exists() and not new_project.samefile(project):
         if holds_work(new_project):
@@ -125,8 +118,8 @@ def rename_voice(workspace: Workspace, name: str, new_name: str) -> VoiceInfo:
 def delete_voice(workspace: Workspace, name: str) -> None:
     """Delete a voice, finished or not, with its past and its copies of the recordings, for good."""
     project = idle_project(workspace, name)
-    if not project.exists() or tidy_name(name) in voice_paths(workspace):
-        existing_voice(workspace, name).unlink()
+    if not project.exists() or tidy_name(name) in workspace.voice_paths():
+        workspace.existing_voice(name).unlink()
     if project.exists():
         shutil.rmtree(project)
     erase_traces(workspace, name)
@@ -137,18 +130,22 @@ def blend_voices(
 ) -> VoiceInfo:
     """Make a new voice between two Full voices. `share` is the second's, from 0 to 1."""
     share = check_value("second voice's share", float, share, (0, 1))
-    paths = [existing_voice(workspace, each) for each in (first, second)]
-    target = unused_voice_path(workspace, name)
-    from infer.engines.full.voice import FullVoice, blend, obstacle  # Late: it needs torch.
+    paths = [workspace.existing_voice(each) for each in (first, second)]
+    target = workspace.unused_voice_path(name)
+    from infer.engines.full.voice import (
+        FullVoice,
+        blend,
+        why_not_blendable,
+    )  # Late: it needs torch.
 
-    if why := obstacle(*map(VoiceHeader.read, paths)):
+    if why := why_not_blendable(*map(VoiceHeader.read, paths)):
         raise VoicewrightError(
             f"“{first}” and “{second}” cannot be blended, because {why}. "
             "Choose two Full voices of the same kind."
         )
     with changing(workspace, name):
         mixed = blend(FullVoice.load(paths[0]), FullVoice.load(paths[1]), share)
-        mixed.save(unused_voice_path(workspace, name))
+        mixed.save(workspace.unused_voice_path(name))
     return voice_info(tidy_name(name), target)
 
 
@@ -162,10 +159,10 @@ def import_voice(
 ) -> VoiceInfo:
     """Import an RVC, Applio, so-vits-svc or Voicewright voice from its files or its zip."""
     with changing(workspace, name):
-        target, found = unused_voice_path(workspace, name), find_files(as_paths(files))
+        target, found = workspace.unused_voice_path(name), find_files(as_paths(files))
         from infer.exchange.importing import import_files  # Late: torch takes seconds to import.
 
-        import_files(found, target, options or ImportOptions(), models_folder(workspace), notify)
+        import_files(found, target, options or ImportOptions(), workspace.models, notify)
     return voice_info(tidy_name(name), target)
 
 
@@ -183,7 +180,7 @@ def export_voice(
     No different file is replaced. If one has the name, a number is added.
     """
     format = check_choice("format", format, EXPORT_FORMATS)
-    path, folder = existing_voice(workspace, name), Path(out).expanduser()
+    path, folder = workspace.existing_voice(name), Path(out).expanduser()
     from infer.exchange.exporting import export_native, export_rvc  # Late: it needs torch.
 
     if format == "native":

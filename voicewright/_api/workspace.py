@@ -6,6 +6,7 @@ import logging
 import os
 import re
 import secrets
+import sys
 import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -14,9 +15,9 @@ from urllib.parse import unquote
 
 import platformdirs
 
-from runtime.errors import VoicewrightError
-from runtime.files.inputs import from_disk, on_disk, pasted_path
 from runtime.files.storage import Format
+from runtime.files.user_files import pasted_path
+from runtime.messages import Message, VoicewrightError
 from runtime.progress import Progress
 from runtime.validation import check_value
 from train.project.record import ProjectPaths, holds_work
@@ -51,81 +52,107 @@ class Workspace:
         )
         object.__setattr__(self, "root", Path(chosen).expanduser().resolve())
 
+    @property
+    def models(self) -> Path:
+        return self.root / "models"
 
-def models_folder(workspace: Workspace) -> Path:
-    return workspace.root / "models"
+    @property
+    def jobs(self) -> Path:
+        return self.root / "jobs"
 
+    @property
+    def results(self) -> Path:
+        return self.root / "converted"
 
-def jobs_folder(workspace: Workspace) -> Path:
-    return workspace.root / "jobs"
+    @property
+    def stems(self) -> Path:
+        return self.root / "stems"
 
+    @property
+    def uploads(self) -> Path:
+        return self.root / "uploads"
 
-def results_folder(workspace: Workspace) -> Path:
-    return workspace.root / "converted"
+    @property
+    def selection(self) -> Path:
+        return self.root / "selection.json"
 
+    @property
+    def export(self) -> Path:
+        """The page's latest export waits here to be downloaded."""
+        return self.results / ("e" * 16)
 
-def stems_folder(workspace: Workspace) -> Path:
-    return workspace.root / "stems"
+    @property
+    def played(self) -> Path:
+        """The page puts the recording or the sample that it plays here."""
+        return self.results / ("0" * 16)
 
+    def new_results_folder(self) -> Path:
+        folder = self.results / secrets.token_hex(8)
+        folder.mkdir(parents=True)
+        return folder
 
-def export_folder(workspace: Workspace) -> Path:
-    """Return where the page's latest export waits to be downloaded."""
-    return results_folder(workspace) / ("e" * 16)
+    def voice_path(self, name: str) -> Path:
+        return self.root / "voices" / f"{_file_name(name)}{_VOICE_SUFFIX}"
 
+    def voice_paths(self) -> dict[str, Path]:
+        return _by_name(self.root / "voices", _VOICE_SUFFIX)
 
-def heard_folder(workspace: Workspace) -> Path:
-    """Return where the page puts the recording or the sample that it plays."""
-    return results_folder(workspace) / ("0" * 16)
+    def existing_voice(self, name: str) -> Path:
+        known = self.voice_paths()
+        if path := known.get(tidy_name(name)):
+            return path
+        if tidy_name(name) in self.project_folders():
+            raise VoicewrightError(
+                f"“{name}” is unfinished, so there is no voice yet. Train it first."
+            )
+        listed = ", ".join(f"“{other}”" for other in known)
+        hint = f"Choose one of: {listed}" if known else "Train one first"
+        raise VoicewrightError(f"There is no voice named “{name}”. {hint}.")
 
-
-def selection_path(workspace: Workspace) -> Path:
-    return workspace.root / "selection.json"
-
-
-def new_results_folder(workspace: Workspace) -> Path:
-    folder = results_folder(workspace) / secrets.token_hex(8)
-    folder.mkdir(parents=True)
-    return folder
-
-
-def uploads_folder(workspace: Workspace) -> Path:
-    return workspace.root / "uploads"
-
-
-def project_folder(workspace: Workspace, name: str) -> Path:
-    return workspace.root / "projects" / _file_name(name)
-
-
-def voice_path(workspace: Workspace, name: str) -> Path:
-    return workspace.root / "voices" / f"{_file_name(name)}{_VOICE_SUFFIX}"
-
-
-def voice_paths(workspace: Workspace) -> dict[str, Path]:
-    return _by_name(workspace.root / "voices", _VOICE_SUFFIX)
-
-
-def existing_voice(workspace: Workspace, name: str) -> Path:
-    known = voice_paths(workspace)
-    if path := known.get(tidy_name(name)):
+    def unused_voice_path(self, name: str, own: Path | None = None) -> Path:
+        """Return the path for a new voice, or raise if the name is taken by any voice but `own`."""
+        path = self.voice_path(name)
+        # Where the disk ignores case, renaming “ada” to “Ada” finds the voice's own file.
+        if own and path.exists() and path.samefile(own):
+            return path
+        if os.path.lexists(path):
+            raise taken_by_voice(name)
+        if holds_work(self.project_folder(name)):
+            raise taken_by_project(name)
         return path
-    if tidy_name(name) in project_folders(workspace):
-        raise VoicewrightError(f"“{name}” is unfinished, so there is no voice yet. Train it first.")
-    listed = ", ".join(f"“{other}”" for other in known)
-    cure = f"Choose one of: {listed}" if known else "Train one first"
-    raise VoicewrightError(f"There is no voice named “{name}”. {cure}.")
+
+    def project_folder(self, name: str) -> Path:
+        return self.root / "projects" / _file_name(name)
+
+    def project_folders(self) -> dict[str, Path]:
+        folders = sorted(filter(os.path.isdir, (self.root / "projects").glob("[!.]*")))
+        return {tidy_name(unquote(folder.name)): folder for folder in folders}
+
+    def existing_project(self, name: str) -> Path:
+        """Return the project folder of a voice, finished or not. An imported one's is not there."""
+        if not (folder := self.project_folder(name)).exists():
+            self.existing_voice(name)
+        return folder
+
+    def project_paths(self, name: str) -> ProjectPaths:
+        project, voice = self.project_folder(name), self.voice_path(name)
+        return ProjectPaths(data=self.root, models=self.models, project=project, voice=voice)
+
+    def voice_names(self) -> list[str]:
+        """Return the names of all voices, finished or not."""
+        return sorted({*self.voice_paths(), *self.project_folders()}, key=str.casefold)
+
+    def preset_path(self, name: str) -> Path:
+        return self.root / "presets" / f"{_file_name(name, 'preset')}.json"
+
+    def preset_paths(self) -> dict[str, Path]:
+        return _by_name(self.root / "presets", ".json")
 
 
-def unused_voice_path(workspace: Workspace, name: str, own: Path | None = None) -> Path:
-    """Return the path for a new voice, or raise if the name is taken by any voice but `own`."""
-    path = voice_path(workspace, name)
-    # Where the disk ignores case, renaming “ada” to “Ada” finds the voice's own file.
-    if own and path.exists() and path.samefile(own):
-        return path
-    if os.path.lexists(path):
-        raise VoicewrightError(f"There is already a voice named “{name}”; choose another name.")
-    if holds_work(project_folder(workspace, name)):
-        raise taken_by_project(name)
-    return path
+def taken_by_voice(name: str) -> VoicewrightError:
+    return VoicewrightError(
+        Message("There is already a voice named “{name}”; choose another name.", name=name)
+    )
 
 
 def taken_by_project(name: str) -> VoicewrightError:
@@ -135,42 +162,13 @@ def taken_by_project(name: str) -> VoicewrightError:
     )
 
 
-def project_folders(workspace: Workspace) -> dict[str, Path]:
-    folders = sorted(filter(os.path.isdir, (workspace.root / "projects").glob("[!.]*")))
-    return {tidy_name(unquote(from_disk(folder.name))): folder for folder in folders}
-
-
-def existing_project(workspace: Workspace, name: str) -> Path:
-    """Return the project folder of a voice, finished or not. An imported voice's does not exist."""
-    if not (folder := project_folder(workspace, name)).exists():
-        existing_voice(workspace, name)
-    return folder
-
-
-def preset_path(workspace: Workspace, name: str) -> Path:
-    return workspace.root / "presets" / f"{_file_name(name, 'preset')}.json"
-
-
-def preset_paths(workspace: Workspace) -> dict[str, Path]:
-    return _by_name(workspace.root / "presets", ".json")
-
-
-def project_paths(workspace: Workspace, name: str) -> ProjectPaths:
-    return ProjectPaths(
-        data=workspace.root,
-        models=models_folder(workspace),
-        project=project_folder(workspace, name),
-        voice=voice_path(workspace, name),
-    )
-
-
 def as_paths(paths: Paths) -> list[Path]:
     listed = paths if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]
     return [pasted_path(check_value("path", str, path)) for path in listed]
 
 
 def tidy_name(name: str) -> str:
-    return unicodedata.normalize("NFC", from_disk(check_value("name", str, name))).strip()
+    return unicodedata.normalize("NFC", check_value("name", str, name)).strip()
 
 
 def _by_name(folder: Path, suffix: str) -> dict[str, Path]:
@@ -181,6 +179,8 @@ def _file_name(name: str, of: str = "voice") -> str:
     escaped = _NEEDS_ESCAPE.sub(lambda match: f"%{ord(match[0]):02X}", tidy_name(name))
     if not escaped:
         raise VoicewrightError(f"The {of} has no name. Type a name for it.")
-    if len(os.fsencode(on_disk(escaped))) > _LONGEST_NAME_BYTES:
+    if not escaped.isascii() and sys.getfilesystemencoding() != "utf-8":
+        raise VoicewrightError(f"The name “{name}” needs UTF-8. Start Python with “-X utf8”.")
+    if len(os.fsencode(escaped)) > _LONGEST_NAME_BYTES:
         raise VoicewrightError(f"The name “{name[:30]}…” is too long. Choose a shorter one.")
-    return on_disk(escaped)
+    return escaped

@@ -8,13 +8,12 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from runtime.errors import explain
-from runtime.processes.command import TORCH_VARIABLES
-from runtime.proxies import fix_socks_proxy
+from runtime.environment import fix_socks_proxy
+from runtime.messages import explain
+from runtime.processes.parent import TORCH_VARIABLES
 from voicewright._api.storage import tidy_now_and_then
 from voicewright._api.workspace import Workspace
-from voicewright._cli import conversion, data, live, training, voices
-from voicewright._cli.flags import Command
+from voicewright._cli import conversion, live, training, voices
 from voicewright._cli.terminal import stderr_console
 
 cli = typer.Typer(
@@ -29,12 +28,12 @@ for command in (
     *(conversion.readers, conversion.pitch, conversion.presets),
     *(voices.voices, voices.history, voices.rename, voices.delete, voices.blend),
     *(voices.versions, voices.restore, voices.export, voices.weights),
-    *(data.recordings, data.storage),
+    *(voices.recordings, voices.storage),
 ):
-    cli.command(cls=Command)(command)
+    cli.command()(command)
 # A text may start with a dash.
-cli.command(cls=Command, context_settings={"ignore_unknown_options": True})(conversion.say)
-cli.command("import", cls=Command)(voices.import_voice)
+cli.command(context_settings={"ignore_unknown_options": True})(conversion.say)
+cli.command("import")(voices.import_voice)
 
 
 @cli.callback(invoke_without_command=True)
@@ -68,6 +67,8 @@ def page(
 
 
 def main() -> None:
+    if sys.getfilesystemencoding() != "utf-8":  # Names are stored in UTF-8, whatever the locale.
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     os.environ.update(TORCH_VARIABLES | os.environ)
     fix_socks_proxy()
     # On Windows, a pipe or a file would get an old code page that lacks most scripts. A printed

@@ -6,13 +6,12 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from infer.options import ConvertOptions
-from infer.song_options import CoverOptions
+from infer.options import ConvertOptions, CoverOptions
 from voicewright._api.conversion import clips, songs, speech
 from voicewright._api.presets import delete_preset, list_presets, load_preset
 from voicewright._api.presets import save_preset as store_preset
-from voicewright._api.workspace import Workspace, preset_path
-from voicewright._cli.flags import AsJson, Voice, with_flags
+from voicewright._api.workspace import Workspace
+from voicewright._cli.flags import AsJson, VoiceName, number, with_flags
 from voicewright._cli.terminal import TerminalProgress, print_result, stderr_console
 from voicewright._wording import describe_pitch
 
@@ -24,7 +23,7 @@ Out = Annotated[Path, Option(help="The folder for the results.")]
 def convert(
     given: dict[str, Any],
     paths: Annotated[list[Path], Argument(help="Files or folders of speech or singing.")],
-    voice: Voice,
+    voice: VoiceName,
     out: Out,
     preset: Annotated[str | None, Option(help="Start from these saved settings.")] = None,
     save_preset: Annotated[str | None, Option(help="Save these settings under this name.")] = None,
@@ -36,7 +35,7 @@ def convert(
     start = ConvertOptions() if preset is None else load_preset(Workspace(), preset)
     options = replace(start, **given)
     if save_preset is not None:
-        preset_path(Workspace(), save_preset)  # Refuses a bad name before the work is done.
+        Workspace().preset_path(save_preset)  # Refuses a bad name before the work is done.
     with TerminalProgress() as terminal:
         clips.convert(Workspace(), paths, voice, out, options, zip_to=zip_to, **terminal.callbacks)
     if save_preset is not None:
@@ -51,7 +50,7 @@ def separate(given: dict[str, Any], paths: Songs, out: Out) -> None:
 
 
 @with_flags(CoverOptions)
-def cover(given: dict[str, Any], paths: Songs, voice: Voice, out: Out) -> None:
+def cover(given: dict[str, Any], paths: Songs, voice: VoiceName, out: Out) -> None:
     """Sing finished songs in a voice, with their own band, as OUT/<input stem>.wav."""
     with TerminalProgress() as terminal:
         songs.cover(Workspace(), paths, voice, out, CoverOptions(**given), **terminal.callbacks)
@@ -70,13 +69,15 @@ def cover(given: dict[str, Any], paths: Songs, voice: Voice, out: Out) -> None:
 )
 def say(
     given: dict[str, Any],
-    voice: Voice,
+    voice: VoiceName,
     out: Annotated[Path, Option(help="The file for the result, such as hello.wav or hello.mp3.")],
     text: Annotated[str | None, Argument(help="What to say, in quotes.")] = None,
     text_file: Annotated[
         Path | None, Option(help="Say this file of text instead, or these subtitles (.srt).")
     ] = None,
-    speed: Annotated[float, Option(help="From 0.5 to 2. 1 is the reader's own.")] = 1.0,
+    speed: Annotated[
+        float, Option(help="From 0.5 to 2. 1 is the reader's own.", **number(float))
+    ] = 1.0,
     reader: Annotated[
         str, Option(help="A language such as es, a name from “voicewright readers”, or a folder.")
     ] = speech.AUTO,
@@ -112,7 +113,7 @@ def readers(
 def pitch(
     given: dict[str, Any],
     path: Annotated[Path, Argument(help="A file of speech or singing.")],
-    voice: Voice,
+    voice: VoiceName,
     as_json: AsJson = False,
 ) -> None:
     """Show how a conversion would move a clip's pitch, and how it then fits the voice."""

@@ -2,17 +2,16 @@
 
 import inspect
 from collections.abc import Callable
-from itertools import pairwise
-from typing import Annotated, Any, get_type_hints
+from contextlib import suppress
+from typing import Annotated, Any, get_args, get_type_hints
 
 from typer import BadParameter, Context, Option
-from typer.core import TyperCommand
 
-from runtime.validation import comma_hint, options_of
+from runtime.validation import options_of
 
 Function = Callable[..., None]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
-Voice = Annotated[str, Option(help="The name of a trained voice.")]
+VoiceName = Annotated[str, Option(help="The name of a trained voice.")]
 _SPELLINGS = {
     "retrieval": ("--retrieval", "--index-rate"),
     "use_pitch": ("--use-pitch/--no-pitch",),
@@ -23,19 +22,16 @@ _TYPES: dict[str, Any] = {"pitch": str, "leave_out": list[str] | None}
 _TYPES |= dict.fromkeys(("speaker", "start", "end"), str | None)
 
 
-class Command(TyperCommand):
-    """This command names the comma in a number that it refuses."""
+def number(kind: Callable[[str], float]) -> dict[str, Any]:
+    """Return the arguments for a flag whose refusal shows how a number is typed."""
 
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        typed = [part for argument in args for part in argument.split("=", 1)]
-        try:
-            return super().parse_args(ctx, args)
-        except BadParameter as error:
-            flags = error.param.opts if error.param else []
-            values = (value for flag, value in pairwise(typed) if flag in flags)
-            if hint := next(filter(None, map(comma_hint, values)), ""):
-                error.message = f"it is not a number.{hint}"
-            raise
+    def parse(typed: str) -> float:
+        with suppress(ValueError):
+            return kind(typed)
+        wanted = "a whole number" if kind is int else "a number such as 0.5"
+        raise BadParameter(f"“{typed}” cannot be read. Type {wanted}, without a comma.")
+
+    return {"parser": parse, "metavar": "NUMBER"}
 
 
 def with_flags(kind: type, *names: str) -> Callable[[Function], Function]:
@@ -45,8 +41,11 @@ def with_flags(kind: type, *names: str) -> Callable[[Function], Function]:
     def flag(name: str) -> inspect.Parameter:
         default = getattr(kind, name)
         plain = (f"--{name.replace('_', '-')}",) if default is False else ()
-        declared = Option(*_SPELLINGS.get(name, plain), help=options[name].description)
-        annotation = Annotated[_TYPES.get(name, hints[name]), declared]  # type: ignore[valid-type]
+        typed = _TYPES.get(name, hints[name])
+        inner = (*get_args(typed), typed)[0]
+        parsing = number(inner) if inner in (int, float) else {}
+        declared = Option(*_SPELLINGS.get(name, plain), help=options[name].description, **parsing)
+        annotation = Annotated[typed, declared]  # type: ignore[valid-type]
         return _keyword(name, annotation, default=None if default == () else default)
 
     def decorate(command: Function) -> Function:

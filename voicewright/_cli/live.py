@@ -1,6 +1,5 @@
 """This command converts a microphone's sound as it comes, or shows how files would sound then."""
 
-import signal
 import threading
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,13 +7,13 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from infer.options import LIVE_OPTIONS, ConvertOptions
-from runtime.errors import VoicewrightError
-from runtime.progress import Monitor, Progress, duration
-from voicewright._api.conversion import sound_card
+from runtime.messages import VoicewrightError
+from runtime.progress import Monitor, Progress, duration, on_interrupt
 from voicewright._api.conversion.live import LIVE_RATE, Stream
-from voicewright._api.conversion.sound_card import LiveStatus, SoundDevice
-from voicewright._api.workspace import Workspace, existing_voice
+from voicewright._api.workspace import Workspace
+from voicewright._cli import sound_card
 from voicewright._cli.flags import AsJson, with_flags
+from voicewright._cli.sound_card import LiveStatus, SoundDevice
 from voicewright._cli.terminal import TerminalProgress, print_result
 
 _DEVICE = "Its number, or a part of its name. By default the system's own."
@@ -47,7 +46,7 @@ def live(
     if len({simulate, bool(files), out is not None}) > 1:
         raise VoicewrightError("To try files, give all of this: --simulate FILE... --out FOLDER.")
     workspace, options = Workspace(), ConvertOptions(**given)
-    existing_voice(workspace, voice)
+    workspace.existing_voice(voice)
     with TerminalProgress() as terminal:
         monitor = Monitor(report=terminal.report, notify=terminal.notify)
         if files and out:
@@ -78,7 +77,7 @@ def _until_interrupted(
         latest = status
 
     interrupted = threading.Event()
-    signal.signal(signal.SIGINT, lambda *_: interrupted.set())
+    on_interrupt(interrupted.set)
     sound_card.run_live(stream, microphone, output, terminal.notify, show, interrupted.is_set)
     return latest
 

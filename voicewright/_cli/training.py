@@ -1,21 +1,20 @@
 """These commands check recordings and hardware, train a voice, and run the demo and self-test."""
 
 import os
-import signal
 import threading
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from runtime.progress import Monitor
+from runtime.progress import Monitor, on_interrupt
 from train.options import TrainOptions
 from train.project.status import TRAINING
 from voicewright._api import recordings, training
 from voicewright._api.hardware import check_hardware
 from voicewright._api.jobs import Job
 from voicewright._api.selftest import self_test
-from voicewright._api.workspace import Workspace, project_paths
+from voicewright._api.workspace import Workspace
 from voicewright._cli.flags import AsJson, with_flags
 from voicewright._cli.terminal import TerminalProgress, print_result, stderr_console
 from voicewright._wording import pitch_bars, remarks, summary_lines
@@ -70,9 +69,8 @@ def _train_under_torchrun(
     """Return the voice's path on the rank that wrote it. torchrun supervises, so no job is made."""
     from train.torchrun import train_as_rank  # Late: it needs torch.
 
-    stop, paths = threading.Event(), project_paths(workspace, name)
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
+    stop, paths = threading.Event(), workspace.project_paths(name)
+    on_interrupt(stop.set)
     monitor = Monitor(report=terminal.report, notify=terminal.notify, should_stop=stop.is_set)
     return paths.voice if train_as_rank(files, options, paths, monitor) else None
 

@@ -1,6 +1,8 @@
-"""These commands manage voices and pretrained weights."""
+"""These commands manage voices, their recordings, pretrained weights and the room they take."""
 
 import sys
+from collections.abc import Iterator
+from itertools import groupby
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,14 +11,32 @@ from rich.table import Table
 from typer import Argument, Option, confirm
 
 from infer.options import ImportOptions
+from runtime.files.user_files import find_files
+from runtime.messages import Notify, VoicewrightError
+from runtime.progress import Monitor, duration
+from voicewright._api import storage as disk
 from voicewright._api import voices as library
 from voicewright._api.hardware import pretrained_weights
 from voicewright._api.history import list_versions, restore_voice, training_history
-from voicewright._api.recordings import list_recordings
-from voicewright._api.workspace import Workspace
-from voicewright._cli.flags import AsJson, with_flags
+from voicewright._api.jobs import Job
+from voicewright._api.recordings import (
+    add_recordings,
+    check_removable,
+    join_waiting,
+    list_recordings,
+    remove_recording,
+)
+from voicewright._api.voices import list_unfinished
+from voicewright._api.workspace import Workspace, as_paths, tidy_name
+from voicewright._cli.flags import AsJson, number, with_flags
 from voicewright._cli.terminal import TerminalProgress, print_json, print_result, stderr_console
-from voicewright._wording import counted, describe_checkpoint, describe_version
+from voicewright._wording import (
+    counted,
+    describe_checkpoint,
+    describe_removal,
+    describe_version,
+    megabytes,
+)
 
 Name = Annotated[str, Argument(help="The voice's name.")]
 
@@ -88,7 +108,9 @@ def blend(
     first: Name,
     second: Name,
     name: Annotated[str, Option(help="The name to give the blend.")],
-    share: Annotated[float, Option(help="The second voice's share, from 0 to 1.")] = 0.5,
+    share: Annotated[
+        float, Option(help="The second voice's share, from 0 to 1.", **number(float))
+    ] = 0.5,
 ) -> None:
     """Make a voice between two Full voices of the same kind."""
     print(library.blend_voices(Workspace(), first, second, name, share=share).path)
@@ -134,3 +156,69 @@ def weights(
         )
     lines = (f"{each.name:<22} {each.folder or 'not here yet'}" for each in found)
     print_result(found, lines, as_json)
+
+
+def recordings(
+    name: Annotated[str, Argument(help="The voice's name.")],
+    add: Annotated[
+        list[Path] | None, Option(help="Add this file, folder or zip. You can repeat this option.")
+    ] = None,
+    remove: Annotated[
+        list[str] | None, Option(help="Remove the recording with this id, name or path.")
+    ] = None,
+    now: Annotated[
+        bool, Option("--now", help="Delete its audio at once, from earlier versions too.")
+    ] = False,
+    removed: Annotated[
+        bool, Option("--removed", help="List those that are kept only for earlier versions.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """List a voice's recordings, after adding or removing any."""
+    if now and not remove:
+        raise VoicewrightError("--now needs a recording to delete. Give it with --remove.")
+    workspace = Workspace()
+    # Every argument is checked before anything changes.
+    find_files(as_paths(add or ()))
+    leaving = dict.fromkeys(check_removable(workspace, name, each, now).id for each in remove or ())
+    with TerminalProgress() as terminal:
+        if not Job.running(workspace, tidy_name(name)):
+            join_waiting(workspace, name, Monitor(report=terminal.report, notify=terminal.notify))
+        for recording_id in leaving:
+            _remove(workspace, name, recording_id, now, terminal.notify)
+        if add:
+            add_recordings(
+                workspace, name, add, notify=terminal.notify, on_progress=terminal.report
+            )
+    found = list_recordings(workspace, name, removed=removed)
+    lines = [
+        f"{each.id}  {duration(each.seconds):>12}  {each.source or each.name}"
+        + "  (not trained on yet)" * (not each.in_voice and not removed)
+        for each in found
+    ]
+    print_result(found, lines or ["There are none."], as_json)
+
+
+def storage(as_json: AsJson = False) -> None:
+    """Tidy the data folder, and show what takes the room."""
+    workspace = Workspace()
+    items = disk.storage(workspace)
+    print_result(items, _storage_lines(workspace, items), as_json)
+
+
+def _remove(workspace: Workspace, name: str, typed: str, now: bool, notify: Notify) -> None:
+    gone = remove_recording(workspace, name, typed, now=now)
+    is_held = gone.id in {each.id for each in list_recordings(workspace, name, removed=True)}
+    hint = f" “--remove {gone.id} --now” deletes it at once." * is_held
+    notify(describe_removal(gone, is_held) + hint)
+
+
+def _storage_lines(workspace: Workspace, items: list[disk.StorageItem]) -> Iterator[str]:
+    unfinished = {each.name for each in list_unfinished(workspace)}
+    yield f"The data folder is “{workspace.root}”."
+    for voice, group in groupby(items, lambda item: item.voice):
+        parts = sorted(group, key=lambda item: -item.bytes)
+        title = f"“{voice}”{' (unfinished)' * (voice in unfinished)}" if voice else "Shared"
+        yield f"{megabytes(sum(item.bytes for item in parts)):>10}  {title}"
+        yield from (f"{megabytes(item.bytes):>10}    {item.kind}" for item in parts)
+    yield f"{megabytes(sum(item.bytes for item in items)):>10}  In all"

@@ -1,21 +1,25 @@
 """Define what the page needs from the place where it is served."""
 
 import math
+import secrets
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
+from weakref import WeakValueDictionary
 
 from starlette.middleware import Middleware
 
-from runtime.errors import VoicewrightError
+from infer.options import ConvertOptions
 from runtime.files.leftovers import remove
+from runtime.messages import Message, VoicewrightError
 from train.options import TrainOptions
 from voicewright._api.conversion.speech import MAX_SECONDS
 from voicewright._api.jobs import Job
-from voicewright._api.workspace import Workspace, results_folder, uploads_folder
+from voicewright._api.workspace import Workspace
 
 
 class Host:
@@ -25,7 +29,7 @@ class Host:
     is_public = False
     live_seconds = math.inf
     clip_seconds: float = MAX_SECONDS
-    live_is_taken = "Live is running in another tab. Stop it there, and start again."
+    live_is_taken = Message("Live is running in another tab. Stop it there, and start again.")
 
     def __init__(self, workspace: Workspace) -> None:
         self.shared = workspace
@@ -42,7 +46,7 @@ class Host:
     @property
     def cache(self) -> Path:
         """Return Gradio's cache folder. It serves all of it, and its default is shared by apps."""
-        return uploads_folder(self.shared)
+        return self.shared.uploads
 
     def notice(self) -> str:
         """Return what visitors must know about this place."""
@@ -51,7 +55,7 @@ class Host:
     def start(self, middleware: list[Middleware]) -> dict[str, Any]:
         """Prepare to serve, and return the options for Gradio's `launch`."""
         return {
-            "allowed_paths": [str(results_folder(self.shared))],
+            "allowed_paths": [str(self.shared.results)],
             "app_kwargs": {"middleware": middleware},
         }
 
@@ -85,7 +89,7 @@ class Host:
     @contextmanager
     def starting_job(self) -> Iterator[None]:
         if Job.running(self.workspace):
-            raise VoicewrightError("A voice is being trained. Wait for it, or press Stop.")
+            raise VoicewrightError(Message("A voice is being trained. Wait for it, or press Stop."))
         yield
 
     @contextmanager
@@ -105,3 +109,22 @@ class Host:
 
     def _public_path(self, result: Path) -> str:
         return result.as_posix()
+
+
+@dataclass(eq=False)
+class Ticket:
+    """A ticket lets a tab open the live socket, and tells the socket what the tab has chosen.
+
+    Only a page that has passed the password is shown one. It lasts as long as its tab's state.
+    """
+
+    workspace: Workspace
+    secret: str = field(default_factory=secrets.token_urlsafe)
+    # The voice and its options. They are replaced together, because another thread reads them.
+    wanted: tuple[str, ConvertOptions] = ("", ConvertOptions())
+
+    def __post_init__(self) -> None:
+        ISSUED[self.secret] = self
+
+
+ISSUED = WeakValueDictionary[str, Ticket]()

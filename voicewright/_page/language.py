@@ -7,8 +7,15 @@ import gradio as gr
 from gradio.context import LocalContext
 from starlette.requests import HTTPConnection
 
-from voicewright._language import ENGLISH, LANGUAGES, _, current_language, negotiate
-from voicewright._language.catalogues import SOURCES, translations
+from voicewright._language import (
+    ENGLISH,
+    LANGUAGES,
+    SOURCES,
+    _,
+    current_language,
+    negotiate,
+    translations,
+)
 from voicewright._page.widgets import markup
 from voicewright._page.widgets.fields import QUIET
 
@@ -49,12 +56,12 @@ def translate_on_load(page: gr.Blocks, redrawn: Collection[Any]) -> None:
         if words_of(each, str) and not (isinstance(each, gr.Button) and each in redrawn)
     ]
 
-    def translate() -> Any:
+    def in_language() -> Any:
         if current_language() == ENGLISH:
             return gr.skip()
         return {each: gr.update(**words_of(each, _)) for each in controls}
 
-    page.load(translate, None, controls, concurrency_limit=None, **QUIET)
+    page.load(in_language, None, controls, concurrency_limit=None, **QUIET)
 
 
 def words_of(control: Any, say: Callable[[str], str]) -> dict[str, Any]:

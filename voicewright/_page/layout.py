@@ -6,6 +6,7 @@ from typing import Any
 import gradio as gr
 
 from voicewright._language import _
+from voicewright._page.controller import Action, Controller, View
 from voicewright._page.host import Host
 from voicewright._page.language import masthead, translate_on_load
 from voicewright._page.sections.conversion import ConversionSection
@@ -16,7 +17,6 @@ from voicewright._page.sections.player import add_player
 from voicewright._page.sections.recordings import RecordingsSection
 from voicewright._page.sections.title import TitleSection
 from voicewright._page.sections.training import TrainingSection
-from voicewright._page.studio import Action, Studio, View
 from voicewright._page.widgets import markup
 
 _HERE = Path(__file__).parent
@@ -24,32 +24,32 @@ _HERE = Path(__file__).parent
 
 def build_page(host: Host) -> gr.Blocks:
     with gr.Blocks(title="Voicewright", analytics_enabled=False, fill_width=True) as page:
-        studio = Studio(host)
-        studio.fixed("masthead", masthead)
+        controller = Controller(host)
+        controller.fixed("masthead", masthead)
         if host.is_public:
-            _add_notice(studio)
-        hardware = HardwareSection(studio)
+            _add_notice(controller)
+        hardware = HardwareSection(controller)
         with gr.Row(elem_id="desk"):
             with gr.Column(scale=0, min_width=250, elem_id="library", elem_classes="vw-card"):
-                library = LibrarySection(studio)
+                library = LibrarySection(controller)
             with gr.Column(min_width=300):
-                title = TitleSection(studio)
+                title = TitleSection(controller)
                 with gr.Row(elem_id="steps"):
                     with gr.Column(min_width=340, elem_id="recordings", elem_classes="vw-card"):
-                        RecordingsSection(studio, title)
+                        RecordingsSection(controller, title)
                     with gr.Column(min_width=340, elem_id="training", elem_classes="vw-card"):
-                        training = TrainingSection(studio, title, hardware)
+                        training = TrainingSection(controller, title, hardware)
                 with gr.Column(elem_id="convert", elem_classes="vw-card"):
-                    conversion = ConversionSection(studio, hardware.for_conversion)
+                    conversion = ConversionSection(controller, hardware.for_conversion)
                 with gr.Column(elem_id="live", elem_classes="vw-card"):
                     LiveSection(
-                        studio, conversion.fields.get("device"), conversion.fields["speaker"]
+                        controller, conversion.fields.get("device"), conversion.fields["speaker"]
                     )
-        add_player(studio)
+        add_player(controller)
         hardware.follow(page, training.options, training.controls)
         library.offer_demo(training.minutes)
-        studio.follow(page)
-        translate_on_load(page, studio.redrawn)
+        controller.follow(page)
+        translate_on_load(page, controller.redrawn)
         for event in page.fns.values():
             event.api_visibility = "private"
     return page
@@ -95,7 +95,7 @@ def look() -> dict[str, Any]:
     return {"theme": theme, "css_paths": _HERE / "style.css", "head": f"<script>{script}</script>"}
 
 
-def _add_notice(studio: Studio) -> None:
+def _add_notice(controller: Controller) -> None:
     def make_room(action: Action) -> str:
         action.host.make_room()
         return markup.note(_("Your uploads, clips and results are deleted."), "done")
@@ -107,5 +107,7 @@ def _add_notice(studio: Studio) -> None:
     def notice(view: View) -> str:
         return markup.note(view.host.notice(), extra=markup.button(_("Make room…"), "ask"))
 
-    studio.html(notice, "host-notice", "room", ask=ask)
-    studio.messages("room", lambda view: len(view.voices), confirm=make_room, keep=lambda _: None)
+    controller.html(notice, "host-notice", "room", ask=ask)
+    controller.messages(
+        "room", lambda view: len(view.voices), confirm=make_room, keep=lambda _: None
+    )

@@ -12,7 +12,7 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
-from runtime.errors import VoicewrightError
+from runtime.messages import VoicewrightError
 
 # These routes fetch a web address on the visitor's behalf.
 _RELAYING = re.compile(r"/(proxy=|file[=/]\s*https?:)", re.IGNORECASE)

@@ -9,12 +9,11 @@ from typing import Any
 import gradio as gr
 
 from infer.options import ConvertOptions
-from runtime.errors import VoicewrightError
 from runtime.files.archives import is_zip
+from runtime.messages import VoicewrightError
 from train.options import TrainOptions
 from voicewright._api.conversion.clips import convert
 from voicewright._api.training import job_status, start_training, stop_job
-from voicewright._api.workspace import new_results_folder
 from voicewright._page.host import Host
 from voicewright._page.widgets import markup
 
@@ -45,7 +44,7 @@ def add_endpoints(host: Host) -> None:
         notices, clips = list[str](), [Path(source)] if source else []
         with _as_gradio_error(notices), host.converting(clips):
             chosen = _parse_options(ConvertOptions, options, backing=backing)
-            out = new_results_folder(host.workspace)
+            out = host.workspace.new_results_folder()
             if any(map(is_zip, clips)):
                 raise VoicewrightError("This endpoint returns one file. Give one clip, not a zip.")
             [path] = convert(host.workspace, clips, voice, out, chosen, notify=notices.append)

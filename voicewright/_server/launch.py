@@ -4,17 +4,15 @@ import os
 
 from starlette.middleware import Middleware
 
-from runtime.errors import VoicewrightError
-from runtime.limits import Limits, set_limits
-from runtime.proxies import bypass_proxy_for
+from runtime.environment import Limits, bypass_proxy_for, set_limits
+from runtime.messages import VoicewrightError
 from voicewright._api.workspace import Workspace
 from voicewright._page.host import Host
 from voicewright._page.layout import build_page, look
 from voicewright._server.access import Access, HostCheck
-from voicewright._server.downloads import MissingFiles
 from voicewright._server.endpoints import add_endpoints
-from voicewright._server.language import GradioLanguage
 from voicewright._server.live import live_route
+from voicewright._server.middleware import GradioLanguage, MissingFiles
 from voicewright._server.space.host import SpaceHost
 from voicewright._server.space.settings import on_space
 

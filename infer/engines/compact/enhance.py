@@ -11,7 +11,7 @@ from infer.engines.compact.network import CompactNetwork
 from infer.engines.compact.vocoder import HARMONIC, NEPERS_PER_DB, NOISE, Vocoder, points_hz
 from infer.features.frames import BatchFeatures
 from infer.voice import PitchRange
-from runtime.files.rows import Rows, blocks
+from runtime.files.lazy_array import LazyArray, blocks
 
 _FORMANT_POINTS, _ONSET_FRAMES = 21, 7
 _BLOCK = 2000
@@ -75,7 +75,7 @@ def breathe(filters: Tensor, voicing: Tensor, breathiness: float, sample_rate: i
     return changed + (before - after)
 
 
-def mean_spectrum(vocoder: Vocoder, audio: Rows, chosen: Tensor) -> Tensor:
+def mean_spectrum(vocoder: Vocoder, audio: LazyArray, chosen: Tensor) -> Tensor:
     """Return the mean magnitude at each filter point, over the chosen frames of some audio."""
     to_points = (vocoder.to_bins / vocoder.to_bins.sum(dim=1, keepdim=True)).T
     total = torch.zeros(to_points.shape[1])

@@ -1,6 +1,6 @@
-"""Pull a source's content towards frames that the voice really produced."""
+"""Pull a source's content towards the voice's own: the clip as a whole, and then each frame."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -9,14 +9,17 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from infer.audio.rates import FRAMES_PER_CONTENT
+from infer.audio.loudness import ACTIVE_DB
+from infer.audio.rates import FRAME_RATE, FRAMES_PER_CONTENT
 from infer.engines.compact.config import Enhancement
-from infer.engines.compact.enhance import moving_average
+from infer.engines.compact.enhance import hold_pitch, moving_average
+from infer.engines.compact.network import CompactNetwork
 from infer.engines.pooling import whitener
-from infer.features.frames import BatchFeatures
+from infer.features.frames import BatchFeatures, ClipFeatures
+from infer.kernels.graph import QuantisedProduct
 from infer.kernels.matmul import product
-from infer.kernels.quantised import QuantisedProduct
 from infer.kernels.threads import SMALL_STEP_THREADS
+from runtime.files.lazy_array import LazyArray, blocks, concatenate, map_blocks
 
 _NEIGHBOURS, _CANDIDATES = 8, 48
 # Few enough that their scores fit in memory that the process already holds.
@@ -34,6 +37,12 @@ _PLAIN = Enhancement()
 _LOUDNESS_SHARE = 0.875
 # Means lie further apart than frames, so the nearest count more, and trust needs longer to settle.
 _TEMPERATURE, _POOLED_MATCH_FRAMES = 0.07, 9
+
+# A clip's average says as much about its words as about its speaker until it is this long.
+_HALF_TRUST_FRAMES = FRAME_RATE // 2
+# The most content frames that the linear map is fitted to.
+_MAP_FRAMES = 2000
+_BLOCK = 1000
 
 
 class Match(NamedTuple):
@@ -161,3 +170,49 @@ def fit_map(moments: Tensor, amount: float) -> Tensor:
     (scatter, wanted), identity = moments, torch.eye(moments.shape[1])
     ridge = (scatter.diagonal().mean() + 1e-6) * identity
     return identity + amount * torch.linalg.solve(scatter + ridge, wanted)
+
+
+def trust_in(source: ClipFeatures) -> float:
+    """Return how far a clip's averages describe its speaker, from 0 to 1."""
+    active = int((source.loudness_db > ACTIVE_DB).sum())
+    return active / (active + _HALF_TRUST_FRAMES)
+
+
+def match_clip(
+    source: ClipFeatures, network: CompactNetwork, retrieval: Retrieval, amount: float
+) -> ClipFeatures:
+    """Embed the content, remove the clip's own mean, and shape the rest more as the voice's."""
+    settings, trust = network.config.finish, trust_in(source)
+    content = embed_all(network, source.content)
+    active = source.loudness_db[::FRAMES_PER_CONTENT] > ACTIVE_DB
+    total = torch.stack([each.sum(dim=0) for each in _select_rows(content, active)]).sum(dim=0)
+    centre = trust * total / active.sum().clamp(min=1)
+    matrix = torch.eye(len(centre))
+    if share := trust * amount * network.config.spread_matching:
+        pieces = (each - centre for each in _select_rows(content, active))
+        scatter = sum((each.T @ each for each in pieces), torch.zeros_like(matrix))
+        matrix = retrieval.spread_matcher(scatter, share)
+    if share := trust * min(1, 2 * amount) * settings.linear_map:
+        sampled = active & (active.cumsum(0) % (1 + int(active.sum()) // _MAP_FRAMES) == 0)
+        sample = torch.cat(list(_select_rows(content, sampled)))
+        if len(sample):
+            centred = (sample - centre) @ matrix
+            matrix = matrix @ fit_map(retrieval.moments(centred, settings), share)
+    return replace(
+        source,
+        content=map_blocks(
+            content, lambda rows, _: ((torch.as_tensor(rows) - centre) @ matrix).numpy()
+        ),
+        f0_hz=hold_pitch(source.f0_hz, source.voicing) if settings.keeps_voicing else source.f0_hz,
+    )
+
+
+def embed_all(network: CompactNetwork, content: LazyArray) -> LazyArray:
+    device = network.content_mean.device
+    pieces = (torch.from_numpy(block).to(device).float() for block in blocks(content))
+    return concatenate(network.embed(piece).cpu().numpy() for piece in pieces)
+
+
+def _select_rows(rows: LazyArray, chosen: Tensor) -> Iterator[Tensor]:
+    for piece, wanted in zip(blocks(rows, _BLOCK), chosen.split(_BLOCK), strict=True):
+        yield torch.from_numpy(piece)[wanted]

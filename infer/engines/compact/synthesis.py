@@ -7,17 +7,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from infer.audio.chunks import plan_chunks
 from infer.audio.loudness import ACTIVE_DB
-from infer.audio.rates import CONTENT_RATE, FRAME_RATE, FRAMES_PER_CONTENT, Samples
+from infer.audio.rates import CONTENT_RATE, FRAME_RATE, FRAMES_PER_CONTENT, Samples, plan_chunks
 from infer.engines.compact import enhance
-from infer.engines.compact.matching import match_clip, trust_in
-from infer.engines.compact.room import ROOM_FRAMES
+from infer.engines.compact.network import ROOM_FRAMES
+from infer.engines.compact.retrieval import match_clip, trust_in
 from infer.engines.compact.vocoder import WINDOW_HOPS, Vocoder, frame_phase
 from infer.engines.compact.voice import CompactVoice
 from infer.features.frames import BatchFeatures, ClipFeatures
-from runtime.files.rows import Rows, collect
-from runtime.progress import UNWATCHED, Meter
+from runtime.files.lazy_array import LazyArray, Spool, concatenate
+from runtime.progress import UNREPORTED, Reporter
 
 # torch draws normal numbers in sixteens, so blocks of this size continue one another exactly.
 _NOISE_BLOCK = 1 << 16
@@ -44,20 +43,30 @@ class Synthesiser:
         self,
         source: ClipFeatures,
         retrieval: float,
-        meter: Meter = UNWATCHED,
+        reporter: Reporter = UNREPORTED,
         breathiness: float = 0,
-    ) -> Rows:
+    ) -> LazyArray:
         """Return one hop of audio for each frame."""
-        filtering, drafting, rendering = meter.split([3, 1, 1])
+        filtering, drafting, rendering = reporter.split([3, 1, 1])
         matched = match_clip(source, self.network, self.retrieval, retrieval)
-        filters = collect(self._filters(matched, retrieval, breathiness, filtering))
+        reach, spool = (
+            self.network.context_frames // FRAMES_PER_CONTENT + _ENHANCEMENT_REACH,
+            Spool(),
+        )
+        chunks = plan_chunks(len(matched.content), _FILTER_SECONDS * CONTENT_RATE, reach)
+        for chunk in filtering.over(chunks):
+            frames = chunk.times(FRAMES_PER_CONTENT)
+            piece = matched.cut(frames.context_start, frames.context_stop)
+            blended = self.retrieval.blend(piece, retrieval, self.enhancement)
+            spool.append(self.filters_for(blended, piece, breathiness)[frames.kept].numpy())
+        filters = spool.array()
 
-        draft = collect(self._render(filters, None, matched, drafting))
+        draft = concatenate(self._render(filters, None, matched, drafting))
         active = source.loudness_db > ACTIVE_DB
         spectrum = enhance.mean_spectrum(self.network.vocoder, draft, active)
         del draft  # For a long clip, this frees gigabytes of disk.
         correction = trust_in(source) * self.balance(spectrum)
-        return collect(self._render(filters, correction, matched, rendering))
+        return concatenate(self._render(filters, correction, matched, rendering))
 
     def balance(self, spectrum: Tensor) -> Tensor:
         """Return the log gains that move a result's long-term spectrum towards the voice's."""
@@ -68,17 +77,6 @@ class Synthesiser:
     def widened(self, filters: Tensor, voicing: Tensor) -> Tensor:
         """Return the network's filters as `vocoder` needs them."""
         return self.top_octave(filters, voicing) if self.top_octave else filters
-
-    def _filters(
-        self, embedded: ClipFeatures, retrieval: float, breathiness: float, meter: Meter
-    ) -> Iterator[Samples]:
-        reach = self.network.context_frames // FRAMES_PER_CONTENT + _ENHANCEMENT_REACH
-        chunks = plan_chunks(len(embedded.content), _FILTER_SECONDS * CONTENT_RATE, reach)
-        for chunk in meter.over(chunks):
-            frames = chunk.times(FRAMES_PER_CONTENT)
-            piece = embedded.cut(frames.context_start, frames.context_stop)
-            blended = self.retrieval.blend(piece, retrieval, self.enhancement)
-            yield self.filters_for(blended, piece, breathiness)[frames.kept].numpy()
 
     def filters_for(
         self, blended: BatchFeatures, source: BatchFeatures, breathiness: float
@@ -93,7 +91,11 @@ class Synthesiser:
         return enhance.breathe(filters, source.voicing, breathiness, rate)
 
     def _render(
-        self, filters: Rows, correction: Tensor | None, source: ClipFeatures, meter: Meter
+        self,
+        filters: LazyArray,
+        correction: Tensor | None,
+        source: ClipFeatures,
+        reporter: Reporter,
     ) -> Iterator[Samples]:
         """Yield audio in chunks that share one phase and one noise, so they need no cross-fade.
 
@@ -104,16 +106,12 @@ class Synthesiser:
         tracks = (source.f0_hz, source.voicing, frame_phase(source.f0_hz))
         reach = WINDOW_HOPS + ROOM_FRAMES
         chunks = plan_chunks(source.frames, int(self.chunk_seconds * FRAME_RATE), reach)
-        for chunk in meter.over(chunks):
+        for chunk in reporter.over(chunks):
             samples = chunk.times(hop)
             piece = torch.from_numpy(filters[chunk.context])
             if correction is not None:
                 piece = self.widened(piece + correction, source.voicing[chunk.context])
-            inputs = [
-                piece,
-                *(track[chunk.context] for track in tracks),
-                noise.read(samples.context),
-            ]
+            inputs = [piece, *(each[chunk.context] for each in tracks), noise.read(samples.context)]
             dry = vocoder(*(t[None].to(self.device) for t in inputs))[0]
             yield self.network.room(dry, vocoder.sample_rate)[samples.kept].cpu().numpy()
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 from torch import Tensor
 
@@ -12,15 +13,14 @@ from infer.audio.rates import ANALYSIS_RATE, FRAMES_PER_CONTENT
 from infer.engines.compact.config import CompactConfig
 from infer.engines.compact.network import CompactNetwork
 from infer.engines.compact.retrieval import PooledRetrieval, Retrieval
-from infer.engines.compact.top_octave import MATRIX_SHAPE, WIDE_RATE, TopOctave
-from infer.voice import VOICE, VoiceHeader
+from infer.engines.compact.vocoder import MATRIX_SHAPE, WIDE_RATE, TopOctave
+from infer.voice import VOICE, Voice, VoiceHeader
 from runtime.files import tensor_file
 from runtime.files.tensor_file import nest, unnest
 
 
 @dataclass(frozen=True, kw_only=True)
-class CompactVoice:
-    header: VoiceHeader
+class CompactVoice(Voice):
     network: CompactNetwork
     retrieval_vectors: Tensor  # [n, channels]
     retrieval_loudness_db: Tensor  # [n, 2]
@@ -48,11 +48,8 @@ class CompactVoice:
             **({"top_octave": self.top_octave.matrix} if self.top_octave else {}),
         }
 
-    def save(self, path: Path) -> None:
-        tensor_file.write(path, VOICE, asdict(self.header), self.tensors())
-
-    @staticmethod
-    def load(path: Path) -> CompactVoice:
+    @classmethod
+    def load(cls, path: Path) -> Self:
         header = VoiceHeader.read(path)
         _, tensors = tensor_file.read(path, VOICE)
         config = VOICE.build(CompactConfig, header.config, path)
@@ -64,7 +61,7 @@ class CompactVoice:
                 config, header.sample_rate if matrix is None else ANALYSIS_RATE
             )
             network.load_state_dict(unnest("network", tensors))
-            voice = CompactVoice(
+            voice = cls(
                 header=header,
                 network=network.eval().requires_grad_(False),
                 retrieval_vectors=tensors["retrieval.vectors"],

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from infer.pretrained.catalogue import CONTENTVEC
+from infer.voice import VoiceHeader
 from runtime.bundled import reading_config
 from runtime.validation import parse_settings
 
@@ -100,3 +102,17 @@ def preset_settings(preset: str, sample_rate: int) -> dict[str, Any]:
             "network": {name: getattr(checked, name) for name in network},
             "training": training,
         }
+
+
+def why_not_exportable(header: VoiceHeader) -> str | None:
+    """Return why RVC and Applio could not run a voice, or None if they can."""
+    if (family := header.config.get("family")) != RVC:
+        kind = "so-vits-svc" if family else header.engine.title()
+        return f"it is a {kind} voice, a network that they do not have"
+    standard_width = header.config["content_width"] in (V1_WIDTH, V2_WIDTH)
+    if header.encoder.name != CONTENTVEC or not standard_width:
+        return f"it was trained with the encoder {header.encoder.name} and not their ContentVec"
+    [layer] = header.encoder.layers
+    if layer != 12 and not (layer == 9 and header.encoder.projected):
+        return f"it reads layer {layer} of ContentVec, and they would give it another"
+    return None

@@ -1,26 +1,25 @@
 """Turn features of any length into audio in a Full voice, a chunk at a time."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from infer.audio.chunks import Chunk, plan_chunks
+from infer.audio.loudness import REFERENCE_DBFS
+from infer.audio.rates import FRAME_RATE, FRAMES_PER_CONTENT, VOICED, Chunk, Samples, plan_chunks
+from infer.engines.full.config import SOVITS
 from infer.engines.full.prior import Frames, SovitsPrior
 from infer.engines.full.voice import FullVoice
+from infer.features.frames import ClipFeatures
 from infer.kernels.threads import lanes_on, parallel_map
 from infer.options import NO_PROTECTION, ConvertOptions
-from runtime.files.rows import Rows, collect
+from runtime.files.lazy_array import LazyArray, Spool, concatenate, part_of
 from runtime.hardware.system import return_freed_memory
-from runtime.progress import UNWATCHED, Meter
+from runtime.progress import UNREPORTED, Reporter
 
 _BLOCK_FRAMES = 100
 PRIOR, SOURCE, PHASE = range(3)
-_NEIGHBOURS = 8
-_QUERY_BLOCK = 256
 # Attention costs the square of this length, and each chunk gets some of its neighbours as context.
 _LATENT_FRAMES, _LATENT_CONTEXT = 2000, 100
 _LOWEST_PREDICTED_HZ = 20.0
@@ -32,7 +31,7 @@ _PROCESSOR_CHUNK_SECONDS = 0.8
 class FrameInputs:
     """This holds a whole clip on the network's frame grid. Content stays on the encoder's."""
 
-    content: Rows  # [content frames, width]
+    content: LazyArray  # [content frames, width]
     content_rows: Tensor  # [frames]: the row of `content` that each frame uses
     f0_hz: Tensor  # [frames]
     voiced: Tensor  # [frames]
@@ -48,49 +47,103 @@ class Synthesiser:
         chunk_seconds: float = 4,
     ) -> None:
         self.options, self.device = options, device
-        self.network = voice.network(device)
+        self.network, self.retrieval = voice.network(device), voice.retrieval(device)
         self.speaker = self.network.speaker([voice.header.speaker_row(options.speaker)])
-        self.retrieval = Retrieval(voice.retrieval_vectors.to(device))
-        self.noise = Noise(options.seed)
-        self.hop = voice.config.hop
+        self.noise, self.hop, self.rate = (
+            Noise(options.seed),
+            voice.config.hop,
+            voice.header.sample_rate,
+        )
+        self.first_phase = self.noise.phase_offsets(self.network.sines)
+        # The network's frames for each of ours: so-vits-svc has about 86 a second.
+        self.pace = self.rate / (FRAME_RATE * self.hop)
         if device.type == "cpu":
             chunk_seconds = min(chunk_seconds, _PROCESSOR_CHUNK_SECONDS)
-        self.chunk_frames = max(1, int(chunk_seconds * voice.header.sample_rate / self.hop))
+        self.chunk_frames = max(1, int(chunk_seconds * self.rate / self.hop))
+
+    def inputs(self, features: ClipFeatures, at: Tensor | None = None) -> FrameInputs:
+        """Read features at the network's frames: all of them, or those at these of our frames."""
+        if at is None:
+            frames = features.frames * self.rate // (FRAME_RATE * self.hop)
+            at = torch.arange(frames, dtype=torch.float64) * (FRAME_RATE * self.hop) / self.rate
+        nearest = at.round().long().clamp(max=features.frames - 1)
+        voiced = features.voicing[nearest] >= VOICED
+        f0_hz = features.f0_hz[nearest] * voiced
+        if self.network.config.family == SOVITS:
+            f0_hz = torch.from_numpy(fill_gaps_early(f0_hz.numpy()))
+        elif self.options.fill_pitch_gaps:
+            f0_hz = torch.from_numpy(fill_gaps(f0_hz.numpy()))
+        return FrameInputs(
+            content=features.content,
+            content_rows=at.long() // FRAMES_PER_CONTENT,
+            f0_hz=f0_hz,
+            voiced=voiced,
+            volume=10 ** ((features.loudness_db[nearest] + REFERENCE_DBFS) / 20),
+        )
 
     @torch.no_grad()
     def synthesise(
-        self, inputs: FrameInputs, start: int, stop: int, meter: Meter = UNWATCHED
-    ) -> Iterator[Tensor]:
-        """Yield one hop of audio per frame from `start` to `stop`, in pieces that join exactly."""
-        drawing, decoding = meter.split([1, 10])
-        chunks = drawing.over(plan_chunks(len(inputs.f0_hz), _LATENT_FRAMES, _LATENT_CONTEXT))
-        f0_hz = torch.empty_like(inputs.f0_hz)[None]
-        latent = collect(self._latent(inputs, chunk, f0_hz[0]).numpy() for chunk in chunks)
+        self, inputs: FrameInputs, samples: slice | None = None, reporter: Reporter = UNREPORTED
+    ) -> LazyArray:
+        """Return one hop of audio for each frame, or only those samples of it."""
+        (drawing, decoding), frames = reporter.split([1, 10]), len(inputs.f0_hz)
+        spool, f0_hz = Spool(), torch.empty(frames)
+        for chunk in drawing.over(plan_chunks(frames, _LATENT_FRAMES, _LATENT_CONTEXT)):
+            drawn, used_hz = self.latent(inputs, chunk.context)
+            spool.append(drawn[chunk.kept].numpy())
+            f0_hz[chunk.start : chunk.stop] = used_hz[chunk.kept]
+        latent, phase = spool.array(), self.phase(f0_hz, self.first_phase)
         return_freed_memory()  # The decoder's threads cannot reuse what this one has freed.
-        source, sines = self.network.source, self.network.sines
-        offsets = self.noise.phase_offsets(sines)[None]
-        phase = source.frame_phase(f0_hz, offsets) if source else None
+
+        samples = samples or slice(0, frames * self.hop)
+        start, stop = samples.start // self.hop, min(frames, samples.stop // self.hop + 1)
         reach = self.network.decoder.context_frames
 
-        def arguments_for(chunk: Chunk) -> list[Any]:
+        def read(chunk: Chunk) -> tuple[Tensor, Tensor, Tensor, Chunk]:
             begin, end = start + chunk.start, start + chunk.stop
-            tile = Chunk(max(0, begin - reach), begin, end, min(f0_hz.shape[1], end + reach))
-            noise = self.noise.white(SOURCE, tile.context, self.hop * sines)
-            return [
-                torch.from_numpy(latent[tile.context]).T[None].to(self.device),
-                f0_hz[:, tile.context].to(self.device),
-                self.speaker,
-                noise.reshape(1, -1, sines).to(self.device),
-                None if phase is None else phase[:, tile.context].to(self.device),
-                tile.kept,
-            ]
-
-        def render(given: list[Any]) -> Tensor:
-            return self.network.render(*given)[0].cpu()
+            tile = Chunk(max(0, begin - reach), begin, end, min(frames, end + reach))
+            return (
+                torch.from_numpy(latent[tile.context]),
+                f0_hz[tile.context],
+                phase[tile.context],
+                tile,
+            )
 
         tiles = plan_chunks(stop - start, self.chunk_frames, 0, lanes_on(self.device))
-        pieces = map(arguments_for, decoding.over(tiles))
-        yield from parallel_map(render, pieces, len(tiles), self.device)
+        pieces = map(read, decoding.over(tiles))
+        sound = concatenate(
+            parallel_map(lambda given: self.decode(*given), pieces, len(tiles), self.device)
+        )
+        return part_of(sound, samples.start - start * self.hop, samples.stop - start * self.hop)
+
+    def latent(self, inputs: FrameInputs, span: slice, offset: int = 0) -> tuple[Tensor, Tensor]:
+        """Return the latent, [frames, channels], and its f0. `offset` moves the noise."""
+        frames, prior = self.frames(inputs, span), self.network.prior
+        if self.options.predict_pitch and isinstance(prior, SovitsPrior):
+            f0_hz = prior.predict_f0(frames, self.speaker).clamp(min=_LOWEST_PREDICTED_HZ)
+            frames = replace(frames, f0_hz=f0_hz)
+        drawn = slice(span.start + offset, span.stop + offset)
+        noise = self.noise.white(PRIOR, drawn, self.network.config.latent_channels)
+        latent = self.network.latent(frames, self.speaker, noise.T[None].to(self.device))
+        return latent[0].T.cpu(), frames.f0_hz[0].cpu()
+
+    def phase(self, f0_hz: Tensor, first: Tensor) -> Tensor:
+        """Return each sine's phase as each frame begins, [frames, sines]."""
+        source = self.network.source
+        return source.frame_phase(f0_hz[None], first[None])[0] if source else f0_hz[:, None] * 0
+
+    def decode(self, latent: Tensor, f0_hz: Tensor, phase: Tensor, tile: Chunk) -> Samples:
+        """Render the frames that a tile keeps. The three tracks cover its context."""
+        sines = self.network.sines
+        noise = self.noise.white(SOURCE, tile.context, self.hop * sines).reshape(-1, sines)
+        latent, f0_hz, noise, phase = (
+            t[None].to(self.device) for t in (latent.T, f0_hz, noise, phase)
+        )
+        return (
+            self.network.render(latent, f0_hz, self.speaker, noise, phase, tile.kept)[0]
+            .cpu()
+            .numpy()
+        )
 
     def frames(self, inputs: FrameInputs, span: slice) -> Frames:
         """Return the network's input for part of the clip, after retrieval and protection."""
@@ -105,17 +158,6 @@ class Synthesiser:
             content=content, f0_hz=inputs.f0_hz[span], voiced=voiced, volume=inputs.volume[span]
         )
         return frames.apply(lambda tensor: tensor[None].to(self.device))
-
-    def _latent(self, inputs: FrameInputs, chunk: Chunk, used_f0_hz: Tensor) -> Tensor:
-        """Return a chunk's latent, [frames, channels], and write its f0 into `used_f0_hz`."""
-        frames, prior = self.frames(inputs, chunk.context), self.network.prior
-        if self.options.predict_pitch and isinstance(prior, SovitsPrior):
-            f0_hz = prior.predict_f0(frames, self.speaker).clamp(min=_LOWEST_PREDICTED_HZ)
-            frames = replace(frames, f0_hz=f0_hz)
-        noise = self.noise.white(PRIOR, chunk.context, self.network.config.latent_channels)
-        latent = self.network.latent(frames, self.speaker, noise.T[None].to(self.device))
-        used_f0_hz[chunk.start : chunk.stop] = frames.f0_hz[0, chunk.kept].cpu()
-        return latent[0, :, chunk.kept].T.cpu()
 
 
 class Noise:
@@ -140,27 +182,20 @@ class Noise:
         return np.random.default_rng([self.seed % 2**64, stream, block])
 
 
-class Retrieval:
-    """This searches exactly, by distance. RVC searches one list of its index, so it can miss."""
+def fill_gaps(f0_hz: Samples) -> Samples:
+    """Bridge the zeros with straight lines, holding the ends."""
+    known = np.flatnonzero(f0_hz > 0)
+    if len(known) == 0:
+        return f0_hz
+    return np.interp(np.arange(len(f0_hz)), known, f0_hz[known]).astype(np.float32)
 
-    def __init__(self, vectors: Tensor) -> None:
-        self.vectors = vectors.float()
-        self.half_norms = self.vectors.square().sum(dim=1) / 2
 
-    def nearest(self, queries: Tensor) -> tuple[Tensor, Tensor]:
-        """Return rows and their squared distances, [queries, neighbours], nearest first."""
-        closeness = queries @ self.vectors.T - self.half_norms
-        rows = closeness.topk(min(_NEIGHBOURS, len(self.vectors))).indices
-        return rows, (self.vectors[rows] - queries[:, None]).square().sum(dim=2)
-
-    def blend(self, content: Tensor, amount: float) -> Tensor:
-        if amount == 0 or len(self.vectors) == 0:
-            return content
-        found = torch.cat([self._average(block) for block in content.split(_QUERY_BLOCK)])
-        return content.lerp(found, amount)
-
-    def _average(self, queries: Tensor) -> Tensor:
-        rows, squared_distances = self.nearest(queries)
-        # Weights go as 1/d². Through logarithms, an exact match gives 1 and not NaN.
-        weights = (-2 * squared_distances.clamp(min=1e-30).log()).softmax(dim=1)
-        return (weights[..., None] * self.vectors[rows]).sum(dim=1)
+def fill_gaps_early(f0_hz: Samples) -> Samples:
+    """Bridge the zeros as so-vits-svc does: each glide arrives one frame before its gap ends."""
+    voiced = np.flatnonzero(f0_hz > 0)
+    if len(voiced) > 1 and voiced[-1] == len(f0_hz) - 1 and voiced[-2] < len(f0_hz) - 2:
+        voiced = voiced[:-1]  # A last frame on its own does not end a gap.
+    after_gaps = voiced[1:][np.diff(voiced) > 1]
+    known = np.zeros_like(f0_hz)
+    known[voiced], known[after_gaps - 1] = f0_hz[voiced], f0_hz[after_gaps]
+    return fill_gaps(known)

@@ -2,26 +2,31 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Self
 
 import torch
 from torch import Tensor
 
-from infer.engines import FULL
 from infer.engines.full.config import MAX_FRAME_RATE, FullConfig
 from infer.engines.full.convolution import fold_weights, tune_for_processor
 from infer.engines.full.network import FullNetwork, meta_network
 from infer.engines.pooling import VECTORS, pooled
-from infer.voice import VOICE, PitchRange, VoiceHeader
+from infer.options import FULL
+from infer.voice import VOICE, PitchRange, Voice, VoiceHeader
 from runtime.files import tensor_file
 from runtime.files.tensor_file import nest, unnest
 
+_NEIGHBOURS = 8
+_QUERY_BLOCK = 256
+
 
 @dataclass(frozen=True, kw_only=True)
-class FullVoice:
-    header: VoiceHeader
+class FullVoice(Voice):
     weights: dict[str, Tensor]
     retrieval_vectors: Tensor  # [n, content width]; n is 0 for a voice that came without an index
 
@@ -30,20 +35,14 @@ class FullVoice:
         return FullConfig(**self.header.config)
 
     @cached_property
-    def _networks(self) -> dict[torch.device, FullNetwork]:
-        return {}
+    def network(self) -> Callable[[torch.device], FullNetwork]:
+        """Give the network for a device, ready for conversion. It is built only once."""
+        return functools.cache(partial(_ready_network, self.config, self.header, self.weights))
 
-    def network(self, device: torch.device) -> FullNetwork:
-        """Return the network, ready for conversion and in float32. It is built only once."""
-        if device in self._networks:
-            return self._networks[device]
-        network = meta_network(self.config, self.header.sample_rate)
-        weights = {name: tensor.to(device, torch.float32) for name, tensor in self.weights.items()}
-        network.load_state_dict(weights, assign=True)
-        if device.type == "cpu":
-            tune_for_processor(network)
-        fold_weights(network.requires_grad_(False))
-        return self._networks.setdefault(device, network.eval())
+    @cached_property
+    def retrieval(self) -> Callable[[torch.device], Retrieval]:
+        vectors = self.retrieval_vectors
+        return functools.cache(lambda device: Retrieval(vectors.to(device)))
 
     def tensors(self) -> dict[str, Tensor]:
         return {**nest("network", self.weights), "retrieval.vectors": self.retrieval_vectors}
@@ -52,15 +51,12 @@ class FullVoice:
         header, tensors = pooled(self.header, {VECTORS: self.retrieval_vectors})
         return replace(self, header=header, retrieval_vectors=tensors[VECTORS])
 
-    def save(self, path: Path) -> None:
-        tensor_file.write(path, VOICE, asdict(self.header), self.tensors())
-
-    @staticmethod
-    def load(path: Path) -> FullVoice:
+    @classmethod
+    def load(cls, path: Path) -> Self:
         header = VoiceHeader.read(path)
         _, tensors = tensor_file.read(path, VOICE)
         try:
-            voice = FullVoice(
+            voice = cls(
                 header=header,
                 weights=unnest("network", tensors),
                 retrieval_vectors=tensors["retrieval.vectors"],
@@ -81,13 +77,27 @@ class FullVoice:
         return voice
 
 
+def _ready_network(
+    config: FullConfig, header: VoiceHeader, weights: dict[str, Tensor], device: torch.device
+) -> FullNetwork:
+    network = meta_network(config, header.sample_rate)
+    network.load_state_dict(
+        {n: t.to(device, torch.float32) for n, t in weights.items()}, assign=True
+    )
+    if device.type == "cpu":
+        tune_for_processor(network)
+    fold_weights(network.requires_grad_(False))
+    return network.eval()
+
+
 def to_float16(weights: dict[str, Tensor]) -> dict[str, Tensor]:
     """Round weights to float16 if they fit, so that a voice sounds the same in RVC's files."""
     rounded = {name: tensor.half() for name, tensor in weights.items()}
-    return rounded if all(tensor.isfinite().all() for tensor in rounded.values()) else weights
+    fits = all(tensor.isfinite().all() for tensor in rounded.values())
+    return rounded if fits else {name: tensor.float() for name, tensor in weights.items()}
 
 
-def obstacle(first: VoiceHeader, second: VoiceHeader) -> str | None:
+def why_not_blendable(first: VoiceHeader, second: VoiceHeader) -> str | None:
     """Return why two voices cannot be blended, or None if they can."""
     if {first.engine, second.engine} != {FULL}:
         return "one is a Compact voice"
@@ -129,3 +139,29 @@ def _shapes(tensors: dict[str, Tensor]) -> dict[str, torch.Size]:
 
 def _subsample(vectors: Tensor, share: float) -> Tensor:
     return vectors[torch.linspace(0, len(vectors) - 1, round(share * len(vectors))).long()]
+
+
+class Retrieval:
+    """This searches exactly, by distance. RVC searches one list of its index, so it can miss."""
+
+    def __init__(self, vectors: Tensor) -> None:
+        self.vectors = vectors.float()
+        self.half_norms = self.vectors.square().sum(dim=1) / 2
+
+    def nearest(self, queries: Tensor) -> tuple[Tensor, Tensor]:
+        """Return rows and their squared distances, [queries, neighbours], nearest first."""
+        closeness = queries @ self.vectors.T - self.half_norms
+        rows = closeness.topk(min(_NEIGHBOURS, len(self.vectors))).indices
+        return rows, (self.vectors[rows] - queries[:, None]).square().sum(dim=2)
+
+    def blend(self, content: Tensor, amount: float) -> Tensor:
+        if amount == 0 or len(self.vectors) == 0:
+            return content
+        found = torch.cat([self._average(block) for block in content.split(_QUERY_BLOCK)])
+        return content.lerp(found, amount)
+
+    def _average(self, queries: Tensor) -> Tensor:
+        rows, squared_distances = self.nearest(queries)
+        # Weights go as 1/d². Through logarithms, an exact match gives 1 and not NaN.
+        weights = (-2 * squared_distances.clamp(min=1e-30).log()).softmax(dim=1)
+        return (weights[..., None] * self.vectors[rows]).sum(dim=1)

@@ -5,9 +5,9 @@ import subprocess
 import numpy as np
 import psutil
 import pytest
+from infer.convert.task import ConvertTask
 
 import voicewright
-from infer.convert.task import ConvertTask
 from tests.helpers.support import COMMAND, environment, rms, sung, wait_until, write_audio
 from voicewright import Converter, ConvertOptions, VoicewrightError
 from voicewright._api.jobs import CARD_WORKER, Job

@@ -23,7 +23,7 @@ from tests.helpers.browsing import (
 )
 from tests.helpers.songs import song
 from tests.helpers.support import measured_pitch_hz, sung, write_audio
-from voicewright._api.studio import results
+from voicewright._page import results
 
 
 def test_before_is_the_clip_that_was_converted(visit, ada, tmp_path):

@@ -5,8 +5,8 @@ from playwright.sync_api import expect
 
 from tests.helpers.browsing import download_result, drop, photograph, press, rows, unfold
 from tests.helpers.support import sung, write_audio
-from voicewright._api.studio import results
-from voicewright._language.catalogues import translations
+from voicewright._language import translations
+from voicewright._page import results
 
 
 @pytest.mark.parametrize(

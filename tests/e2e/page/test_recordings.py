@@ -12,8 +12,8 @@ from tests.helpers.browsing import drop, playing, press, rows
 from tests.helpers.songs import song
 from tests.helpers.support import serving_page, sung, wait_until, write_audio
 from voicewright._api.jobs import Job
-from voicewright._api.studio import results
-from voicewright._api.waiting import store_waiting
+from voicewright._api.recordings import store_waiting
+from voicewright._page import results
 
 LIST = "#recordings-list"
 

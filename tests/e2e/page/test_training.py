@@ -31,7 +31,6 @@ from tests.helpers.support import (
     write_audio,
 )
 from voicewright._api.jobs import JOB, Job, JobStatus, ProcessId
-from voicewright._api.workspace import voice_path
 
 STEPPING = re.compile(r"step \d+.* left")
 
@@ -155,16 +154,16 @@ def test_the_first_of_two_jobs_is_seen_and_stopped_and_its_death_is_told(visit, 
 
 
 def test_any_checkpoint_can_be_used_and_that_can_be_undone(visit, ada):
-    first = voice_path(ada, "Ada").read_bytes()
+    first = ada.voice_path("Ada").read_bytes()
     for steps in (41, 42, 43):
         train_in_process(ada, [], "Ada", steps=steps, keep="last")
-    last, page = voice_path(ada, "Ada").read_bytes(), visit()
+    last, page = ada.voice_path("Ada").read_bytes(), visit()
     press(page, f"Use this one: step {TINY_STEPS}")
     expect(page.locator("#checkpoints .kept")).to_contain_text(f"Step {TINY_STEPS}")
-    assert voice_path(ada, "Ada").read_bytes() == first
+    assert ada.voice_path("Ada").read_bytes() == first
     press(page, "Undo the choice of a checkpoint")
     expect(page.locator("#checkpoints .kept")).to_contain_text("Step 43")
-    assert voice_path(ada, "Ada").read_bytes() == last
+    assert ada.voice_path("Ada").read_bytes() == last
 
 
 def test_a_new_checkpoint_does_not_interrupt_the_player(visit, ada):

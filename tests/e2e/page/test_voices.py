@@ -10,7 +10,6 @@ from tests.e2e.page.conftest import MARKUP
 from tests.helpers import formula
 from tests.helpers.browsing import button, choose, download, drop, press, rows, unfold
 from tests.helpers.support import sung, write_audio
-from voicewright._api.workspace import voice_path
 
 CURRENT = "#voices [aria-current]"
 
@@ -29,7 +28,7 @@ def test_the_selection_and_a_new_name_survive_a_reload(visit, ada):
 
 
 def test_renaming_hits_the_voice_that_was_shown_and_its_conversion_follows(visit, ada, tmp_path):
-    vw.import_voice(ada, voice_path(ada, "Ada"), "Bea")
+    vw.import_voice(ada, ada.voice_path("Ada"), "Bea")
     page = visit()
     drop(page, "#clip-drop", write_audio(tmp_path / "clip.wav", sung(30, 1000)))
     press(page, "Convert into “Ada”")
@@ -54,7 +53,7 @@ def test_an_import_leaves_nothing_for_the_next(visit, home, trained_once, tmp_pa
     torch.testing.assert_close(
         torch.load(exported, weights_only=True)["weight"], original["weight"]
     )
-    drop(page, "#import-files", voice_path(trained_once, "Ada"))
+    drop(page, "#import-files", trained_once.voice_path("Ada"))
     expect(page.locator(CURRENT)).to_have_text("AdaImported · Compact")
     expect(page.locator("#train")).to_have_text("An imported voice cannot be trained")
     pitches = [round(each.median_pitch_hz, -1) for each in vw.list_voices(home)]
@@ -63,7 +62,7 @@ def test_an_import_leaves_nothing_for_the_next(visit, home, trained_once, tmp_pa
 
 def test_two_full_voices_are_blended(visit, home, tmp_path):
     vw.import_voice(home, formula.saved(tmp_path / "v.pth", formula.tiny_voice_file()), "A")
-    shutil.copy(voice_path(home, "A"), voice_path(home, "B"))
+    shutil.copy(home.voice_path("A"), home.voice_path("B"))
     page = visit()
     unfold(page, "Blend with another")
     choose(page, "Blend with", "B")
@@ -103,7 +102,7 @@ def test_a_deleted_voice_leaves_no_take_and_no_export(visit, ada):
 
 
 def test_a_damaged_voice_is_named_and_can_be_deleted(visit, ada):
-    voice_path(ada, "Ada").write_text("not a voice")
+    ada.voice_path("Ada").write_text("not a voice")
     (ada.root / "projects" / "Ada" / "project.json").write_text("{")
     page = visit()
     expect(page.locator("#next")).to_contain_text("“Ada.safetensors” is damaged")

@@ -8,8 +8,8 @@ import soxr
 from scipy import signal
 
 from infer.audio.read import decode
-from runtime.errors import UnusableAudio, VoicewrightError
-from runtime.files.inputs import find_files, pasted_path
+from runtime.files.user_files import find_files, pasted_path
+from runtime.messages import UnusableAudio, VoicewrightError
 from tests.helpers.support import SHARED, sung, write_audio
 
 VOICE = sung(2, 200, rate=48_000)

@@ -8,9 +8,9 @@ from benchmarks.takes import as_played, write_video
 from infer.audio.waveform import Audio
 from infer.convert import cover, songs
 from infer.effects.key_shift import shift_key
-from infer.effects.leaks import without_leaks
-from infer.effects.metering import lufs
-from infer.effects.reverb import add_reverb
+from infer.effects.loudness import lufs
+from infer.effects.room import add_reverb
+from infer.separation.stems import without_bleed
 from tests.helpers.songs import BELL_HZ, RATE, band, song, stock_separator
 from tests.helpers.support import invoke, measured_pitch_hz, on_disk, read_audio, rms, write_audio
 from voicewright import CoverOptions, VoicewrightError
@@ -131,9 +131,9 @@ def test_an_instrumental_and_a_damaged_file_get_a_sentence(covered, trained, tmp
 def test_a_leak_is_silenced_and_a_note_is_not():
     voice, leak = song(4).samples - band(4), 0.05 * band(4)
     voice[2 * RATE :] = 0
-    kept = without_leaks(Audio(voice + leak, RATE), Audio(voice + band(4), RATE)).samples
+    kept = without_bleed(Audio(voice + leak, RATE), Audio(voice + band(4), RATE)).samples
     assert not kept[5 * RATE // 2 :].any() and rms(kept - voice) < 0.05 * rms(voice)
-    assert without_leaks(Audio(leak, RATE), Audio(band(4), RATE)) is None
+    assert without_bleed(Audio(leak, RATE), Audio(band(4), RATE)) is None
 
 
 @pytest.mark.parametrize("semitones", [-12, -1, 5])

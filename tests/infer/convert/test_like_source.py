@@ -10,12 +10,12 @@ from scipy import signal
 
 import voicewright
 from benchmarks.takes import RATE, as_played, in_turn, level_db, note, write_video
+from infer.audio import matroska
 from infer.audio.formats import OUTPUT_FORMATS
 from infer.audio.read import Origin, Picture, read_recording
 from infer.audio.tags import CONVERTED_TAG, Mark, is_tagged
 from infer.audio.waveform import Audio
 from infer.audio.write import encode_audio
-from infer.convert import matroska
 from tests.helpers.songs import song, stock_separator
 from tests.helpers.support import read_audio, rms, sung, write_audio
 from voicewright import ConvertOptions, CoverOptions
@@ -45,7 +45,7 @@ class OwnTags(Mark):
     def added_to(self, own):
         return TAGS
 
-    def sealing(self, tags, name, written):
+    def with_checksum(self, tags, name, written):
         return tags
 
 

@@ -14,17 +14,16 @@ from safetensors.torch import load_file
 
 import voicewright
 from infer.audio import spectral
-from infer.audio.chunks import plan_chunks
+from infer.audio.rates import plan_chunks
 from infer.audio.read import decode
 from infer.audio.waveform import Audio
 from infer.features.pitch import classic_tracker, track_pitch
-from runtime.errors import UnusableAudio
-from runtime.files import rows
+from runtime.files import lazy_array as rows
+from runtime.messages import UnusableAudio
 from tests.helpers.support import converter_for, on_disk, rms, sung, train_in_process, write_audio
 from train.dataset.slicing import level_recording
 from train.options import Cleaning
 from voicewright import VoicewrightError
-from voicewright._api.workspace import project_folder
 
 RATES = st.sampled_from([8_000, 11_025, 16_000, 22_050, 44_100, 96_000]) | st.integers(
     8_000, 50_000
@@ -35,8 +34,10 @@ RATES = st.sampled_from([8_000, 11_025, 16_000, 22_050, 44_100, 96_000]) | st.in
 def test_rows_on_disk_behave_like_an_array(lengths, span, size):
     whole, span = np.arange(2.0 * sum(lengths)).reshape(-1, 2), slice(span.start, span.stop)
     with on_disk():
-        spooled = rows.joined([rows.collect([p]) for p in np.split(whole, np.cumsum(lengths)[:-1])])
-        flat = rows.collect([whole[:, 0]])
+        spooled = rows.joined(
+            [rows.concatenate([p]) for p in np.split(whole, np.cumsum(lengths)[:-1])]
+        )
+        flat = rows.concatenate([whole[:, 0]])
     assert not isinstance(spooled, np.ndarray)
     assert np.array_equal(spooled[span], whole[span])
     assert np.array_equal(
@@ -70,7 +71,7 @@ def test_streamed_conversion_equals_whole(trained_once, seconds, rate, chunk):
     source = sung(seconds, 170, rate)
     whole = converter_for(trained_once, chunk=60).convert(source)
     with on_disk(), mock.patch("infer.engines.compact.synthesis._FILTER_SECONDS", 1):
-        spooled = Audio(rows.collect([source.samples]), rate)
+        spooled = Audio(rows.concatenate([source.samples]), rate)
         streamed = converter_for(trained_once, chunk=chunk).convert(spooled).samples[:]
     assert len(streamed) == round(len(source.samples) * whole.sample_rate / rate)
     assert np.abs(streamed - whole.samples).max() <= 5e-3 * np.abs(whole.samples).max()
@@ -92,10 +93,10 @@ def test_slices_join_up_to_the_recording(seconds, rate, longest):
 def test_a_project_prepared_through_the_disk_is_the_same(trained_once, workspace, recordings):
     with on_disk():
         train_in_process(workspace, recordings, "Ada", steps=1)
-    paths = list((project_folder(workspace, "Ada") / "examples").iterdir())
+    paths = list((workspace.project_folder("Ada") / "examples").iterdir())
     assert len(paths) == 4
     for path in paths:
-        usual = project_folder(trained_once, "Ada") / "examples" / path.name
+        usual = trained_once.project_folder("Ada") / "examples" / path.name
         torch.testing.assert_close(load_file(path), load_file(usual), atol=0.02, rtol=0.01)
 
 

@@ -11,12 +11,11 @@ from torchaudio.functional import loudness
 import voicewright
 from benchmarks.takes import RATE, at_level, in_turn, level_db, middle, note, room, whispered
 from infer.audio.waveform import Audio
-from infer.features.contour import contour_of
+from infer.features.analysis import contour_of
 from tests.helpers import formula
 from tests.helpers.support import measured_pitch_hz, read_audio, sung, write_audio
 from voicewright import Converter, ConvertOptions, ImportOptions, Workspace
 from voicewright._api.training import DEMO_CLIP
-from voicewright._api.workspace import models_folder
 
 SPEECH = at_level(read_audio(DEMO_CLIP).resampled(RATE).samples[: 2 * RATE], -20)
 # The toy voice knows only 220 Hz, and rings there so strongly that it would drown 110 Hz.
@@ -26,7 +25,7 @@ NOTES_HZ = (40, 49, 55, 131, 220, 440, 784, 1047, 1400, 1760, 2100)
 @pytest.fixture(scope="module")
 def imported(tmp_path_factory, wide_encoder):
     workspace = Workspace(folder := tmp_path_factory.mktemp("imported"))
-    shutil.copytree(wide_encoder, models_folder(workspace) / "contentvec")
+    shutil.copytree(wide_encoder, workspace.models / "contentvec")
     files = [formula.saved(folder / "v2.pth", formula.tiny_voice_file()), formula.INDEX]
     voicewright.import_voice(workspace, files, "Ada", ImportOptions(median_pitch_hz=220))
     return workspace

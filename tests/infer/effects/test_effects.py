@@ -9,19 +9,18 @@ import numpy as np
 import pytest
 import soundfile
 import torch
+from infer.engines.warnings import warn_of
 from scipy import signal
 from typer.testing import CliRunner
 
 import voicewright
 from infer.audio.notes import pitch_classes
 from infer.audio.waveform import Audio
-from infer.effects.formants import shift_formants
+from infer.effects.timbre import shift_formants
 from infer.effects.tuning import autotune_notes, pitch_range, transpose
-from infer.engines.warnings import warn_of
 from infer.features.frames import ClipFeatures
 from tests.helpers.support import measured_pitch_hz, read_audio, rms, sung, write_audio
 from voicewright import ConvertOptions, VoicewrightError
-from voicewright._api.workspace import preset_path
 from voicewright._cli import cli
 
 
@@ -192,7 +191,7 @@ def test_a_preset_holds_the_sound_and_says_what_is_wrong_with_an_edit(workspace)
     options = ConvertOptions(autotune="D minor", formant_shift=2, device="cpu", preview=True)
     voicewright.save_preset(workspace, "a", options)
     assert voicewright.load_preset(workspace, "a") == replace(options, device="auto", preview=False)
-    path = preset_path(workspace, "a")
+    path = workspace.preset_path("a")
     saved = path.read_text()
     for old, new, said in [
         ('"formant_shift": 2.0', '"formant_shift": "up"', "formant shift is the text “up”"),

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from infer.audio.waveform import Audio
-from infer.effects.limiter import match_loudness
-from infer.effects.metering import lufs
+from infer.effects.loudness import lufs, match_loudness
 from tests.helpers.support import on_disk, sung
 
 

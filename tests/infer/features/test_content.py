@@ -9,7 +9,7 @@ from safetensors.torch import save
 
 import voicewright
 from infer.features.content import ContentEncoder, choose_encoder, load_up_to
-from infer.features.quantised import QuantisedEncoder
+from infer.kernels.encoder import QuantisedEncoder
 from infer.pretrained.store import WeightStore
 from infer.voice import EncoderSpec
 from runtime.progress import Monitor

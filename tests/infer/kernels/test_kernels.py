@@ -18,7 +18,7 @@ from infer.kernels.encoder import Front
 from infer.kernels.threads import parallel_map
 from infer.options import ConvertOptions
 from infer.voice import EncoderSpec
-from runtime.files.rows import collect
+from runtime.files.lazy_array import concatenate
 from runtime.hardware.plan import Plan
 from tests.helpers import formula
 from tests.helpers.formula import assert_matches
@@ -146,7 +146,7 @@ def test_conversion_in_lanes_sounds_the_same(two_threads, tiny_encoder, tmp_path
     def results():
         audio = torch.cat(list(synthesiser.synthesise(frame_inputs(clip), 0, 100)))
         with on_disk():
-            return audio, torch.from_numpy(encoder.encode(collect([samples]))[:]).float()
+            return audio, torch.from_numpy(encoder.encode(concatenate([samples]))[:]).float()
 
     in_lanes = results()
     torch.set_num_threads(1)

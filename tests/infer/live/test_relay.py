@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from infer.live.relay import Relay
+from voicewright._cli.sound_card import JitterBuffer
 
 RATE, BLOCK, PERIOD = 1000, 60, 20
 
@@ -10,7 +10,7 @@ RATE, BLOCK, PERIOD = 1000, 60, 20
 @given(st.lists(st.integers(0, 600), min_size=1, max_size=12))
 def test_after_any_stalls_the_delay_is_what_it_was(stalls):
     """Each sample holds its own time. A block takes 2 periods, or as many as the next stall."""
-    relay, played, busy_until, in_hand = Relay(BLOCK, RATE), [], 0, None
+    relay, played, busy_until, in_hand = JitterBuffer(BLOCK, RATE), [], 0, None
     for period in range(sum(stalls) + 100):
         played.extend(relay.exchange(1 + np.arange(PERIOD, dtype="f") + period * PERIOD))
         if period >= busy_until:

@@ -9,12 +9,12 @@ import voicewright
 from benchmarks.takes import delay_ms
 from infer.audio.read import decode
 from infer.audio.waveform import Audio
+from infer.engines.compact.adapter import adapter_for
 from infer.features.content import load_up_to
-from infer.features.quantised import QuantisedEncoder
+from infer.kernels.encoder import QuantisedEncoder
 from infer.live import opening
-from infer.live.adapter import adapter_for
 from infer.live.content import ContentStream
-from infer.live.resampling import DELAY_MS, Resampler
+from infer.live.stream import DELAY_MS, Resampler
 from infer.pretrained.store import DownloadFailed, WeightStore
 from infer.voice import EncoderSpec
 from runtime.progress import Monitor
@@ -31,7 +31,6 @@ from tests.helpers.support import (
 )
 from voicewright import Converter, ConvertOptions, Stream, VoicewrightError
 from voicewright._api.training import DEMO_CLIP
-from voicewright._api.workspace import models_folder
 
 RATE = 16_000
 
@@ -192,7 +191,7 @@ def test_resampling_in_blocks_only_delays_a_tone(rate, wanted):
 
 def test_kept_keys_and_values_stand_in_for_the_past(trained):
     """With one layer they do not depend on the future, so only the last frames can be compared."""
-    encoder = QuantisedEncoder(load_up_to(1, models_folder(trained) / "wav2vec2"), (1,), 1)
+    encoder = QuantisedEncoder(load_up_to(1, trained.models / "wav2vec2"), (1,), 1)
     samples = torch.from_numpy(signal.lfilter([1], [1, -0.85], held(1)).astype("f"))
     streams = ContentStream(encoder, provisional=6), ContentStream(encoder, provisional=50)
     short, whole = ([each.push(block) for block in samples.split(1600)][-1] for each in streams)

@@ -6,14 +6,8 @@ import pytest
 
 import voicewright
 from infer.pretrained.store import WeightStore, downloads_folder
-from infer.reading.readers import (
-    choose_reader,
-    describe_reader,
-    fetch_reader,
-    language_of,
-    speaker_for,
-)
-from infer.reading.resources import fetch_pinyin_files
+from infer.tts.piper import fetch_pinyin_files
+from infer.tts.voices import choose_reader, describe_reader, fetch_reader, language_of, speaker_for
 from runtime.progress import Monitor
 from tests.helpers.hub import folder_of
 from voicewright import VoicewrightError

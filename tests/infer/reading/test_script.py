@@ -1,6 +1,6 @@
 import pytest
 
-from infer.reading.script import MAX_CHARACTERS, Line, lines_of_file, lines_of_text
+from infer.tts.script import MAX_CHARACTERS, Line, lines_of_file, lines_of_text
 from voicewright import VoicewrightError
 
 SUBTITLES = """1

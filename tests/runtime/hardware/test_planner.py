@@ -5,10 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from runtime.errors import VoicewrightError
 from runtime.hardware import recovery, system
-from runtime.hardware.cards import pci_cards, unusable_cards
-from runtime.hardware.machine import Card, Device, Machine, System
+from runtime.hardware.machine import Card, Device, Machine, System, pci_cards, unusable_cards
 from runtime.hardware.plan import Overrides, Plan, Workloads
 from runtime.hardware.planner import (
     Measurement,
@@ -19,6 +17,7 @@ from runtime.hardware.planner import (
 )
 from runtime.hardware.recovery import Fallbacks, Fault, fault_of
 from runtime.hardware.system import usable_cores, usable_memory
+from runtime.messages import VoicewrightError
 from train.engines.registry import FALLBACK, PREFERRED, workload_of
 from voicewright._api.hardware import without_paths
 
@@ -288,8 +287,8 @@ def test_cards_are_found_without_torch(tmp_path, monkeypatch):
         "b": "0x030000 0x8086 0x56a0",
         "c": "0x0403 0x10de 0x1",
     }
-    for slot, values in listed.items():
-        tree(tmp_path / slot, dict(zip(("class", "vendor", "device"), values.split(), strict=True)))
+    for area, values in listed.items():
+        tree(tmp_path / area, dict(zip(("class", "vendor", "device"), values.split(), strict=True)))
     assert [card.name for card in pci_cards(tmp_path)] == ["Intel Arc (model 0x56a0)"]
     script = "#!/bin/sh\necho 'NVIDIA GeForce RTX 5090, 580.65, 30000, 12.0'"
     (tree(tmp_path, {"nvidia-smi": script}) / "nvidia-smi").chmod(0o755)

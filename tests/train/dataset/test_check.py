@@ -11,16 +11,9 @@ from infer.audio.read import read_recording
 from infer.audio.waveform import Audio
 from runtime.progress import Monitor
 from tests.helpers.songs import song, stock_separator
-from tests.helpers.support import (
-    SHARED,
-    TINY_STEPS,
-    sung,
-    train_in_process,
-    write_audio,
-)
+from tests.helpers.support import SHARED, TINY_STEPS, sung, train_in_process, write_audio
 from train.dataset.slices import read_slices
 from train.project.record import Project
-from voicewright._api.workspace import project_folder, voice_path
 
 FILES, VOICES = SHARED / "audio-files", SHARED / "voices"
 needs_reference = pytest.mark.skipif(
@@ -67,12 +60,12 @@ def test_a_zip_adds_recordings_and_leaving_out_removes_them(trained, tmp_path):
     with zipfile.ZipFile(tmp_path / "more.zip", "w") as archive:
         for seed, name in enumerate(("new.wav", "unwanted.wav"), 8):
             archive.write(write_audio(tmp_path / name, sung(1, 220, seed=seed)), f"a/{name}")
-    before = len(load_file(voice_path(trained, "Ada"))["retrieval.vectors"])
+    before = len(load_file(trained.voice_path("Ada"))["retrieval.vectors"])
     options = {"add": True, "leave_out": ["take 1.wav", "take 2.wav", "unwanted.wav"]}
     train_in_process(trained, tmp_path / "more.zip", "Ada", steps=TINY_STEPS + 1, **options)
-    names = [item.name for item in Project.load(project_folder(trained, "Ada")).recordings]
+    names = [item.name for item in Project.load(trained.project_folder("Ada")).recordings]
     assert names == ["take 0.wav", "take 3.wav", "new.wav"]
-    assert len(load_file(voice_path(trained, "Ada"))["retrieval.vectors"]) < before
+    assert len(load_file(trained.voice_path("Ada"))["retrieval.vectors"]) < before
 
 
 @needs_reference
@@ -119,7 +112,7 @@ def test_only_recordings_with_music_are_separated(workspace, tmp_path):
 
     options = {"steps": 2, "separate": True, "separator": str(separator)}
     train_in_process(workspace, tmp_path / "in", "Bea", **options)
-    folder = project_folder(workspace, "Bea")
+    folder = workspace.project_folder("Bea")
     for recording in Project.load(folder).recordings:
         heard = read_slices(folder, recording)[0]
         power = np.abs(np.fft.rfft(heard.samples[:])) ** 2

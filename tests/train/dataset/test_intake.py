@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from infer.audio.loudness import levelling_gain, loudness_db
 from infer.audio.waveform import Audio
 from infer.features.pitch import classic_tracker, load_pyworld, track_pitch
-from runtime.errors import VoicewrightError
+from runtime.messages import VoicewrightError
 from tests.helpers.support import lacking, sung
 from train.dataset.flaws import bandwidth_hz, rate_for
 from train.dataset.slicing import find_slices

@@ -11,7 +11,6 @@ from train.dataset.slicing import level_recording
 from train.options import Cleaning
 from train.project.record import Project
 from voicewright import TrainOptions, VoicewrightError
-from voicewright._api.workspace import project_folder
 
 NOTES = sung(4, 200).samples
 
@@ -45,7 +44,7 @@ def test_the_silence_level_decides_whether_quiet_sound_is_kept():
 
 
 def test_settings_are_remembered_and_a_recording_is_replaced_not_doubled(trained, recordings):
-    folder, notices = project_folder(trained, "Ada"), []
+    folder, notices = trained.project_folder("Ada"), []
     with pytest.raises(VoicewrightError, match="Give them again"):
         train_in_process(trained, [], "Ada", steps=1, slice_seconds=2)
     first, second = sorted(recordings.iterdir())[:2]

@@ -14,17 +14,17 @@ from runtime.progress import Monitor
 from tests.helpers.support import sung, train_in_process, write_audio
 from train.base import __main__ as making
 from train.base import fitting, takes
-from train.engines.compact import config, engine
+from train.engines.compact import engine
+from train.engines.compact import engine as config
 from train.engines.compact.base import read_base_header, start_from
 from train.engines.compact.engine import BASE_FILE
 from voicewright import VoicewrightError
-from voicewright._api.workspace import models_folder, voice_path
 
 HEADER = read_base_header(BASE_FILE)
 
 
 def network_of(workspace, name):
-    return CompactVoice.load(voice_path(workspace, name)).network
+    return CompactVoice.load(workspace.voice_path(name)).network
 
 
 def from_base(rate=16_000, path=BASE_FILE):
@@ -65,7 +65,7 @@ def test_a_voice_takes_what_carries_over_unless_it_is_told_not_to(workspace, rec
     train_in_process(workspace, recordings, "usual", steps=1)
     train_in_process(workspace, recordings, "other", steps=1, encoder="contentvec")
     train_in_process(workspace, recordings, "bare", steps=1, engine="compact", base="none")
-    assert CompactVoice.load(voice_path(workspace, "usual")).header.encoder.name == "wav2vec2"
+    assert CompactVoice.load(workspace.voice_path("usual")).header.encoder.name == "wav2vec2"
     apart = [distance(network_of(workspace, n), from_base()) for n in ("usual", "other", "bare")]
     assert max(apart[:2]) < 0.01 and apart[2] > 0.9
 
@@ -80,7 +80,7 @@ def test_other_sizes_start_from_nothing_and_say_so(workspace, recordings, monkey
 
 
 def test_offline_the_other_encoder_serves_only_if_it_is_asked_for(workspace, recordings, hub):
-    shutil.rmtree(models_folder(workspace) / "wav2vec2")
+    shutil.rmtree(workspace.models / "wav2vec2")
     hub.disconnect()
     with pytest.raises(VoicewrightError, match="add --encoder contentvec"):
         train_in_process(workspace, recordings, "v", steps=1)
@@ -94,7 +94,7 @@ def test_a_base_is_trained_resumed_and_used(workspace, recordings, tmp_path, mon
     wide = sung(7, 170, 48_000)
     wide.samples[:] += 0.02 * torch.randn(len(wide.samples)).numpy() * abs(wide.samples)
     write_audio(speech / "dataset-voice-kerstin" / "verified" / "a.flac", wide)
-    shutil.copytree(models_folder(workspace), work / "models")
+    shutil.copytree(workspace.models, work / "models")
     monkeypatch.setattr(takes, "_LONG_TAKES", 1)
     monkeypatch.setattr(fitting, "_WARMUP_STEPS", 1)
     monkeypatch.setattr(fitting, "_CHECKPOINT_STEPS", 3)

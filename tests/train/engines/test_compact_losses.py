@@ -20,18 +20,15 @@ from tests.helpers.hub import folder_of
 from tests.helpers.speaker_model import FILE, exported, stock_speaker_model, tiny_speaker_model
 from tests.helpers.support import train_in_process
 from tests.train.engines.test_compact_base import from_base
-from train.engines.compact import config
+from train.engines.compact import engine as config
 from train.engines.compact.base import load_speaker_network
-from train.engines.compact.campplus import CamPlusPlus
+from train.engines.compact.campplus import CamPlusPlus, OnnxGraph
 from train.engines.compact.engine import Compact
-from train.engines.compact.likeness import SpeakerLoss, SpeakerMemory
-from train.engines.compact.losses import Periodicity, ReconstructionLoss
-from train.engines.compact.onnx_graph import OnnxGraph
-from train.engines.compact.others import Others
+from train.engines.compact.losses import Periodicity, ReconstructionLoss, SpeakerLoss, SpeakerMemory
+from train.engines.compact.practice import Others
 from train.loop.budget import Budget
 from train.loop.compute import Compute
-from train.planning.steps import synthetic_trainer
-from voicewright._api.workspace import models_folder, voice_path
+from train.planning.trial import synthetic_trainer
 
 CPU = torch.device("cpu")
 
@@ -106,7 +103,7 @@ def notices_of_training(workspace, recordings, steps):
 
 
 def test_a_voice_without_campplus_says_so_until_it_is_trained_with_it(workspace, recordings, hub):
-    models = models_folder(workspace)
+    models = workspace.models
     shutil.rmtree(models / CAMPPLUS)
     assert "huggingface.co/csukuangfj" in notices_of_training(workspace, recordings, 1)[0]
 
@@ -117,12 +114,12 @@ def test_a_voice_without_campplus_says_so_until_it_is_trained_with_it(workspace,
 
 
 def test_a_damaged_speaker_model_is_named_and_training_goes_on(workspace, recordings):
-    (path := models_folder(workspace) / CAMPPLUS / FILE).write_bytes(exported()[:500])
+    (path := workspace.models / CAMPPLUS / FILE).write_bytes(exported()[:500])
     assert str(path) in notices_of_training(workspace, recordings, 1)[0]
 
 
 def test_training_gives_a_voice_its_room(trained_once):
-    assert CompactVoice.load(voice_path(trained_once, "Ada")).network.room.taps.any()
+    assert CompactVoice.load(trained_once.voice_path("Ada")).network.room.taps.any()
 
 
 def test_a_conversion_that_has_lost_its_pitch_is_noticed():

@@ -54,8 +54,8 @@ def test_a_failed_download_decides_neither_the_engine_nor_the_pitch_method(
     with pytest.raises(VoicewrightError, match="it is busy"):
         new_recipe(*arguments)
     hub.refusal = lambda request: request.path.endswith(busy_with) and 404
-    cure = "with --pitch-method" if busy_with == "rmvpe.pt" else "with --engine compact"
-    with pytest.raises(VoicewrightError, match=cure):
+    hint = "with --pitch-method" if busy_with == "rmvpe.pt" else "with --engine compact"
+    with pytest.raises(VoicewrightError, match=hint):
         new_recipe(*arguments)
 
 

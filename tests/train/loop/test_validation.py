@@ -26,7 +26,6 @@ from train.pipeline import train_voice
 from train.project.history import History, Point
 from train.project.status import finished_stages
 from voicewright import TrainOptions, VoicewrightError, training_history
-from voicewright._api.workspace import project_folder, project_paths, voice_path
 
 
 @pytest.fixture
@@ -42,7 +41,7 @@ def scoring(monkeypatch):
 
 
 def head_of(workspace):
-    return CompactVoice.load(voice_path(workspace, "Ada")).network.head.weight
+    return CompactVoice.load(workspace.voice_path("Ada")).network.head.weight
 
 
 @pytest.mark.parametrize(("keep", "kept_step"), [("best", 42), ("last", 43)])
@@ -84,7 +83,7 @@ def test_the_best_weights_come_back_after_the_last(trained, monkeypatch):
     for keep in ("last", "best"):
         options = TrainOptions(keep=keep, device="cpu")
         with tasks_in_process():
-            train_voice([], options, project_paths(trained, "Ada"), Monitor(), "index")
+            train_voice([], options, trained.project_paths("Ada"), Monitor(), "index")
         assert torch.equal(head_of(trained), best) == (keep == "best")
 
 
@@ -151,7 +150,7 @@ def test_samples_and_tensorboard_logs(trained, tmp_path):
     assert last.training_error == pytest.approx(last.heldout_error, rel=0.5)
     assert (read_audio(last.sample).seconds, read_audio(last.own_sample).seconds) == (3, 2)
     assert measured_pitch_hz(read_audio(last.own_sample)) == pytest.approx(220, rel=0.02)
-    [log] = (project_folder(trained, "Ada") / "tensorboard").iterdir()
+    [log] = (trained.project_folder("Ada") / "tensorboard").iterdir()
     records, logged = log.read_bytes(), {}
     while records:
         [size] = struct.unpack_from("<Q", records)
@@ -161,7 +160,7 @@ def test_samples_and_tensorboard_logs(trained, tmp_path):
 
 
 def test_nothing_that_is_only_for_watching_ends_the_run(trained, tmp_path):
-    folder, notices = project_folder(trained, "Ada"), []
+    folder, notices = trained.project_folder("Ada"), []
     (folder / "tensorboard").write_text("a file in the folder's way")
     (folder / "history" / "history.json").write_text("{")
     (clip := tmp_path / "mine.wav").write_text("not audio")
@@ -172,7 +171,7 @@ def test_nothing_that_is_only_for_watching_ends_the_run(trained, tmp_path):
 
 
 def test_each_stage_runs_alone(trained, tmp_path):
-    places, options = project_paths(trained, "Ada"), TrainOptions(add=True, device="cpu")
+    places, options = trained.project_paths("Ada"), TrainOptions(add=True, device="cpu")
     clip, before = (
         write_audio(tmp_path / "new.wav", sung(3, 220, seed=9)),
         CompactVoice.load(places.voice),
@@ -190,7 +189,7 @@ def test_each_stage_runs_alone(trained, tmp_path):
     assert len(voice.retrieval_vectors) > len(before.retrieval_vectors)
     assert torch.equal(voice.network.head.weight, before.network.head.weight)
     with pytest.raises(VoicewrightError, match="Train it first"):
-        train_voice([clip], options, project_paths(trained, "Bea"), Monitor(), "index")
+        train_voice([clip], options, trained.project_paths("Bea"), Monitor(), "index")
 
 
 def test_silence_and_a_steady_tone_are_told_from_a_voice():

@@ -18,15 +18,11 @@ from runtime.hardware.recovery import Fault
 from runtime.processes import parent
 from tests.helpers import simulation
 from tests.helpers.faults import AMPERE, TURING, heal, report_for
-from tests.helpers.support import (
-    tasks_in_process,
-    train_in_process,
-)
+from tests.helpers.support import tasks_in_process, train_in_process
 from train.engines.registry import ENGINES, workload_of
 from train.loop.compute import Compute
-from train.planning import steps
-from train.planning.plan import Assessment
-from train.planning.trial import Trial, TrialTask
+from train.planning import trial as steps
+from train.planning.plan import Assessment, Trial, TrialTask
 from voicewright import TrainOptions, VoicewrightError
 
 

@@ -1,15 +1,22 @@
-"""CAM++ has heard 200,000 people, so it tells them apart better than the base's own network."""
+"""Run CAM++ from its ONNX file with torch's operations, so that gradients pass through it.
 
+It has heard 200,000 people, so it tells them apart better than the base's own network.
+"""
+
+import math
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
+import onnx
 import torch
+from onnx import helper, numpy_helper
 from torch import Tensor
 from torch.nn import functional as F
 from torchaudio.compliance.kaldi import fbank
 
 from infer.kernels.graph import open_session
-from runtime.errors import VoicewrightError
-from train.engines.compact.onnx_graph import OnnxGraph
+from runtime.messages import VoicewrightError
 
 _BANDS = 80
 # It needs more than two seconds to know a person, so it hears crops in pairs.
@@ -37,3 +44,105 @@ class CamPlusPlus:
         centred = levels - levels.mean(dim=1, keepdim=True)
         embeddings = torch.cat([self.graph(each).float() for each in centred.split(batch)])
         return F.normalize(embeddings).to(audio.device)
+
+
+def _pad(x: Tensor, pads: list[int]) -> Tensor:
+    """ONNX lists every start and then every end. torch lists pairs, from the last axis."""
+    pairs = list(zip(pads[: len(pads) // 2], pads[len(pads) // 2 :], strict=True))
+    return F.pad(x, [size for pair in reversed(pairs) for size in pair]) if any(pads) else x
+
+
+def _conv(x: Tensor, weight: Tensor, bias: Tensor | None = None, **given: Any) -> Tensor:
+    pads, convolve = given["pads"], F.conv1d if x.ndim == 3 else F.conv2d
+    padding = pads[: len(pads) // 2]
+    return convolve(x, weight, bias, given["strides"], padding, given["dilations"], given["group"])
+
+
+def _average_pool(x: Tensor, kernel_shape: list[int], strides: list[int], **given: Any) -> Tensor:
+    return F.avg_pool1d(x, kernel_shape, strides, ceil_mode=bool(given.get("ceil_mode")))
+
+
+def _slice(x: Tensor, starts: Tensor, ends: Tensor, axes: Tensor, *steps: Tensor) -> Tensor:
+    for index, axis in enumerate(axes.tolist()):
+        bounds = (int(each[index]) for each in (starts, ends, *steps))
+        x = x[(slice(None),) * (axis % x.ndim) + (slice(*bounds),)]
+    return x
+
+
+def _unsqueeze(x: Tensor, axes: Tensor) -> Tensor:
+    for axis in axes.tolist():
+        x = x.unsqueeze(axis)
+    return x
+
+
+def _reshape(x: Tensor, shape: Tensor, **_: Any) -> Tensor:
+    return x.reshape([size or x.shape[axis] for axis, size in enumerate(shape.tolist())])
+
+
+_OPERATIONS: dict[str, Callable[..., Tensor]] = {
+    "Add": torch.add,
+    "AveragePool": _average_pool,
+    "BatchNormalization": lambda x, scale, bias, mean, variance, epsilon=1e-5, **_: F.batch_norm(
+        x, mean, variance, scale, bias, eps=epsilon
+    ),
+    "Cast": lambda x, to: x.float() if to == onnx.TensorProto.FLOAT else x.long(),
+    "Concat": lambda *parts, axis: torch.cat(parts, axis),
+    "Constant": lambda value: value,
+    "ConstantOfShape": lambda shape, value: value.reshape(()).expand(shape.tolist()),
+    "Conv": _conv,
+    "Div": lambda a, b: a / b if a.is_floating_point() else a // b,
+    "Equal": torch.eq,
+    "Expand": lambda x, shape: x.expand(torch.broadcast_shapes(x.shape, shape.tolist())),
+    "Gather": lambda x, index, axis=0: x[(slice(None),) * axis + (index,)],
+    "Identity": lambda x: x,
+    "Mul": torch.mul,
+    "Pad": lambda x, pads, *_, **__: _pad(x, pads.tolist()),
+    "ReduceMean": lambda x, axes, keepdims=1: x.mean(axes, bool(keepdims)),
+    "ReduceProd": lambda x, **_: torch.tensor(math.prod(x.flatten().tolist())),
+    "Relu": torch.relu,
+    "Reshape": _reshape,
+    "Shape": lambda x: torch.tensor(x.shape),
+    "Sigmoid": torch.sigmoid,
+    "Slice": _slice,
+    # A feature that never varies has a deviation of zero, where a root has no slope.
+    "Sqrt": lambda x: x.clamp(min=1e-10).sqrt(),
+    "Squeeze": lambda x, axes: x.squeeze(axes.tolist()),
+    "Sub": torch.sub,
+    "Transpose": lambda x, perm: x.permute(perm),
+    "Unsqueeze": _unsqueeze,
+    "Where": torch.where,
+}
+
+
+class OnnxGraph:
+    """It knows the operations of opset 13 that CAM++ has, with one input and one output."""
+
+    def __init__(self, path: Path, device: torch.device) -> None:
+        graph, self.device = onnx.load(path, load_external_data=False).graph, device
+        self.weights = {each.name: self._read(each) for each in graph.initializer}
+        self.input, self.output = graph.input[0].name, graph.output[0].name
+        self.nodes = [
+            (
+                _OPERATIONS[node.op_type],
+                [name for name in node.input if name],
+                {
+                    each.name: self._read(helper.get_attribute_value(each))
+                    for each in node.attribute
+                },
+                node.output[0],
+            )
+            for node in graph.node
+        ]
+
+    def __call__(self, given: Tensor) -> Tensor:
+        values = self.weights | {self.input: given}
+        for operation, inputs, attributes, output in self.nodes:
+            values[output] = operation(*(values[name] for name in inputs), **attributes)
+        return values[self.output]
+
+    def _read(self, value: Any) -> Any:
+        if not isinstance(value, onnx.TensorProto):
+            return value
+        tensor = torch.tensor(numpy_helper.to_array(value))
+        # Whole numbers are shapes, which Python reads, so they stay on the processor.
+        return tensor.to(self.device) if tensor.is_floating_point() else tensor

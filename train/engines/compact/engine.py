@@ -2,24 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING
 
-from infer.engines import COMPACT
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+
 from infer.engines.compact.config import CompactConfig
-from infer.options import PITCH_METHODS
+from infer.options import COMPACT, PITCH_METHODS
 from infer.pretrained.catalogue import CAMPPLUS, RMVPE, WAV2VEC2, catalogue
-from runtime.bundled import reading_config
-from runtime.errors import VoicewrightError
+from runtime.bundled import ASSETS, reading_config
+from runtime.messages import Message, VoicewrightError, sentences
 from runtime.validation import parse_settings
-from train.engines.compact.config import (
-    BASE_FOLDER,
-    NETWORK_FILE,
-    WITHOUT_CAMPPLUS,
-    CompactTraining,
-    FromBase,
-)
-from train.engines.protocol import Costs, ModelSize, Settings, TrainingEngine
+from train.engines.protocol import Costs, ModelSize, Settings, Share, TrainingEngine
 from train.options import TrainOptions
 from train.project.record import Recipe
 
@@ -29,7 +23,34 @@ if TYPE_CHECKING:
     from train.loop.compute import Compute
     from train.loop.trainer import Trainer
 
+BASE_FOLDER = ASSETS / "base"
+NETWORK_FILE, SPEAKER_FILE = "compact.safetensors", "speaker.safetensors"
+OTHERS_FILE, TOP_OCTAVE_FILE = "others.safetensors", "top-octave.safetensors"
+WITHOUT_CAMPPLUS = Message(
+    "This voice trains without CAM++, so it will sound less like the person."
+)
+
 BASE_FILE = BASE_FOLDER / NETWORK_FILE
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompactTraining:
+    batch_size: PositiveInt
+    crop_frames: PositiveInt
+    learning_rate: PositiveFloat
+    warmup_steps: PositiveInt
+    content_dropout: Share
+    # The base's first layer has learnt to ignore who is speaking, which one voice cannot teach.
+    keeps_embedding: bool = False
+    # The defaults are for voices that were started without these settings.
+    mel_only_steps: NonNegativeInt = 1500
+    mel_only_share: Share = 0.4
+    top_octave: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class FromBase:
+    learning_rate: PositiveFloat
 
 
 class Compact(TrainingEngine):
@@ -90,7 +111,7 @@ class Compact(TrainingEngine):
         try:
             return str(store.fetch_optional(CAMPPLUS) / catalogue()[CAMPPLUS].files[0])
         except VoicewrightError as error:
-            store.monitor.notify(f"{WITHOUT_CAMPPLUS} {error}")
+            store.monitor.notify(sentences(WITHOUT_CAMPPLUS, error))
             return None
 
     def load_base(self, trainer: Trainer, recipe: Recipe) -> None:

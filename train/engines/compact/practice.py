@@ -1,31 +1,103 @@
 """Practise converting: turn other people's crops into the person, and hear how like them it is."""
 
-from dataclasses import replace
+from __future__ import annotations
+
+import copy
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from infer.audio.rates import ANALYSIS_HOP, ANALYSIS_RATE
+from infer.audio.rates import ANALYSIS_HOP, ANALYSIS_RATE, FRAMES_PER_CONTENT, VOICED
 from infer.effects.tuning import pitch_range
 from infer.engines.compact import enhance
-from infer.engines.compact.network import CompactNetwork
-from infer.engines.compact.retrieval import Retrieval
+from infer.engines.compact.network import CompactNetwork, zero_what_is_missing
+from infer.engines.compact.retrieval import Retrieval, match_clip
 from infer.engines.compact.vocoder import Vocoder
-from infer.features.frames import BatchFeatures
+from infer.features.frames import BatchFeatures, ClipFeatures
+from infer.options import ConvertOptions
 from train.dataset.examples import Example
-from train.engines.compact.anchor import Anchor
-from train.engines.compact.base import load_speaker_network
+from train.engines.compact.base import load_speaker_network, read_part
 from train.engines.compact.campplus import CamPlusPlus
-from train.engines.compact.config import BASE_FOLDER, OTHERS_FILE, SPEAKER_FILE
-from train.engines.compact.likeness import SpeakerLoss, SpeakerMemory
-from train.engines.compact.losses import Periodicity
-from train.engines.compact.moments import to_analysis_rate
-from train.engines.compact.others import Others
+from train.engines.compact.engine import BASE_FOLDER, OTHERS_FILE, SPEAKER_FILE
+from train.engines.compact.losses import Periodicity, SpeakerLoss, SpeakerMemory
+from train.engines.compact.speaker import to_analysis_rate
 from train.loop.compute import Compute
+
+_RENEWAL, _FLUTTER_WEIGHT = 0.02, 9.0
+
+# The clips take turns: most get a file's retrieval, and some the weaker one of a live stream.
+_AMOUNTS = (ConvertOptions.retrieval, ConvertOptions.retrieval, 0.45)
+TRACKS = ("f0_hz", "voicing", "loudness_db")
 
 _DRIFT_WEIGHT, _PITCH_WEIGHT = 0.3, 3.0
 # The speaker network hears crops of this length: so many in a step, to score, and of the person.
 _FRAMES, _MAX_CROPS, _SCORED_CROPS, _PERSON_CROPS = 128, 8, 32, 160
+
+
+class Anchor(nn.Module):
+    """This is a running average of the network, which stands still once the speaker loss joins.
+
+    Left alone, that loss finds sounds that please a speaker network and no listener.
+    """
+
+    def __init__(self, network: CompactNetwork) -> None:
+        super().__init__()
+        self.average = copy.deepcopy(network).requires_grad_(False)
+        self.is_set = nn.Buffer(torch.tensor(0.0))
+        self.register_load_state_dict_pre_hook(zero_what_is_missing)
+
+    def follow(self, network: CompactNetwork, steps_taken: int) -> None:
+        share = max(_RENEWAL, 1 / (steps_taken + 1)) if self.is_set else 1.0
+        average = self.average.state_dict()
+        for name, weight in network.state_dict().items():
+            average[name].lerp_(weight, share)
+        self.is_set.fill_(1)
+
+    def drift(self, filters: Tensor, embedded: BatchFeatures) -> Tensor:
+        """Count quick changes more, since a flutter is less natural than a steady difference."""
+        change = filters - self.average.filters(embedded)
+        return change.abs().mean() + _FLUTTER_WEIGHT * change.diff(dim=1).abs().mean()
+
+
+@dataclass(frozen=True)
+class Others:
+    """These are [clips, frames] as conversion has them before and after its retrieval."""
+
+    source: BatchFeatures
+    blended: BatchFeatures
+
+    @staticmethod
+    @torch.no_grad()
+    def load(path: Path, network: CompactNetwork, retrieval: Retrieval) -> Others | None:
+        """Return None if the content is another encoder's than the network's."""
+        stored, sources, blends = read_part(path), [], []
+        decoder, mean = stored["decoder"].float(), network.content_mean.cpu()
+        if decoder.shape[1] != len(mean):
+            return None
+        for index, codes in enumerate(stored["codes"]):
+            tracks = {name: stored[name][index].float() for name in TRACKS}
+            own_hz = tracks["f0_hz"][tracks["voicing"] >= VOICED].median()
+            tracks["f0_hz"] *= float(network.median_f0_hz) / own_hz
+            clip = ClipFeatures(content=(codes.float() @ decoder + mean).numpy(), **tracks)
+            amount = _AMOUNTS[index % len(_AMOUNTS)]
+            sources.append(match_clip(clip, network, retrieval, amount).cut(0, clip.frames))
+            blends.append(retrieval.blend(sources[-1], amount, network.config.finish))
+        return Others(BatchFeatures.stack(sources), BatchFeatures.stack(blends))
+
+    def crops(self, count: int, frames: int) -> Others:
+        clips, length = self.source.f0_hz.shape
+        chosen = torch.randint(clips, (count, 1))
+        starts = torch.randint((length - frames) // FRAMES_PER_CONTENT + 1, (count, 1))
+
+        def cut(tensor: Tensor) -> Tensor:
+            step = length // tensor.shape[1]
+            return tensor[
+                chosen, starts * FRAMES_PER_CONTENT // step + torch.arange(frames // step)
+            ]
+
+        return replace(self, source=self.source.apply(cut), blended=self.blended.apply(cut))
 
 
 class Practice:

@@ -1,4 +1,4 @@
-"""A small speaker network tells who is speaking, so that training can aim at the person."""
+"""A small speaker network tells who is speaking, and its statistics describe a person."""
 
 import torch
 from torch import Tensor, nn
@@ -77,3 +77,26 @@ class SpeakerNetwork(nn.Module):
 
     def forward(self, mels: Tensor) -> Tensor:
         return self.embed(self.layers(mels)[-1])
+
+
+def moments(heard: list[Tensor]) -> Tensor:
+    """Return the mean and the root mean square of every feature, which describe a speaker."""
+    pairs = (
+        (each.mean(dim=(0, 2)), (each.square().mean(dim=(0, 2)) + 1e-4).sqrt()) for each in heard
+    )
+    return torch.cat([part for pair in pairs for part in pair])
+
+
+def distance(made: Tensor, person: Tensor) -> Tensor:
+    """Return the relative error of some moments, in which each layer counts the same."""
+    sizes = [2 * width for width in WIDTHS]
+    layers = zip((made - person).split(sizes), person.split(sizes), strict=True)
+    return torch.stack([error.norm() / wanted.norm() for error, wanted in layers]).mean()
+
+
+def to_analysis_rate(audio: Tensor, samples: int) -> Tensor:
+    """Resample [batch, time] crops to that many samples, by dropping their top frequencies."""
+    if audio.shape[1] == samples:
+        return audio
+    spectrum = torch.fft.rfft(audio, norm="forward")[:, : samples // 2 + 1]
+    return torch.fft.irfft(spectrum, samples, norm="forward")

@@ -14,27 +14,24 @@ from infer.audio.loudness import ACTIVE_DB
 from infer.audio.rates import ANALYSIS_RATE, FRAMES_PER_CONTENT, Samples
 from infer.engines.compact import enhance
 from infer.engines.compact.config import CompactConfig
-from infer.engines.compact.matching import embed_all
 from infer.engines.compact.network import CompactNetwork
-from infer.engines.compact.retrieval import PooledRetrieval
+from infer.engines.compact.retrieval import PooledRetrieval, embed_all
 from infer.engines.compact.synthesis import Synthesiser
-from infer.engines.compact.top_octave import WIDE_RATE
+from infer.engines.compact.vocoder import WIDE_RATE
 from infer.engines.compact.voice import CompactVoice
 from infer.engines.pooling import pool
 from infer.features.frames import ClipFeatures
 from infer.options import ConvertOptions
 from infer.voice import VoiceHeader
-from runtime.errors import Notify, VoicewrightError
+from runtime.messages import Notify, VoicewrightError, sentences
 from runtime.validation import parse
 from train.dataset.examples import Corpus, Crops, spread, subsample
-from train.engines.compact import config as shipped
-from train.engines.compact.anchor import Anchor
+from train.engines.compact import engine as shipped
 from train.engines.compact.base import read_part
 from train.engines.compact.campplus import CamPlusPlus
-from train.engines.compact.config import CompactTraining
-from train.engines.compact.likeness import SpeakerMemory
-from train.engines.compact.losses import ReconstructionLoss
-from train.engines.compact.practice import Practice
+from train.engines.compact.engine import CompactTraining
+from train.engines.compact.losses import ReconstructionLoss, SpeakerMemory
+from train.engines.compact.practice import Anchor, Practice
 from train.loop.budget import Budget
 from train.loop.compute import Compute, Updater
 from train.loop.trainer import Trainer
@@ -93,7 +90,9 @@ class CompactTrainer(Trainer):
         try:
             self.campplus, self.measure = CamPlusPlus(path, device), 2
         except VoicewrightError as error:
-            notify(f"{shipped.WITHOUT_CAMPPLUS} {error} Delete it, and it is downloaded again.")
+            notify(
+                sentences(shipped.WITHOUT_CAMPPLUS, error, "Delete it, and it is downloaded again.")
+            )
 
     def step(self, budget: Budget) -> bool:
         training, examples = self.training, self.corpus.training

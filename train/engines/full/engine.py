@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING
 
-from infer.engines import FULL
-from infer.engines.full.config import V1_WIDTH, V2_WIDTH, preset_rates
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+
+from infer.engines.full.config import V1_WIDTH, V2_WIDTH, preset_rates, preset_settings
+from infer.options import FULL
 from infer.pretrained.catalogue import CONTENTVEC, RMVPE, base_name, base_rates
 from runtime.bundled import reading_config
 from runtime.validation import parse_settings
-from train.engines.full.config import checked_settings
-from train.engines.protocol import Costs, ModelSize, Settings, TrainingEngine
+from train.engines.protocol import Costs, ModelSize, Settings, Share, TrainingEngine
 from train.options import NARROW, TrainOptions
 from train.project.record import Recipe
 
@@ -19,6 +21,33 @@ if TYPE_CHECKING:
     from train.dataset.examples import Corpus
     from train.loop.compute import Compute
     from train.loop.trainer import Trainer
+
+
+@dataclass(frozen=True, kw_only=True)
+class FullTraining:
+    batch_size: PositiveInt
+    crop_frames: PositiveInt
+    segment_frames: PositiveInt
+    fft_size: PositiveInt
+    mel_bands: PositiveInt
+    posterior_depth: PositiveInt
+    periods: list[PositiveInt]
+    discriminator_channels: PositiveInt
+    learning_rate: PositiveFloat
+    epoch_decay: Share
+    warmup_steps: PositiveInt
+    final_rate_share: Share
+    mel_only_steps: NonNegativeInt
+    direct_share: Share
+    default_steps: PositiveInt
+    heldout_frames: PositiveInt
+    checkpoint_seconds: float
+
+
+def checked_settings(preset: str, sample_rate: int) -> Settings:
+    settings = preset_settings(preset, sample_rate)
+    with reading_config("full"):
+        return settings | {"training": asdict(parse_settings(FullTraining, settings["training"]))}
 
 
 class Full(TrainingEngine):
@@ -42,7 +71,7 @@ class Full(TrainingEngine):
         with reading_config(self.name) as config:
             return parse_settings(Costs, config["presets"][size.preset].get("cost", config["cost"]))
 
-    def obstacle(self, options: TrainOptions) -> str | None:
+    def reason_against(self, options: TrainOptions) -> str | None:
         rates = base_rates("v2")
         if options.sample_rate not in (None, *rates) or options.encoder not in ("auto", CONTENTVEC):
             return "RVC's bases do not fit the sample rate or the encoder that you chose."

@@ -8,13 +8,11 @@ from torch import Tensor, nn
 
 from infer.engines.full.config import FullConfig
 from infer.engines.full.convolution import Conv
-from infer.engines.full.flow import GatedStack
-from infer.engines.full.network import FullNetwork
+from infer.engines.full.network import FullNetwork, GatedStack
 from infer.engines.full.prior import Frames, Gaussian
 from train.engines.full import losses
-from train.engines.full.config import FullTraining
-from train.engines.full.discriminators import Discriminators
-from train.engines.full.losses import Spectrogram
+from train.engines.full.engine import FullTraining
+from train.engines.full.losses import Discriminators, Spectrogram
 from train.loop.compute import Compute, Updater
 
 

@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from infer.engines import FULL
 from infer.engines.full.config import FullConfig, preset_rates, preset_settings
 from infer.exchange import rvc, sovits
 from infer.exchange.names import (
@@ -18,15 +17,15 @@ from infer.exchange.names import (
     POSTERIOR_PREFIX,
 )
 from infer.features.content import choose_encoder, feature_width
-from infer.options import PITCH_METHODS
+from infer.options import FULL, PITCH_METHODS
 from infer.pretrained.catalogue import CONTENTVEC, RMVPE, base_name, base_rates, catalogue
 from infer.pretrained.foreign import read_torch_file, take_weights
 from infer.pretrained.store import WeightStore
 from infer.voice import EncoderSpec
 from runtime.bundled import read_config
-from runtime.errors import VoicewrightError
-from train.engines.full.discriminators import Discriminators
+from runtime.messages import VoicewrightError
 from train.engines.full.gan import Posterior
+from train.engines.full.losses import Discriminators
 from train.options import NARROW, TrainOptions
 from train.project.record import Recipe
 

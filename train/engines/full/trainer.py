@@ -11,7 +11,7 @@ from torch import Tensor
 from infer.audio.rates import FRAMES_PER_CONTENT, VOICED, Samples
 from infer.engines.full.config import FullConfig
 from infer.engines.full.prior import Frames
-from infer.engines.full.synthesis import FrameInputs, Synthesiser
+from infer.engines.full.synthesis import Synthesiser
 from infer.engines.full.voice import FullVoice, to_float16
 from infer.engines.pooling import pool
 from infer.features.frames import ClipFeatures
@@ -19,7 +19,7 @@ from infer.options import ConvertOptions
 from infer.voice import VoiceHeader
 from runtime.validation import parse
 from train.dataset.examples import Corpus, Crops, spread
-from train.engines.full.config import FullTraining
+from train.engines.full.engine import FullTraining
 from train.engines.full.gan import Batch, Gan
 from train.engines.full.losses import MEL_WEIGHT
 from train.loop.budget import Budget
@@ -91,8 +91,7 @@ class FullTrainer(Trainer):
         self, voice: FullVoice, clips: list[ClipFeatures], chunk_seconds: float
     ) -> list[Samples]:
         synthesiser = Synthesiser(voice, ConvertOptions(), self.device, chunk_seconds)
-        rendered = (synthesiser.synthesise(frame_inputs(clip), 0, clip.frames) for clip in clips)
-        return [torch.cat(list(pieces)).numpy() for pieces in rendered]
+        return [synthesiser.synthesise(synthesiser.inputs(clip))[:] for clip in clips]
 
     @cached_property
     def _retrieval_means(self) -> Tensor:
@@ -116,17 +115,6 @@ class FullTrainer(Trainer):
             posterior_noise=noise(self.config.latent_channels, length),
             source_noise=noise(segment * self.config.hop, 1),
         )
-
-
-def frame_inputs(clip: ClipFeatures) -> FrameInputs:
-    voiced = clip.voicing >= VOICED
-    return FrameInputs(
-        content=clip.content,
-        content_rows=torch.arange(clip.frames) // FRAMES_PER_CONTENT,
-        f0_hz=clip.f0_hz * voiced,
-        voiced=voiced,
-        volume=torch.zeros(clip.frames),
-    )
 
 
 def _inputs(crops: Crops) -> tuple[Frames, Tensor]:

@@ -6,41 +6,29 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from infer.audio.rates import FRAME_RATE, VOICED
-from infer.audio.sources import find_sources
-from infer.convert.task import ConvertTask
-from infer.options import ConvertOptions, pitch_setting
+import numpy as np
+from numpy.typing import ArrayLike
+
+from infer.audio.rates import FRAME_RATE, SOURCE_RATES, VOICED, Samples
+from infer.options import ConvertOptions
 from infer.voice import VoiceHeader
-from runtime.errors import Notify, VoicewrightError
 from runtime.files.archives import pack
-from runtime.files.inputs import common_folder, find_files, pasted_path
-from runtime.files.outputs import identity
-from runtime.files.storage import scratch_folder
+from runtime.files.lazy_array import spooling_in
+from runtime.files.user_files import find_files, identity, pasted_path
+from runtime.hardware.plan import Plan
+from runtime.messages import Notify, VoicewrightError
 from runtime.progress import Monitor
 from runtime.validation import check_value
-from voicewright._api.conversion.live import LIVE_RATE, Stream
-from voicewright._api.conversion.running import files_monitor, no_audio, run_conversion
+from voicewright._api.conversion.live import LIVE_RATE, Stream, as_array
+from voicewright._api.conversion.runner import Runner, files_monitor, new_batch, run_batch
 from voicewright._api.jobs import CARD_WORKER
-from voicewright._api.storage import tidy_now_and_then
-from voicewright._api.workspace import (
-    OnProgress,
-    PathLike,
-    Paths,
-    Workspace,
-    as_paths,
-    existing_voice,
-    log,
-    models_folder,
-    results_folder,
-)
+from voicewright._api.workspace import OnProgress, PathLike, Paths, Workspace, log
 
 if TYPE_CHECKING:
-    from numpy import float32
-    from numpy.typing import ArrayLike, NDArray
+    from infer.convert.clip import ArrayTask
+    from infer.features.analysis import Contour
 
-    from infer.features.contour import Contour
-
-_MAX_PITCH_POINTS = 1000
+_MAX_PITCH_POINTS, _MAX_CHANNELS = 1000, 8
 
 
 class Converter:
@@ -63,34 +51,27 @@ class Converter:
         self._workspace, self._voice = workspace, voice
         self._options = options or ConvertOptions()
         self._monitor = Monitor(report=on_progress, notify=notify)
-        task = _task(workspace, voice, [], workspace.root, self._options)
-        run_conversion(workspace, task, self._monitor)
+        runner = Runner(workspace, self._options, self._monitor.without_repeats())
+        while True:
+            with runner.attempt():
+                runner.call(self._task(self._options, runner.plan))()
+                return
 
     def convert_array(
-        self, samples: "ArrayLike", sample_rate: int, options: ConvertOptions | None = None
-    ) -> "tuple[NDArray[float32], int]":
+        self, samples: ArrayLike, sample_rate: int, options: ConvertOptions | None = None
+    ) -> tuple[Samples, int]:
         """Return the converted samples and their rate.
 
         `samples` has the shape [time] or [time, channels], and holds floats from -1 to 1, int16 or
         int32. `options` replaces the converter's own for this call.
         """
-        import numpy as np
-        from scipy.io import wavfile
-
-        from infer.audio.headers import SOURCE_RATES
-        from voicewright._api.conversion.arrays import (
-            as_floats,  # Late: the audio packages are slow to import.
-        )
-
         rate = check_value("sample rate", int, sample_rate, SOURCE_RATES)
-        with scratch_folder(self._workspace.root) as scratch:
-            # As a file, the samples are checked and mixed as any other source is.
-            with (source := scratch / "the array").open("wb") as file:
-                wavfile.write(file, rate, as_floats(samples))
-            chosen = options or self._options
-            task = _task(self._workspace, self._voice, [source], scratch, chosen)
-            [done] = run_conversion(self._workspace, replace(task, as_arrays=True), self._monitor)
-            return np.load(done.result), done.sample_rate
+        floats, options = _as_floats(samples), options or self._options
+        runner = Runner(self._workspace, options, self._monitor.without_repeats())
+        while True:
+            with runner.attempt() as plan:
+                task = replace(self._task(options, plan), samples=floats, sample_rate=rate)
+                return runner.call(task)()
 
     def convert_files(
         self,
@@ -102,13 +83,12 @@ class Converter:
         should_stop: Callable[[], bool] = lambda: False,
     ) -> list[Path]:
         """Write `out/<stem>.wav` for each source and return those paths, as `convert` does."""
-        return convert(
-            *(self._workspace, sources, self._voice, out, options or self._options),
-            notify=self._monitor.notify,
-            on_file=on_file,
-            on_progress=self._monitor.report,
-            should_stop=should_stop,
+        own = self._monitor
+        monitor = files_monitor(own.notify, on_file, own.report, should_stop)
+        batch = new_batch(
+            self._workspace, sources, self._voice, out, options or self._options, own.notify
         )
+        return [each.result for each in run_batch(self._workspace, batch, monitor)]
 
     def stream(
         self,
@@ -131,6 +111,12 @@ class Converter:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def _task(self, options: ConvertOptions, plan: Plan) -> "ArrayTask":
+        from infer.convert.clip import ArrayTask  # Late: torch takes seconds to import.
+
+        path, models = self._workspace.existing_voice(self._voice), self._workspace.models
+        return ArrayTask(voice=path, models=models, options=options, plan=plan)
+
 
 def convert(
     workspace: Workspace,
@@ -151,46 +137,29 @@ def convert(
     An unusable source is reported to `notify` and skipped. Once `should_stop` is true, the file in
     hand is dropped and those before it are returned. `zip_to` also packs the results into a zip.
     """
-    monitor = files_monitor(notify, on_file, on_progress, should_stop)
-    root = common_folder(paths := as_paths(sources))
-    return convert_batch(workspace, paths, voice, out, options, monitor, zip_to, root)
-
-
-def convert_batch(
-    workspace: Workspace,
-    sources: Paths,
-    voice: str,
-    out: PathLike,
-    options: ConvertOptions | None,
-    monitor: Monitor,
-    zip_to: PathLike | None = None,
-    root: Path | None = None,
-) -> list[Path]:
-    """Do what `convert` does, and deliver a `Converted` for each result to the monitor."""
-    files = find_sources(as_paths(sources), monitor.notify, Path(out).expanduser())
-    task = replace(_task(workspace, voice, files, out, options or ConvertOptions()), root=root)
+    batch = new_batch(workspace, sources, voice, out, options or ConvertOptions(), notify)
     archive = None if zip_to is None else Path(zip_to).expanduser()
     if archive and archive.suffix.lower() != ".zip":
         raise VoicewrightError(f"“{archive}” is no name for a zip. Give one that ends in .zip.")
-    if not task.files:
-        raise no_audio()
-    written = [each.result for each in run_conversion(workspace, task, monitor)]
+    monitor = files_monitor(notify, on_file, on_progress, should_stop)
+    written = [each.result for each in run_batch(workspace, batch, monitor)]
     if archive and written:
-        pack(written, archive, task.out, set(map(identity, files)), monitor.notify)
-    tidy_now_and_then(workspace)
+        pack(written, archive, batch.out, set(map(identity, batch.files)), notify)
     return written
 
 
-def _task(
-    workspace: Workspace, voice: str, files: list[Path], out: PathLike, options: ConvertOptions
-) -> ConvertTask:
-    return ConvertTask(
-        voice=existing_voice(workspace, voice),
-        files=tuple(files),
-        out=Path(out).expanduser(),
-        models=models_folder(workspace),
-        options=options,
-    )
+def _as_floats(samples: ArrayLike) -> Samples:
+    """Return [time, channels] from -1 to 1."""
+    array = as_array(samples)
+    if array.dtype in (np.int16, np.int32):
+        array = array / -float(np.iinfo(array.dtype).min)
+    channels = (*array.shape, 1)[1] if array.ndim in (1, 2) else 0
+    if array.dtype.kind != "f" or not 1 <= channels <= _MAX_CHANNELS:
+        raise VoicewrightError(
+            f"The samples are {array.dtype} in the shape {list(array.shape)}. Give floats, int16 "
+            f"or int32 as [time] or [time, channels], with at most {_MAX_CHANNELS} channels."
+        )
+    return array.reshape(len(array), channels).astype(np.float32)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -215,22 +184,22 @@ def check_pitch(
 
     Of a long clip, five minutes from all over it are used.
     """
-    header, path = VoiceHeader.read(existing_voice(workspace, voice)), pasted_path(source)
+    header, path = VoiceHeader.read(workspace.existing_voice(voice)), pasted_path(source)
     find_files([path])  # Refuses a path that does not exist.
-    from infer.effects.tuning import pitch_range, semitones_for, transpose  # Late: it needs torch.
+    from infer.effects.tuning import pitch_range, semitones_for, transposed  # Late: it needs torch.
 
     options, own = options or ConvertOptions(), header.pitch_range
     chosen = ConvertOptions(track=options.track, start=options.start, end=options.end)
     if not header.config.get("pitched", True):
         options = ConvertOptions(pitch=0)
-    tracks = _contour(path, path.stat().st_mtime_ns, results_folder(workspace), chosen).tracks
+    tracks = _contour(path, path.stat().st_mtime_ns, workspace.results, chosen).tracks
     voiced, step = tracks.voicing >= VOICED, -(-tracks.frames // _MAX_PITCH_POINTS)
     source_hz, converted_hz = (
         tuple(round(hz, 1) for hz in (f0_hz * voiced)[::step].tolist())
-        for f0_hz in (tracks.f0_hz, transpose(tracks, options, own))
+        for f0_hz in (tracks.f0_hz, transposed(tracks, options, own).f0_hz)
     )
     return PitchReport(
-        semitones=semitones_for(pitch_setting(options), pitch_range(tracks), own),
+        semitones=semitones_for(options.pitch_setting, pitch_range(tracks), own),
         voice_hz=own.percentiles if own else None,
         step_seconds=step / FRAME_RATE,
         source_hz=source_hz,
@@ -241,10 +210,10 @@ def check_pitch(
 @functools.lru_cache(maxsize=4)
 def _contour(path: Path, changed_at: int, scratch: Path, options: ConvertOptions) -> "Contour":
     """Track a clip's pitch. It is cached, because the page asks at every change of a control."""
-    from infer.convert.clip import read_clip, span_of
-    from infer.features.contour import contour_of
-    from runtime.files.rows import spooling_in
+    from infer.audio.read import read_recording  # Late, as above.
+    from infer.convert.clip import span_of
+    from infer.features.analysis import contour_of
 
     with spooling_in(scratch):
-        audio = read_clip(path, options).audio
-        return contour_of(audio.part(*span_of(audio, options)))
+        source = read_recording(path, track=options.track, keep_time=True)
+        return contour_of(source.audio.part(*span_of(source, options)))

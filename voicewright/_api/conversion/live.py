@@ -1,30 +1,41 @@
-"""Convert sound block by block, as it arrives."""
+"""Convert sound block by block, as it arrives. The voice and its options can change meanwhile."""
 
+from __future__ import annotations
+
+import statistics
+import threading
+import time
 from collections.abc import Callable
-from dataclasses import fields
-from typing import TYPE_CHECKING, TypeVar
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
-from infer.audio.rates import CONTENT_RATE
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from infer.audio.rates import CONTENT_RATE, FRAME_RATE, Samples
 from infer.options import LIVE_OPTIONS, ConvertOptions
-from runtime.errors import VoicewrightError
+from infer.voice import VoiceHeader
 from runtime.hardware.plan import Plan
-from runtime.hardware.recovery import Fallbacks, fault_of, run_with_fallbacks
+from runtime.hardware.recovery import Fallbacks
+from runtime.messages import Message, VoicewrightError
 from runtime.progress import Monitor
 from runtime.validation import check_value
-from voicewright._api.conversion.running import plan_for
-from voicewright._api.workspace import Workspace, existing_voice, models_folder
+from voicewright._api.conversion.runner import plan_for
+from voicewright._api.workspace import Workspace
 
 if TYPE_CHECKING:
-    from numpy import float32
-    from numpy.typing import ArrayLike, NDArray
+    from infer.engines.base import LoadedVoice
+    from infer.live.stream import VoiceStream
 
-    from infer.live.opening import LiveVoice
-    from infer.live.pipeline import Pipeline
-
-T = TypeVar("T")
 LIVE_RATE = 48_000
 _FRAME_MS = 1000 // CONTENT_RATE
 _RATES, _BLOCKS_MS = (8000, 192_000), (2 * _FRAME_MS, 1000)
+# The blocks to try, in content frames, and the share of its time that one may take. Once the
+# encoder has a past to attend to, that share rises to about 0.6.
+BLOCKS, MAX_LOAD = (2, 3, 4, 5, 6, 8, 12, 16, 25, 40), 0.53
+_WARM_UP_BLOCKS, _TIMED_BLOCKS = 2, 7
+# Running a little above the trial's limit is safe for a moment, but not for good.
+_MAX_LOAD_AFTER_CHANGE = 0.8
 
 
 class Stream:
@@ -43,103 +54,157 @@ class Stream:
         monitor: Monitor,
         share: float = 1,
     ) -> None:
-        self._workspace, self._monitor, self._options = (
-            workspace,
-            monitor.without_repeats(),
-            options,
-        )
-        rate = _multiple("sample rate", sample_rate, CONTENT_RATE, _RATES)
+        """`share` is the part of the processor that other work leaves to the stream."""
+        from infer.live.analysis import Speaker  # Late: torch takes seconds to import.
+
+        self._workspace, self._monitor, self._name = workspace, monitor.without_repeats(), voice
+        self.sample_rate = _multiple("sample rate", sample_rate, CONTENT_RATE, _RATES)
+        self._block = 0
         if block_ms is not None:
-            block_ms = _multiple("block length in ms", block_ms, _FRAME_MS, _BLOCKS_MS)
-
-        def start(loaded: "LiveVoice") -> "Pipeline":
-            from infer.live.pipeline import Pipeline  # Late: torch takes seconds to import.
-
-            if not block_ms:
-                return Pipeline(loaded, options, rate, loaded.shortest_block(options, rate, share))
-            if loaded.device.type != "cpu":  # A card shows its faults only once it works.
-                loaded.load_at(options, rate, block_ms // _FRAME_MS)
-            return Pipeline(loaded, options, rate, block_ms // _FRAME_MS)
-
-        self._name, self._pipeline = voice, self._with_voice(voice, options, start)
-
-    @property
-    def sample_rate(self) -> int:
-        return self._pipeline.sample_rate
-
-    @property
-    def block_samples(self) -> int:
-        return self._pipeline.block_samples
+            self._block = (
+                _multiple("block length in ms", block_ms, _FRAME_MS, _BLOCKS_MS) // _FRAME_MS
+            )
+        self._options, self._speaker, self._share = self._live_part(options), Speaker(), share
+        self._current = self._start(voice, self._options, None)
+        self.block_samples = self._block * self.sample_rate // CONTENT_RATE
+        self._working_seconds, self._blocks = 0.0, 0
+        self._next: VoiceStream | None = None
+        # The stream of the voice before, and how many blocks it has still to speak.
+        self._ending: tuple[VoiceStream, int] | None = None
+        self._swapping = threading.Lock()
 
     @property
     def look_ahead_ms(self) -> int:
         """A sound comes out this much later in the output than it lay in the input."""
-        return self._pipeline.chain.look_ahead_ms
+        return self._current.look_ahead_ms
 
     @property
     def delay_ms(self) -> int:
         """This is the look-ahead, and the wait for a block to fill."""
-        return self.look_ahead_ms + self._pipeline.block * _FRAME_MS
+        return self.look_ahead_ms + self._block * _FRAME_MS
 
     @property
     def load(self) -> float:
         """This is the working time so far, as a share of the audio's time."""
-        pipeline = self._pipeline
-        return pipeline.working_seconds * CONTENT_RATE / max(1, pipeline.blocks * pipeline.block)
+        return self._working_seconds * CONTENT_RATE / max(1, self._blocks * self._block)
 
-    def process(self, block: "ArrayLike") -> "NDArray[float32]":
+    def process(self, block: ArrayLike) -> Samples:
         """Take `block_samples` mono floats from -1 to 1, and return as many."""
-        import numpy as np
-
-        from voicewright._api.conversion.arrays import as_array
-
-        samples = as_array(block)
+        began, samples = time.perf_counter(), as_array(block)
         if samples.shape != (self.block_samples,) or samples.dtype.kind != "f":
             raise VoicewrightError(
                 f"The block is {samples.dtype} of shape {samples.shape}. Give "
                 f"{self.block_samples} floats from -1 to 1, in one channel."
             )
         # One broken sample would otherwise stay in the running estimates for good.
-        return self._pipeline.push(np.nan_to_num(samples.astype(np.float32)).clip(-4, 4))
+        samples = np.nan_to_num(samples.astype(np.float32)).clip(-4, 4)
+        rest = np.zeros_like(samples)
+        with self._swapping:
+            if self._next and not self._ending:
+                # The old voice finishes what it has heard, and the new one takes over from here.
+                fade = (np.arange(len(samples)) * FRAME_RATE / self.sample_rate).clip(max=1)
+                samples, rest = ((samples * share).astype(np.float32) for share in (fade, 1 - fade))
+                owed = self.look_ahead_ms // (_FRAME_MS * self._block) + 3
+                self._ending, self._current, self._next = (self._current, owed), self._next, None
+        sound = self._current.push(samples, self._options)
+        if self._ending:
+            old, owed = self._ending
+            closing = np.linspace(1, owed > 1, len(samples), dtype=np.float32)
+            sound = (sound + closing * old.push(rest, self._options)).clip(-1, 1)
+            self._ending = (old, owed - 1) if owed > 1 else None
+        self._working_seconds += time.perf_counter() - began
+        self._blocks += 1
+        return sound
 
     def change(self, voice: str | None = None, options: ConvertOptions | None = None) -> None:
         """Go on with another voice or other options. Any thread may call this.
 
         A voice takes a moment to load, during which `process` goes on with the old one.
         """
-        old, new = self._options, options or self._options
+        old, new = self._options, self._live_part(options or self._options)
         if voice is not None or (new.speaker, new.device) != (old.speaker, old.device):
             name = self._name if voice is None else voice
-            self._with_voice(name, new, lambda loaded: self._pipeline.change_voice(loaded, new))
-            self._name = name
-        self._report_unused(new)
-        self._options = self._pipeline.options = new
+            following = self._start(name, new, self._current.header)
+            with self._swapping:
+                self._next, self._name = following, name
+        self._options = new
 
-    def _with_voice(self, name: str, options: ConvertOptions, use: Callable[["LiveVoice"], T]) -> T:
-        """Load a voice and use it, on the first device on which that works."""
-        path = existing_voice(self._workspace, name)
-        from infer.live.opening import LiveVoice  # Late: torch takes seconds to import.
+    def _start(self, name: str, options: ConvertOptions, before: VoiceHeader | None) -> VoiceStream:
+        """Load a voice on the first device on which it works, and see that it keeps up."""
+        from infer.engines.loading import engine_of, load_voice  # Late, as above.
         from infer.pretrained.store import WeightStore
 
-        self._report_unused(options)
-        store = WeightStore(models_folder(self._workspace), self._monitor)
-        loaded = LiveVoice.load(name, path, options, store)
-        if not loaded.can_use_card:
-            return use(loaded)
+        path, monitor = self._workspace.existing_voice(name), self._monitor
+        first = (
+            plan_for(self._workspace, options, monitor)
+            if engine_of(path).streams_on_card
+            else Plan()
+        )
+        fallbacks = Fallbacks(first, monitor.notify)
+        while True:
+            with fallbacks.attempt() as plan:
+                voice = load_voice(path, WeightStore(self._workspace.models, monitor), plan)
+                load_at, header = partial(_load_at, voice, options, self.sample_rate), voice.header
+                is_unlike = before and (header.engine, header.config) != (
+                    before.engine,
+                    before.config,
+                )
+                if not self._block:
+                    self._block = _shortest_block(load_at, self._share, name)
+                elif is_unlike or plan.device != "cpu":  # A card shows its faults only at work.
+                    is_too_slow = load_at(self._block) > _MAX_LOAD_AFTER_CHANGE
+                    if is_too_slow and before:
+                        problem = Message(
+                            "“{name}” needs a longer delay. Stop, and start again with it.",
+                            name=name,
+                        )
+                        raise VoicewrightError(problem)
+                return voice.stream(options, self.sample_rate, self._block, self._speaker)
 
-        def attempt(plan: Plan) -> T:
-            try:
-                return use(loaded.on(plan))
-            except (RuntimeError, MemoryError) as error:
-                raise fault_of(error) or error from error
+    def _live_part(self, options: ConvertOptions) -> ConvertOptions:
+        for name in options.changed():
+            if name not in LIVE_OPTIONS:
+                self._monitor.notify(f"“{name.replace('_', ' ')}” has no effect live.")
+        return ConvertOptions(**options.values_of(LIVE_OPTIONS))
 
-        fallbacks = Fallbacks(plan_for(self._workspace, options, self._monitor), sized_by=None)
-        return run_with_fallbacks(fallbacks, attempt, self._monitor.notify)
 
-    def _report_unused(self, options: ConvertOptions) -> None:
-        for each in fields(options):
-            if each.name not in LIVE_OPTIONS and getattr(options, each.name) != each.default:
-                self._monitor.notify(f"“{each.name.replace('_', ' ')}” has no effect live.")
+def _load_at(voice: LoadedVoice, options: ConvertOptions, sample_rate: int, block: int) -> float:
+    """Return the working time over the audio's time, for a buzz that keeps the gate open."""
+    stream, seconds = voice.stream(options, sample_rate, block), []
+    times = np.arange(block * sample_rate // CONTENT_RATE) / sample_rate
+    buzz = (0.2 * (times * 150 % 1) - 0.1).astype(np.float32)
+    for _ in range(_WARM_UP_BLOCKS + _TIMED_BLOCKS):
+        began = time.perf_counter()
+        stream.push(buzz, options)
+        seconds.append(time.perf_counter() - began)
+    return statistics.median(seconds[_WARM_UP_BLOCKS:]) * CONTENT_RATE / block
+
+
+def _shortest_block(load_at: Callable[[int], float], share: float, name: str) -> int:
+    least, most = 0.0, share * MAX_LOAD
+    for block in BLOCKS:
+        # A longer block takes no less time, so those that it would not fit need no trial.
+        if block >= least or block == BLOCKS[-1]:
+            if (load := load_at(block)) <= most:
+                return block
+            least = block * load / most
+    problem = Message(
+        "This computer cannot keep up with “{name}” live: it would be busy {share} of the time, "
+        "even with a long delay. Close other programs, or use a Compact voice.",
+        name=name,
+        share=f"{load:.0%}",
+    )
+    raise VoicewrightError(problem)
+
+
+def as_array(samples: ArrayLike) -> NDArray[Any]:
+    try:
+        return np.asarray(samples)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise VoicewrightError(
+            f"The samples do not make an array ({str(error).partition('. ')[0].rstrip('.')}). "
+            "Give numbers, in rows of equal length."
+        ) from error
 
 
 def _multiple(label: str, value: int, step: int, within: tuple[int, int]) -> int:

@@ -4,26 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from infer.audio.sources import find_sources
-from infer.audio.tags import ALL_TAGS
-from infer.convert.task import BACKING, CONVERTED_VOCALS, VOCALS, SongTask
-from infer.song_options import CoverOptions
-from runtime.errors import Notify
-from runtime.files.inputs import common_folder
-from runtime.progress import Monitor
-from voicewright._api.conversion.running import files_monitor, no_audio, run_conversion
-from voicewright._api.storage import tidy_now_and_then
-from voicewright._api.workspace import (
-    OnProgress,
-    PathLike,
-    Paths,
-    Workspace,
-    as_paths,
-    existing_voice,
-    log,
-    models_folder,
-    stems_folder,
-)
+from infer.convert.results import BACKING, CONVERTED_VOCALS, VOCALS, Converted
+from infer.options import CoverOptions
+from runtime.messages import Notify
+from voicewright._api.conversion.runner import files_monitor, new_batch, run_batch
+from voicewright._api.workspace import OnProgress, PathLike, Paths, Workspace, log
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,8 +47,9 @@ def separate(
     options = CoverOptions(
         separator=str(separator), device=device, track=track, keep_folders=keep_folders
     )
+    batch = new_batch(workspace, songs, None, out, options, notify)
     monitor = files_monitor(notify, on_file, on_progress, should_stop)
-    return song_batch(workspace, songs, None, out, options, monitor)
+    return [_files_of(each, None) for each in run_batch(workspace, batch, monitor)]
 
 
 def cover(
@@ -82,43 +68,17 @@ def cover(
 
     A song without singing is reported to `notify` and skipped. The rest is as in `convert`.
     """
+    batch = new_batch(workspace, songs, voice, out, options or CoverOptions(), notify)
     monitor = files_monitor(notify, on_file, on_progress, should_stop)
-    path = existing_voice(workspace, voice)
-    return song_batch(workspace, songs, path, out, options or CoverOptions(), monitor)
+    return [_files_of(each, each.result) for each in run_batch(workspace, batch, monitor)]
 
 
-def song_batch(
-    workspace: Workspace,
-    songs: Paths,
-    voice: Path | None,
-    out: PathLike,
-    options: CoverOptions,
-    monitor: Monitor,
-) -> list[SongFiles]:
-    """Cover the songs, or without a voice only separate them. Each delivers a `Converted`."""
-    paths, folder = as_paths(songs), Path(out).expanduser()
-    if not (files := find_sources(paths, monitor.notify, folder, tags=ALL_TAGS)):
-        raise no_audio(SongTask.lacking)
-    task = SongTask(
-        files=tuple(files),
-        voice=voice,
-        out=folder,
-        root=common_folder(paths),
-        models=models_folder(workspace),
-        cache=stems_folder(workspace),
-        options=options._for_conversion(),
-        song=options,
+def _files_of(done: Converted, cover: Path | None) -> SongFiles:
+    return SongFiles(
+        song=done.source,
+        cover=cover,
+        vocals=done.stems.get(VOCALS),
+        backing=done.stems.get(BACKING),
+        converted_vocals=done.stems.get(CONVERTED_VOCALS),
+        suggested_key_shift=done.suggested_key_shift,
     )
-    done = run_conversion(workspace, task, monitor)
-    tidy_now_and_then(workspace)
-    return [
-        SongFiles(
-            song=each.source,
-            cover=each.result if voice else None,
-            vocals=each.stems.get(VOCALS),
-            backing=each.stems.get(BACKING),
-            converted_vocals=each.stems.get(CONVERTED_VOCALS),
-            suggested_key_shift=each.suggested_key_shift,
-        )
-        for each in done
-    ]

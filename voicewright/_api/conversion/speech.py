@@ -7,22 +7,16 @@ from typing import TYPE_CHECKING
 
 from infer.audio.formats import OUTPUT_FORMATS
 from infer.options import ConvertOptions
-from infer.reading.script import Line, lines_of_file, lines_of_text
+from infer.tts.script import Line, lines_of_file, lines_of_text
 from infer.voice import VoiceHeader
-from runtime.errors import Notify, VoicewrightError
-from runtime.files.inputs import from_disk, pasted_path
+from runtime.files.lazy_array import spooling_in
 from runtime.files.storage import scratch_folder, writing
+from runtime.files.user_files import pasted_path
+from runtime.messages import Message, Notify, VoicewrightError
 from runtime.progress import Monitor, Stopped
 from runtime.validation import check_value
-from voicewright._api.conversion.clips import convert_batch
-from voicewright._api.workspace import (
-    OnProgress,
-    PathLike,
-    Workspace,
-    existing_voice,
-    log,
-    models_folder,
-)
+from voicewright._api.conversion.runner import new_batch, run_batch
+from voicewright._api.workspace import OnProgress, PathLike, Workspace, log
 
 if TYPE_CHECKING:
     from infer.audio.waveform import Audio
@@ -72,31 +66,35 @@ def say(
         )
     chosen = replace(options or ConvertOptions(), format=kind)
     monitor = Monitor(report=on_progress, notify=notify, should_stop=should_stop)
-    existing_voice(workspace, voice)
+    workspace.existing_voice(voice)
     with writing(target):
         target.parent.mkdir(parents=True, exist_ok=True)
     try:
         with scratch_folder(workspace.root) as scratch:
-            reading = scratch / f"{target.stem}.wav"
-            read_aloud(workspace, lines, voice, reading, str(reader), speed, monitor)
-            written = convert_batch(workspace, reading, voice, target.parent, chosen, monitor)
+            spoken = scratch / f"{target.stem}.wav"
+            synthesise_speech(workspace, lines, voice, spoken, str(reader), speed, monitor)
+            done = run_batch(
+                workspace,
+                new_batch(workspace, spoken, voice, target.parent, chosen, notify),
+                monitor,
+            )
     except Stopped:
         return None
-    return next(iter(written), None)
+    return done[0].result if done else None
 
 
 def list_readers(workspace: Workspace, language: str | None = None) -> list[ReaderInfo]:
     """List the hub's readers. For one language, their licences are downloaded too."""
     from infer.pretrained.store import WeightStore  # Late: the hub's library is slow to import.
-    from infer.reading import readers
+    from infer.tts import voices
 
-    store = WeightStore(models_folder(workspace))
-    names = sorted(readers.hub_readers(store, language or ""))
+    store = WeightStore(workspace.models)
+    names = sorted(voices.hub_readers(store, language or ""))
     for name in names if language else ():
-        readers.fetch_card(name, store)
+        voices.fetch_card(name, store)
     return [
         ReaderInfo(
-            name=name, language=name.partition("-")[0], licence=readers.licence_of(name, store)
+            name=name, language=name.partition("-")[0], licence=voices.licence_of(name, store)
         )
         for name in names
     ]
@@ -104,13 +102,15 @@ def list_readers(workspace: Workspace, language: str | None = None) -> list[Read
 
 def lines_to_say(text: str | None, text_file: PathLike | None) -> list[Line]:
     if text_file is None:
-        return lines_of_text(from_disk(check_value("text", str | None, text) or ""))
+        return lines_of_text(check_value("text", str | None, text) or "")
     if text:
-        raise VoicewrightError("There is both a text and a file of text. Give only one of them.")
+        raise VoicewrightError(
+            Message("There is both a text and a file of text. Give only one of them.")
+        )
     return lines_of_file(pasted_path(text_file))
 
 
-def read_aloud(
+def synthesise_speech(
     workspace: Workspace,
     lines: Sequence[Line],
     voice: str,
@@ -122,32 +122,31 @@ def read_aloud(
 ) -> None:
     """Write a reading of the lines, by the reader of that choice who best suits the voice."""
     from infer.pretrained.store import WeightStore  # Late: slow to import.
-    from infer.reading import piper, readers, resources, timeline
-    from runtime.files.rows import spooling_in
+    from infer.tts import piper, timeline, voices
 
     speed = check_value("speed", float, speed, SPEEDS)
     timeline.refuse_if_too_long(lines, speed, max_seconds)
-    own = VoiceHeader.read(existing_voice(workspace, voice)).pitch_range
+    own = VoiceHeader.read(workspace.existing_voice(voice)).pitch_range
     if reader.strip().lower() == AUTO:
-        reader = readers.language_of(" ".join(line.text for line in lines))
-    store = WeightStore(models_folder(workspace), monitor)
+        reader = voices.language_of(" ".join(line.text for line in lines))
+    store = WeightStore(workspace.models, monitor)
     voice_hz = own.median_hz if own else None
-    chosen = readers.choose_reader(reader, voice_hz, store)
-    resources.PIPER.require(monitor.notify)
-    model, speaker = readers.fetch_reader(chosen, store), readers.speaker_for(chosen, voice_hz)
-    resources.provide_for(piper.settings_of(model)[1], store)
+    chosen = voices.choose_reader(reader, voice_hz, store)
+    piper.PIPER.require(monitor.notify)
+    model, speaker = voices.fetch_reader(chosen, store), voices.speaker_for(chosen, voice_hz)
+    piper.provide_for(piper.settings_of(model)[1], store)
     monitor.notify(
-        readers.describe_reader(chosen if isinstance(chosen, Path) else model.stem, store)
+        voices.describe_reader(chosen if isinstance(chosen, Path) else model.stem, store)
     )
 
-    def read(text: str, haste: float) -> "Audio":
+    def read(text: str, rate: float) -> "Audio":
         setting = piper.Setting(
-            model=model, speaker=speaker, speed=speed * haste, scratch=workspace.root
+            model=model, speaker=speaker, speed=speed * rate, scratch=workspace.root
         )
         return piper.read_line(text, setting)
 
     with writing(to), spooling_in(to.parent):
-        meter = monitor.meter("Reading aloud")
-        timeline.write_reading(to, lines, read, max_seconds, meter, monitor.notify)
+        reporter = monitor.reporter(Message("Reading aloud"))
+        timeline.write_speech(to, lines, read, max_seconds, reporter, monitor.notify)
     if sum(len(line.text) for line in lines) > _LONG_CHARACTERS:
         piper.close_piper()

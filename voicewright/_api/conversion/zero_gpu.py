@@ -4,19 +4,22 @@ Outside it, torch claims a card that is not there. So nothing else asks torch, a
 the processor.
 """
 
+from __future__ import annotations
+
 import functools
-import importlib
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from infer.convert.task import Converted, FilesTask
-from runtime.bundled import qualify
+from infer.convert.results import Converted
 from runtime.hardware.plan import CUDNN, Plan
 from runtime.hardware.recovery import Fault
-from runtime.processes import task as tasks
 from runtime.processes.task import Outcome, outcome_of
 from runtime.progress import Monitor
+
+if TYPE_CHECKING:
+    from infer.convert.batch import Batch
 
 # Estimates, for want of a card to measure on: loading the networks, and a second of audio.
 _LOADING_SECONDS, _SHARE_OF_AUDIO, _MAX_BORROWED_SECONDS = 12, 0.15, 60
@@ -28,25 +31,25 @@ Report = tuple[Outcome, list[str], list[Converted]]
 
 
 @functools.cache
-def gpu_function() -> Callable[[FilesTask], Report]:
+def gpu_function() -> Callable[[Batch], Report]:
     """Return the function that gets a card. A Space starts only if this is called before launch."""
     import spaces
 
     return spaces.GPU(duration=seconds_needed)(_on_card)
 
 
-def seconds_needed(task: FilesTask) -> int:
+def seconds_needed(task: Batch) -> int:
     """Estimate the time on the card. Of a visitor's daily 2 minutes, 1.5 times it must be left."""
-    from infer.audio.headers import stated_seconds  # Late: the page starts without the decoder.
+    from infer.audio.container import stated_seconds  # Late: the page starts without the decoder.
 
     lengths = [stated_seconds(file) or _UNSTATED_SECONDS for file in task.files]
     return min(_MAX_BORROWED_SECONDS, math.ceil(_LOADING_SECONDS + _SHARE_OF_AUDIO * sum(lengths)))
 
 
-def convert_on_borrowed_card(task: FilesTask, monitor: Monitor) -> bool:
+def convert_on_borrowed_card(task: Batch, monitor: Monitor) -> bool:
     """Convert on the card, and return whether it finished. Finished files are always delivered."""
     # Neither a download nor an import may use up the visitor's time on the card.
-    if not (part := importlib.import_module(qualify(task.module)).part_for_card(task, monitor)):
+    if not (part := task.part_for_card(monitor)):
         return False
     try:
         outcome, notices, results = gpu_function()(replace(part, plan=_PLAN))
@@ -65,7 +68,7 @@ def convert_on_borrowed_card(task: FilesTask, monitor: Monitor) -> bool:
     return part is task
 
 
-def _on_card(task: FilesTask) -> Report:
+def _on_card(task: Batch) -> Report:
     """Run the task. This happens in a forked process, so only plain data goes in and out."""
     import torch
 
@@ -73,4 +76,4 @@ def _on_card(task: FilesTask) -> Report:
     torch.set_num_threads(1)
     notices, results = list[str](), list[Converted]()
     monitor = Monitor(notify=notices.append, deliver=results.append)
-    return outcome_of(lambda: tasks.execute(task, monitor)), notices, results
+    return outcome_of(lambda: task.run(monitor)), notices, results

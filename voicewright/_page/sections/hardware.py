@@ -9,17 +9,17 @@ from typing import Any
 import gradio as gr
 
 from infer.options import ConvertOptions
-from runtime.errors import VoicewrightError
+from runtime.environment import current_limits
 from runtime.hardware.plan import DEVICE_KINDS
 from runtime.hardware.planner import CHOSEN
-from runtime.limits import current_limits
+from runtime.messages import VoicewrightError
 from train.options import TrainOptions
 from voicewright._api.hardware import HardwareReport, check_hardware, pretrained_weights
 from voicewright._api.selftest import self_test
-from voicewright._api.studio.wait import Wait, device_of, wait_for_training
-from voicewright._language import _, relayed
-from voicewright._page.desk import Work
-from voicewright._page.studio import Action, Context, Studio, View
+from voicewright._language import _, translate
+from voicewright._page.controller import Action, Context, Controller, View
+from voicewright._page.estimate import Wait, device_of, wait_for_training
+from voicewright._page.tasks import PageTask
 from voicewright._page.widgets import markup
 from voicewright._page.widgets.fields import LATEST, Form, Values, fold, html, read_fields
 from voicewright._wording import describe_wait
@@ -36,15 +36,19 @@ _MORE = "More settings, the self-test and a report"
 
 
 class HardwareSection:
-    def __init__(self, studio: Studio) -> None:
-        self.studio, self.form, conversion = studio, Form(TrainOptions), Form(ConvertOptions)
-        is_own = not studio.host.is_public
+    def __init__(self, controller: Controller) -> None:
+        self.controller, self.form, conversion = (
+            controller,
+            Form(TrainOptions),
+            Form(ConvertOptions),
+        )
+        is_own = not controller.host.is_public
         with gr.Column(elem_id="hardware", elem_classes="vw-card"):
             self.summary = html("wait", markup.heading("Hardware"))
             with gr.Row(elem_id="tiles"):
                 for name, (label, choices) in _TILES.items():
                     with gr.Column(min_width=230, elem_classes="vw-tile"):
-                        studio.html(partial(_tile, name, label), f"tile-{name}")
+                        controller.html(partial(_tile, name, label), f"tile-{name}")
                         self.form.menu(
                             name, label, choices, container=False, info=None, visible=is_own
                         )
@@ -56,18 +60,18 @@ class HardwareSection:
         self, page: gr.Blocks, options: Callable[[View], TrainOptions], controls: set[Any]
     ) -> None:
         """Keep the plan and the wait true to the training that `options` would start."""
-        studio = self.studio
-        studio.show(self.summary, lambda view: _summary(view, options), *controls)
+        controller = self.controller
+        controller.show(self.summary, lambda view: _summary(view, options), *controls)
 
         def check(values: Values, trial: bool, retest: bool = False) -> Iterator[int]:
-            view = studio.view(values)
+            view = controller.view(values)
             view.tab.is_trying = trial and not view.host.is_training()
             yield time.time_ns()
             _check(view, options, view.tab.is_trying, retest)
             yield time.time_ns()
 
         changes = [control.change for control in self.for_training.values()]
-        changes.append(studio.signal(lambda view: (view.voice.engine, view.voice.preset)))
+        changes.append(controller.signal(lambda view: (view.voice.engine, view.voice.preset)))
         events = [([page.load], partial(check, trial=True)), (changes, partial(check, trial=False))]
         if self.retest:
             events.append(([self.retest.click], partial(check, trial=True, retest=True)))
@@ -75,14 +79,14 @@ class HardwareSection:
             gr.on(
                 triggers,
                 handler,
-                {studio.tab, *controls},
-                studio.wake,
+                {controller.tab, *controls},
+                controller.wake,
                 concurrency_id="hardware",
                 **LATEST,
             )
 
     def _more(self, conversion: Form) -> gr.Button:
-        studio, form = self.studio, self.form
+        controller, form = self.controller, self.form
         with gr.Accordion(_MORE, open=False) as more:
             with gr.Row():
                 form.menu("preset", "Size of Full")
@@ -93,7 +97,7 @@ class HardwareSection:
                 with gr.Column(min_width=280):
                     retest = gr.Button("Try this plan again", size="md")
                     report = _report_box("Report", "hardware-report")
-                    studio.show(report, lambda v: v.tab.hardware.text if v.tab.hardware else "")
+                    controller.show(report, lambda v: v.tab.hardware.text if v.tab.hardware else "")
                 with gr.Column(min_width=280):
                     self._self_test()
                 with gr.Column(min_width=280):
@@ -112,14 +116,14 @@ class HardwareSection:
             action.later(_("Starting"), partial(_run_self_test, action, options), queue="selftest")
 
         def draw(view: View) -> dict[str, Any]:
-            is_free = not view.desk.working("selftest")
+            is_free = not view.tasks.working("selftest")
             return gr.update(value=_("Run the self-test"), interactive=is_free)
 
         button = gr.Button("Run the self-test", size="md")
-        self.studio.on(button.click, run, "selftest", fields.values())
-        self.studio.show(button, draw)
-        self.studio.fixed("selftest-hint", _self_test_hint)
-        self.studio.messages("selftest", None)
+        self.controller.on(button.click, run, "selftest", fields.values())
+        self.controller.show(button, draw)
+        self.controller.fixed("selftest-hint", _self_test_hint)
+        self.controller.messages("selftest", None)
 
     def _borrowing(self) -> None:
         info = "If you have RVC or Applio, its weights save a download."
@@ -135,8 +139,8 @@ class HardwareSection:
             )
 
         button = gr.Button("Use its weights", size="md")
-        self.studio.on([button.click, folder.submit], borrow, "weights", [folder])
-        self.studio.messages("weights", None)
+        self.controller.on([button.click, folder.submit], borrow, "weights", [folder])
+        self.controller.messages("weights", None)
 
 
 def _self_test_hint() -> str:
@@ -178,7 +182,7 @@ def _tile(name: str, label: str, view: View) -> str:
         if view.host.is_public and reason == CHOSEN:
             reason = _("This Space trains every voice with it.")
     words = f"<small>{markup.text(_(label))}</small><b>{markup.text(value)}</b>"
-    words += markup.hint(relayed(reason))
+    words += markup.hint(translate(reason))
     return f'<div class="vw-choice">{words}</div>'
 
 
@@ -216,8 +220,8 @@ def _wait(
         return None
 
 
-def _run_self_test(action: Context, options: TrainOptions, work: Work) -> str:
-    report = self_test(action.workspace, options, on_progress=work.monitor().report)
+def _run_self_test(action: Context, options: TrainOptions, task: PageTask) -> str:
+    report = self_test(action.workspace, options, on_progress=task.monitor().report)
     verdict = _("The self-test passed.") if report.passed else _("The self-test failed.")
     label = markup.text(_("Report"))
     copy = f'<textarea readonly rows="8" aria-label="{label}">{markup.text(report.text)}</textarea>'

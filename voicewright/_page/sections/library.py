@@ -6,17 +6,16 @@ from pathlib import Path
 
 import gradio as gr
 
-from infer.convert.task import Converted
+from infer.convert.results import Converted
 from infer.options import ImportOptions
 from train.options import TrainOptions
-from voicewright._api.studio import results
-from voicewright._api.studio.drafts import free_name, start_draft
-from voicewright._api.studio.state import VoiceSummary, voice_names
 from voicewright._api.training import DEMO_CLIP, DEMO_NAME, DEMO_OPTIONS, start_demo
 from voicewright._api.voices import import_voice
 from voicewright._language import _
-from voicewright._page.desk import Work
-from voicewright._page.studio import Action, Studio, View
+from voicewright._page import results
+from voicewright._page.controller import Action, Controller, View
+from voicewright._page.tasks import PageTask
+from voicewright._page.voice_state import VoiceSummary, free_name, start_draft
 from voicewright._page.widgets import markup
 from voicewright._page.widgets.fields import drop_zone, parse_number
 
@@ -25,13 +24,13 @@ _LONGEST_NAME = 40
 
 
 class LibrarySection:
-    def __init__(self, studio: Studio) -> None:
-        self.studio = studio
-        studio.fixed("voices-heading", lambda: markup.heading(_("Voices")))
-        studio.html(_voices, "voices", "library", select=_select)
-        studio.on(gr.Button("New voice", size="md").click, _select, "library")
+    def __init__(self, controller: Controller) -> None:
+        self.controller = controller
+        controller.fixed("voices-heading", lambda: markup.heading(_("Voices")))
+        controller.html(_voices, "voices", "library", select=_select)
+        controller.on(gr.Button("New voice", size="md").click, _select, "library")
         with gr.Accordion("Import a voice", open=False):
-            studio.fixed("import-hint", _import_hint)
+            controller.fixed("import-hint", _import_hint)
             self.pitch = gr.Textbox(
                 label="Its usual pitch in Hz, if you know",
                 info="About 110 for a man's speech, and 210 for a woman's.",
@@ -39,18 +38,18 @@ class LibrarySection:
             )
             self.files = drop_zone("The voice's files", "import-files")
         controls = [self.files, self.pitch]
-        studio.on(self.files.upload, self._import, "library", controls, resets=controls)
+        controller.on(self.files.upload, self._import, "library", controls, resets=controls)
         self.demo = gr.Button("Try the demo", size="md")
-        studio.messages("library", lambda view: len(view.voices))
+        controller.messages("library", lambda view: len(view.voices))
 
     def offer_demo(self, minutes: gr.Textbox) -> None:
         def demo(action: Action) -> None:
-            typed = parse_number(action.values[minutes], "minutes")
+            typed = parse_number(action.values[minutes], _("minutes"))
             options = DEMO_OPTIONS if typed is None else TrainOptions(minutes=typed)
             _start_demo(action, action.host.limit_options(options))
 
-        self.studio.on(self.demo.click, demo, "library", [minutes])
-        self.studio.show(self.demo, _demo_button)
+        self.controller.on(self.demo.click, demo, "library", [minutes])
+        self.controller.show(self.demo, _demo_button)
 
     def _import(self, action: Action) -> None:
         files, pitch = action.take(action.values[self.files]), action.values[self.pitch]
@@ -71,28 +70,28 @@ def _demo_button(view: View) -> dict[str, object]:
     return gr.update(value=_("Try the demo"), interactive=is_free)
 
 
-def _import(action: Action, files: list[Path], pitch: str | None, work: Work) -> str:
+def _import(action: Action, files: list[Path], pitch: str | None, task: PageTask) -> str:
     try:
         options = ImportOptions(median_pitch_hz=parse_number(pitch, "Hz"))
         main = next((file for file in files if file.suffix.lower() in _NAMED_AFTER), files[0])
         name = free_name(action.workspace, main.stem[:_LONGEST_NAME])
-        import_voice(action.workspace, files, name, options, notify=work.notices.append)
+        import_voice(action.workspace, files, name, options, notify=task.notices.append)
     finally:
         results.let_go(files)
     action.select(name)
-    work.voice = name
-    return markup.note(_("“{name}” is imported.", name=name), "done", work.notices)
+    task.voice = action.tasks.voice(name)
+    return markup.note(_("“{name}” is imported.", name=name), "done", task.notices)
 
 
 def _start_demo(action: Action, options: TrainOptions) -> None:
     workspace = action.workspace
     with action.host.starting_job():
-        if DEMO_NAME not in voice_names(workspace):
+        if DEMO_NAME not in workspace.voice_names():
             start_draft(workspace, DEMO_NAME)
         conversion, [clip] = results.begin_conversion(workspace, DEMO_NAME, [DEMO_CLIP])
-        out = results.full_path(workspace, conversion.folder)
+        out = workspace.results / conversion.folder
         # The list of results shows it once the job has written it.
-        expected = Converted(source=clip, result=out / f"{clip.stem}.wav", sample_rate=0)
+        expected = Converted(source=clip, result=out / f"{clip.stem}.wav")
         results.add_result(workspace, conversion, expected)
         start_demo(workspace, replace(options, add=True), out)
     action.select(DEMO_NAME)

@@ -6,8 +6,9 @@ import gradio as gr
 
 from infer.options import ConvertOptions
 from voicewright._language import _
-from voicewright._page.studio import Studio, View
-from voicewright._page.tickets import Ticket
+from voicewright._page.controller import Controller, View
+from voicewright._page.host import Ticket
+from voicewright._page.sections.sound_controls import PitchControls
 from voicewright._page.widgets import markup
 from voicewright._page.widgets.fields import html
 
@@ -15,38 +16,25 @@ _MAX_SEMITONES = 24
 
 
 class LiveSection:
-    def __init__(self, studio: Studio, device: gr.Dropdown | None, speaker: gr.Dropdown) -> None:
+    def __init__(
+        self, controller: Controller, device: gr.Dropdown | None, speaker: gr.Dropdown
+    ) -> None:
         self.device, self.speaker = device, speaker
-        studio.fixed("live-heading", _heading)
+        controller.fixed("live-heading", _heading)
         with gr.Row():
             with gr.Column(min_width=300):
                 # Nothing here is drawn again, or a running stream would lose its controls.
                 html("live-panel", _PANEL)
             with gr.Column(min_width=300):
-                self.pitch = gr.Radio(
-                    [
-                        ("Speech: match the voice", "auto"),
-                        ("Singing: keep the key", "octave"),
-                        ("By semitones", "semitones"),
-                    ],
-                    value="auto",
-                    label="Live pitch",
-                    container=False,
-                    elem_id="live-pitch",
-                )
-                self.semitones = gr.Slider(
-                    -_MAX_SEMITONES,
+                self.pitch = PitchControls(
+                    controller,
+                    "live-pitch",
+                    ("Live pitch", "Live semitones"),
                     _MAX_SEMITONES,
-                    0,
-                    step=1,
-                    label="Live semitones",
-                    visible=False,
+                    songs=False,
                 )
-                studio.html(self._settings, "live-settings")
-        studio.watch(self.pitch, self.semitones, speaker, *filter(None, [device]))
-        studio.show(
-            self.semitones, lambda v: gr.update(visible=v.values[self.pitch] == "semitones")
-        )
+                controller.html(self._settings, "live-settings")
+        controller.watch(self.pitch.semitones, speaker, *filter(None, [device]))
 
     def _settings(self, view: View) -> str:
         """Tell the socket what is chosen, and give the script its ticket and its words."""
@@ -54,9 +42,7 @@ class LiveSection:
         ticket = view.tab.ticket = view.tab.ticket or Ticket(view.workspace)
         if info:
             options = ConvertOptions(
-                pitch=values[self.semitones]
-                if values[self.pitch] == "semitones"
-                else values[self.pitch],
+                pitch=self.pitch.setting(values),
                 speaker=values[self.speaker] if values[self.speaker] in info.speakers else None,
                 device=values[self.device] if self.device else "auto",
             )

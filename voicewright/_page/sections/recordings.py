@@ -8,6 +8,7 @@ from pathlib import PurePath
 import gradio as gr
 
 from runtime.bundled import ASSETS
+from runtime.messages import Message
 from runtime.progress import Progress
 from train.dataset.report import ADVISED_SECONDS, HAS_MUSIC
 from train.options import TrainOptions
@@ -15,57 +16,59 @@ from train.project.record import TAKE
 from voicewright._api.jobs import Job
 from voicewright._api.recordings import (
     RecordingInfo,
+    join_waiting,
     list_recordings,
     remove_recording,
     review_recordings,
     separate_recordings,
+    store_waiting,
+    waiting_files,
 )
-from voicewright._api.studio.listening import forget_heard, recording_to_hear
-from voicewright._api.studio.wait import WANTED_SECONDS
-from voicewright._api.waiting import join_waiting, store_waiting, waiting_files
-from voicewright._language import ENGLISH, _, current_language, ngettext, relayed
-from voicewright._page.desk import Work
+from voicewright._language import ENGLISH, _, current_language, ngettext, translate
+from voicewright._page.controller import Action, Context, Controller, View
+from voicewright._page.estimate import WANTED_SECONDS
 from voicewright._page.sections import player
+from voicewright._page.sections.player import forget_played, recording_to_play
 from voicewright._page.sections.title import TitleSection
-from voicewright._page.studio import Action, Context, Studio, View
+from voicewright._page.tasks import PageTask
 from voicewright._page.widgets import markup
 from voicewright._page.widgets.fields import Form, drop_zone, fold, microphone, read_fields
 from voicewright._wording import describe_removal, lasting
 
-_SLOT, _CLEANING = "recordings", "Cleaning options"
+_AREA, _CLEANING = "recordings", "Cleaning options"
 _VOICE_FILES = (".pth", ".index", ".safetensors")
 _MAX_ROWS = 400
 
 
 class RecordingsSection:
-    def __init__(self, studio: Studio, title: TitleSection) -> None:
+    def __init__(self, controller: Controller, title: TitleSection) -> None:
         self.title = title
-        studio.fixed("recordings-heading", _heading)
+        controller.fixed("recordings-heading", _heading)
         with gr.Column() as ways:
-            studio.html(_meter, "meter")
+            controller.html(_meter, "meter")
             with gr.Row(elem_classes="vw-ways"):
                 self.files = drop_zone("Audio, video or a zip", "recordings-drop")
                 self.take = microphone("Or record", "recordings-microphone")
-        studio.show(ways, lambda view: gr.update(visible=not view.voice.is_imported))
-        studio.messages(_SLOT, _facts, erase=_erase, keep=lambda action: None)
-        studio.html(
+        controller.show(ways, lambda view: gr.update(visible=not view.voice.is_imported))
+        controller.messages(_AREA, _message_key, erase=_erase, keep=lambda action: None)
+        controller.html(
             _recordings,
             "recordings-list",
-            _SLOT,
+            _AREA,
             play=_play,
             remove=_ask_or_remove,
             erase=_ask_to_erase,
             separate=_separate,
         )
-        self.cleaning = self._cleaning(studio)
+        self.cleaning = self._cleaning(controller)
         inputs = [title.name, *self.cleaning.values()]
         for box, event in ((self.files, self.files.upload), (self.take, self.take.stop_recording)):
-            studio.on(event, partial(self._add, box), _SLOT, [box, *inputs], resets=[box])
+            controller.on(event, partial(self._add, box), _AREA, [box, *inputs], resets=[box])
 
-    def _cleaning(self, studio: Studio) -> dict[str, gr.Dropdown]:
+    def _cleaning(self, controller: Controller) -> dict[str, gr.Dropdown]:
         form = Form(TrainOptions)
         with gr.Accordion(_CLEANING, open=False) as accordion:
-            studio.fixed("cleaning-hint", _cleaning_hint)
+            controller.fixed("cleaning-hint", _cleaning_hint)
             with gr.Row():
                 form.menu("denoise_db", "Reduce hiss by (dB)", range(0, 30, 6))
                 form.menu("high_pass_hz", "Cut rumble below (Hz)", (20, 40, 60, 80, 120))
@@ -79,7 +82,7 @@ class RecordingsSection:
         name = time.strftime(f"{TAKE} %H.%M.%S") if box is self.take else None
         if files := action.take(action.values[box], name):
             options = TrainOptions(**read_fields(self.cleaning, action.values))
-            with action.desk.lock:  # A rename must not come between these two.
+            with action.tasks.lock:  # A rename must not come between these two.
                 self.title.settle(action, must_succeed=True)
                 store_waiting(action.workspace, action.voice, files[0].parent.parent, options)
                 action.later(_("Adding the recordings"), partial(_join, action))
@@ -96,10 +99,12 @@ def _cleaning_hint() -> str:
     )
 
 
-def _join(context: Context, work: Work) -> str | None:
-    workspace, desk = context.workspace, context.desk
-    while (files := waiting_files(workspace, work.voice)) and Job.running(workspace, work.voice):
-        work.progress = Progress(
+def _join(context: Context, task: PageTask) -> str | None:
+    workspace, tasks = context.workspace, context.tasks
+    while (files := waiting_files(workspace, task.voice.name)) and Job.running(
+        workspace, task.voice.name
+    ):
+        task.progress = Progress(
             stage=ngettext(
                 "{count} file will join after this training",
                 "{count} files will join after this training",
@@ -108,22 +113,22 @@ def _join(context: Context, work: Work) -> str | None:
         )
         time.sleep(1)
     if any(file.suffix.lower() in _VOICE_FILES for file in files):
-        work.notices.append(
-            "A finished voice's files go under Import a voice, in the list of voices."
+        task.notices.append(
+            _("A finished voice's files go under Import a voice, in the list of voices.")
         )
-    desk.unreviewable.discard(work.voice)
-    desk.unjoinable.add(work.voice)
+    tasks.unreviewable.discard(task.voice.name)
+    tasks.unjoinable.add(task.voice.name)
     with context.host.analyser:
-        added = join_waiting(workspace, work.voice, work.monitor())
-    desk.unjoinable.discard(work.voice)
+        added = join_waiting(workspace, task.voice.name, task.monitor())
+    tasks.unjoinable.discard(task.voice.name)
     in_rows = {flaw for each in added for flaw in each.flaws}
-    if notices := [notice for notice in work.notices if notice not in in_rows]:
+    if notices := [notice for notice in task.notices if notice not in in_rows]:
         words = ngettext("{count} recording joined.", "{count} recordings joined.", len(added))
         return markup.note(words, "warn", notices)
     return None
 
 
-def _facts(view: View) -> object:
+def _message_key(view: View) -> object:
     return tuple(each.id for each in view.voice.recordings), view.voice.is_training
 
 
@@ -167,7 +172,7 @@ def _recordings(view: View) -> str:
 
 def _music(view: View) -> str:
     count = sum(any(HAS_MUSIC in flaw for flaw in each.flaws) for each in view.voice.recordings)
-    if not count or view.voice.is_training or view.desk.is_busy(view.voice.name):
+    if not count or view.voice.is_training or view.tasks.is_busy(view.voice.name):
         return ""
     words = ngettext(
         "There is music in {count} recording, which the voice would learn too.",
@@ -178,19 +183,19 @@ def _music(view: View) -> str:
 
 
 def _separate(action: Action) -> None:
-    def separate(work: Work) -> str:
-        monitor = work.monitor()
+    def separate(task: PageTask) -> str:
+        monitor = task.monitor()
         with action.host.analyser:
             done = separate_recordings(
-                action.workspace, work.voice, notify=monitor.notify, on_progress=monitor.report
+                action.workspace, task.voice.name, notify=monitor.notify, on_progress=monitor.report
             )
-        forget_heard(action.workspace)
+        forget_played(action.workspace)
         words = ngettext(
             "The music is out of {count} recording. Press play to check.",
             "The music is out of {count} recordings. Press play to check.",
             len(done),
         )
-        return markup.note(words, "done" if done else "warn", work.notices)
+        return markup.note(words, "done" if done else "warn", task.notices)
 
     action.host.check_quota()
     action.later(_("Looking for music"), separate)
@@ -215,9 +220,10 @@ def _row(view: View, recording: RecordingInfo, has_namesake: bool) -> str:
 
 
 def _without_name(flaw: str) -> str:
-    """The row names the file already. In other languages the name cannot simply be cut off."""
-    translated = relayed(flaw)
-    return "It " + flaw.partition("” ")[2] if translated == flaw else translated
+    """The row names the file already."""
+    if isinstance(flaw, Message) and "problem" in flaw.values:
+        return translate(Message("It {problem}. {hint}.", **flaw.values))
+    return flaw
 
 
 def _script(takes: int) -> str:
@@ -240,24 +246,23 @@ def _paragraphs(language: str) -> list[str]:
 
 def _catch_up(view: View) -> None:
     """Let recordings join that an earlier start has left waiting, and check the unchecked."""
-    voice, desk = view.voice, view.desk
+    voice, tasks = view.voice, view.tasks
 
-    def review(work: Work) -> None:
-        desk.unreviewable.add(work.voice)
+    def review(task: PageTask) -> None:
+        tasks.unreviewable.add(task.voice.name)
         with view.host.analyser:
-            review_recordings(view.workspace, work.voice, lambda: work.cancelled)
-        desk.unreviewable.discard(work.voice)
+            review_recordings(view.workspace, task.voice.name, lambda: task.cancelled)
+        tasks.unreviewable.discard(task.voice.name)
 
-    with desk.lock:
-        if voice.has_waiting and not (desk.is_busy(voice.name) or voice.name in desk.unjoinable):
-            adding = Work(voice.name, _SLOT, Progress(stage=_("Adding the recordings")))
-            desk.start(adding, partial(_join, view))
+    with tasks.lock:
+        if voice.has_waiting and not (tasks.is_busy(voice.name) or voice.name in tasks.unjoinable):
+            tasks.start(voice.name, _AREA, _("Adding the recordings"), partial(_join, view))
         is_free = not (
-            voice.is_training or desk.is_busy(voice.name) or voice.name in desk.unreviewable
+            voice.is_training or tasks.is_busy(voice.name) or voice.name in tasks.unreviewable
         )
         # Checking would take the processor from a live stream.
         if is_free and not (voice.is_reviewed or view.host.is_live()):
-            desk.start(Work(voice.name, _SLOT, Progress(stage=_("Checking")), yields=True), review)
+            tasks.start(voice.name, _AREA, _("Checking"), review, yields=True)
 
 
 def _find(action: Action, removed: bool = False) -> RecordingInfo | None:
@@ -266,7 +271,7 @@ def _find(action: Action, removed: bool = False) -> RecordingInfo | None:
 
 
 def _play(action: Action) -> None:
-    path = recording_to_hear(action.workspace, action.voice, action.target)
+    path = recording_to_play(action.workspace, action.voice, action.target)
     if recording := _find(action):
         player.play(action, path, _("{name}, as training hears it", name=recording.name))
 
@@ -295,10 +300,10 @@ def _ask_to_erase(action: Action) -> str | None:
 
 
 def _remove(action: Action, now: bool = False) -> None:
-    def remove(work: Work) -> str:
-        gone = remove_recording(action.workspace, work.voice, action.target, now=now)
-        forget_heard(action.workspace)
-        held = list_recordings(action.workspace, work.voice, removed=True)
+    def remove(task: PageTask) -> str:
+        gone = remove_recording(action.workspace, task.voice.name, action.target, now=now)
+        forget_played(action.workspace)
+        held = list_recordings(action.workspace, task.voice.name, removed=True)
         return markup.note(describe_removal(gone, gone.id in {each.id for each in held}))
 
     action.later(_("Removing"), remove)

@@ -6,21 +6,21 @@ from pathlib import PurePath
 
 from babel.dates import format_skeleton
 
-from voicewright._api.studio import results
-from voicewright._api.studio.listening import clip_to_hear
-from voicewright._api.studio.results import Conversion, Result
-from voicewright._language import _, current_language, relayed
+from voicewright._language import _, current_language, translate
+from voicewright._page import results
+from voicewright._page.controller import Action, Controller, View
+from voicewright._page.results import Conversion, Result
 from voicewright._page.sections import player
-from voicewright._page.studio import Action, Studio, View
+from voicewright._page.sections.player import clip_to_play
 from voicewright._page.widgets import markup
 
-# The slot of the work that makes results.
+# The message area of the work that makes results.
 CONVERSION = "conversion"
 
 
-def add_results(studio: Studio) -> None:
-    studio.html(_results, "results", "results", hear=hear, delete=_delete)
-    studio.messages("results", lambda view: ())
+def add_results(controller: Controller) -> None:
+    controller.html(_results, "results", "results", hear=hear, delete=_delete)
+    controller.messages("results", lambda view: ())
 
 
 def _results(view: View) -> str:
@@ -32,7 +32,7 @@ def _results(view: View) -> str:
 
 def _rows(view: View, conversion: Conversion) -> Iterator[str]:
     def link(words: str, path: str, file_name: str) -> str:
-        url = view.host.url_of(results.full_path(view.workspace, path))
+        url = view.host.url_of(view.workspace.results / path)
         return markup.download(words, url, file_name)
 
     made = datetime.fromtimestamp(conversion.time)
@@ -56,12 +56,12 @@ def _rows(view: View, conversion: Conversion) -> Iterator[str]:
                 _("Download"), result.after, f"{path.stem} ({conversion.voice}){path.suffix}"
             )
         buttons += markup.cross("delete", result.after, _("Delete {name}", name=title))
-        detail = " · ".join(filter(None, [*map(relayed, conversion.settings.split(" · ")), when]))
+        detail = " · ".join(filter(None, [*map(translate, conversion.settings), when]))
         yield markup.row(title, detail, "", f'<div class="vw-actions">{buttons}</div>', "result")
         for name, stem in result.stems.items():
-            play = markup.play("", "hear", stem, f"{relayed(name).capitalize()}: {title}")
+            play = markup.play("", "hear", stem, f"{translate(name).capitalize()}: {title}")
             yield markup.row(
-                relayed(name).capitalize(),
+                translate(name).capitalize(),
                 "",
                 play,
                 link(_("Download"), stem, PurePath(stem).name),
@@ -89,12 +89,12 @@ def hear(action: Action) -> None:
                 group,
             )
             for name, stem in result.stems.items():
-                titles[stem] = f"{relayed(name).capitalize()}: {title}", group
+                titles[stem] = f"{translate(name).capitalize()}: {title}", group
     if action.target and action.target in titles:
-        path = clip_to_hear(action.workspace, results.full_path(action.workspace, action.target))
+        path = clip_to_play(action.workspace, action.workspace.results / action.target)
         player.play(action, path, *titles[action.target])
 
 
 def _delete(action: Action) -> None:
     results.delete_result(action.workspace, action.target)
-    action.desk.say(CONVERSION, action.voice, None)
+    action.tasks.say(CONVERSION, action.voice, None)

@@ -1,4 +1,4 @@
-"""Build Convert's controls, and the presets that store them."""
+"""Build Convert's controls for a clip and for a cover, and the presets that store them."""
 
 from dataclasses import asdict
 from functools import partial
@@ -7,8 +7,9 @@ from typing import Any
 import gradio as gr
 
 from infer.audio.notes import NOTE_NAMES, SCALES, parse_key
-from infer.options import MAX_SEMITONES, ConvertOptions
-from runtime.errors import VoicewrightError
+from infer.options import MAX_SEMITONES, ConvertOptions, CoverOptions
+from infer.pretrained.catalogue import HTDEMUCS, SPLEETER, catalogue
+from runtime.messages import VoicewrightError
 from voicewright._api.presets import (
     NOT_IN_PRESETS,
     delete_preset,
@@ -18,7 +19,7 @@ from voicewright._api.presets import (
 )
 from voicewright._api.workspace import tidy_name
 from voicewright._language import _
-from voicewright._page.studio import Action, Studio, View
+from voicewright._page.controller import Action, Controller, View
 from voicewright._page.widgets import markup
 from voicewright._page.widgets.fields import (
     AUTO,
@@ -30,31 +31,48 @@ from voicewright._page.widgets.fields import (
     read_fields,
 )
 
-_SLOT, _OPTIONS = "preset", "Sound options and presets"
+_AREA, _OPTIONS = "preset", "Sound options and presets"
 _MANUAL, _OFF, SONG = "semitones", "off", "song"
-_PITCH_CHOICES = [
-    ("Speech: match the voice", "auto"),
-    ("Singing: keep the key", "octave"),
-    ("A song with music: make a cover", SONG),
-    ("By semitones", _MANUAL),
-]
+_PITCH_CHOICES = {
+    "auto": "Speech: match the voice",
+    "octave": "Singing: keep the key",
+    SONG: "A song with music: make a cover",
+    _MANUAL: "By semitones",
+}
 _RATES = (16_000, 22_050, 24_000, 32_000, 44_100, 48_000, 96_000)
 _TRACKS = range(1, 9)
 _TIME: dict[str, Any] = {"value": "", "max_lines": 1, "info": None, "min_width": 110}
 
+_SEPARATORS = [("Spleeter: quick", SPLEETER), ("HTDemucs: cleaner, but slow", HTDEMUCS)]
+_OCTAVES = range(-2, 3)
 
-class SoundControls:
-    def __init__(self, studio: Studio) -> None:
-        self.studio = studio
+
+class PitchControls:
+    """Convert and Live each have these. Only Convert takes songs."""
+
+    def __init__(
+        self, controller: Controller, elem_id: str, labels: tuple[str, str], most: int, songs: bool
+    ) -> None:
+        choices = [(words, key) for key, words in _PITCH_CHOICES.items() if songs or key != SONG]
         self.pitch = gr.Radio(
-            _PITCH_CHOICES, value="auto", label="Pitch", container=False, elem_id="pitch"
+            choices, value="auto", label=labels[0], container=False, elem_id=elem_id
         )
-        self.semitones = gr.Slider(
-            -MAX_SEMITONES, MAX_SEMITONES, 0, step=1, label="Semitones", visible=False
+        self.semitones = gr.Slider(-most, most, 0, step=1, label=labels[1], visible=False)
+        controller.show(
+            self.semitones,
+            lambda view: gr.update(visible=view.values[self.pitch] == _MANUAL),
+            self.pitch,
         )
-        self.pitch.change(
-            lambda choice: gr.update(visible=choice == _MANUAL), self.pitch, self.semitones, **QUIET
-        )
+
+    def setting(self, values: Values) -> str | float:
+        meanings = {_MANUAL: values[self.semitones], SONG: "octave"}
+        return meanings.get(values[self.pitch], values[self.pitch])
+
+
+class SoundControls(PitchControls):
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller, "pitch", ("Pitch", "Semitones"), MAX_SEMITONES, songs=True)
+        self.controller = controller
 
     def add_fold(self) -> None:
         form = Form(ConvertOptions)
@@ -81,10 +99,9 @@ class SoundControls:
         return [control.change for control in (self.pitch, self.semitones, *tuning)]
 
     def options(self, values: Values, **others: Any) -> ConvertOptions:
-        pitch, key = values[self.pitch], values[self.key]
-        meanings: dict[str, str | float] = {_MANUAL: values[self.semitones], SONG: "octave"}
+        key = values[self.key]
         return ConvertOptions(
-            pitch=meanings.get(pitch, str(pitch)),
+            pitch=self.setting(values),
             autotune=None if key == _OFF else f"{key} {values[self.scale]}",
             **read_fields(self.fields, values) | others,
         )
@@ -133,16 +150,18 @@ class SoundControls:
         form.menu("track", "Sound track", _TRACKS)
 
     def _presets(self) -> None:
-        studio = self.studio
+        controller = self.controller
         name = gr.Textbox(
             label="Save these settings as a preset", placeholder="Its name", max_lines=1
         )
         save = gr.Button("Save the preset", size="md")
-        studio.on([save.click, name.submit], partial(self._save, name), _SLOT, [name, *self.inputs])
+        controller.on(
+            [save.click, name.submit], partial(self._save, name), _AREA, [name, *self.inputs]
+        )
         # Buttons, because a menu would go on naming a preset whose settings have been changed.
-        listed = studio.html(_presets, "presets", _SLOT, ask=_ask, use=_check)
+        listed = controller.html(_presets, "presets", _AREA, ask=_ask, use=_check)
         listed.click(self._apply, None, self.inputs, **QUIET)
-        studio.messages(_SLOT, _presets, delete=_delete, keep=lambda action: None)
+        controller.messages(_AREA, _presets, delete=_delete, keep=lambda action: None)
 
     def _save(self, box: gr.Textbox, action: Action) -> str:
         name = tidy_name(action.values[box] or "")
@@ -153,7 +172,7 @@ class SoundControls:
 
     def _apply(self, event: gr.EventData) -> Any:
         try:
-            options = load_preset(self.studio.host.workspace, str(event.target_id))
+            options = load_preset(self.controller.host.workspace, str(event.target_id))
         except VoicewrightError:  # The list's own handler says why.
             return gr.skip()
         if event.action != "use":
@@ -204,3 +223,45 @@ def _ask(action: Action) -> str:
 
 def _delete(action: Action) -> None:
     delete_preset(action.workspace, action.target)
+
+
+class SongControls:
+    def __init__(self, controller: Controller, sound: SoundControls) -> None:
+        self.sound, form = sound, Form(CoverOptions)
+        self.fields = form.fields
+        with gr.Column(visible=False, elem_id="song-controls") as column:
+            form.slider("key_shift", "Key shift (semitones)", 1)
+            with gr.Row():
+                form.slider("vocal_db", "Vocal level (dB)", 0.5)
+                form.slider("reverb", "Reverb", 0.05)
+            with gr.Row():
+                form.menu("octave", "Octave", _OCTAVES, info=None)
+                if (
+                    not controller.host.is_public
+                ):  # HTDemucs would keep a shared processor for minutes.
+                    chosen: dict[str, Any] = {"value": SPLEETER, "filterable": False, "info": None}
+                    form.add(gr.Dropdown, "separator", "Separator", _SEPARATORS, **chosen)
+            if menu := self.fields.get("separator"):
+                controller.html(lambda view: _terms(view.values[menu]), "separator-terms")
+                controller.watch(menu)
+        controller.show(column, lambda view: gr.update(visible=self.are_on(view)), sound.pitch)
+
+    def are_on(self, view: View) -> bool:
+        return bool(view.values[self.sound.pitch] == SONG)
+
+    def options(self, values: Values, sound: ConvertOptions) -> CoverOptions:
+        return CoverOptions(stems=True, **sound.shared, **read_fields(self.fields, values))
+
+    def unused(self, sound: ConvertOptions) -> list[str]:
+        """Return a sentence for each sound option that is set and that a cover does not have."""
+        names = set(sound.changed()) - set(sound.shared)
+        return [
+            _("“{label}” has no effect on a song.", label=_(control.label))
+            for name, control in self.sound.fields.items()
+            if name in names
+        ]
+
+
+def _terms(separator: str) -> str:
+    terms = catalogue()[separator].terms
+    return markup.note(terms, "warn") if terms else ""

@@ -5,25 +5,25 @@ from functools import partial
 
 import gradio as gr
 
-from runtime.errors import VoicewrightError
 from runtime.files.leftovers import remove
-from runtime.progress import Progress
-from voicewright._api.studio import results
-from voicewright._api.studio.drafts import (
+from runtime.messages import VoicewrightError
+from voicewright._api.storage import files_given
+from voicewright._api.voices import blend_voices, delete_voice, export_voice
+from voicewright._api.workspace import tidy_name
+from voicewright._language import _
+from voicewright._page import results
+from voicewright._page.controller import Action, Controller, View
+from voicewright._page.sections import player
+from voicewright._page.tasks import PageTask
+from voicewright._page.voice_state import (
     UNTITLED,
     check_new_name,
+    fits_rvc,
     free_name,
+    is_blendable,
     rename_any,
     start_draft,
 )
-from voicewright._api.studio.state import fits_rvc, is_blendable, voice_names
-from voicewright._api.traces import files_given
-from voicewright._api.voices import blend_voices, delete_voice, export_voice
-from voicewright._api.workspace import export_folder, tidy_name
-from voicewright._language import _
-from voicewright._page.desk import Work
-from voicewright._page.sections import player
-from voicewright._page.studio import Action, Studio, View
 from voicewright._page.widgets import markup
 from voicewright._wording import describe_voice
 
@@ -31,7 +31,7 @@ _IS_UNTITLED = re.compile(rf"{UNTITLED}( \d+)?")
 
 
 class TitleSection:
-    def __init__(self, studio: Studio) -> None:
+    def __init__(self, controller: Controller) -> None:
         with gr.Row(elem_id="title"):
             self.name = gr.Textbox(
                 label="Voice name",
@@ -41,17 +41,17 @@ class TitleSection:
                 min_width=220,
                 elem_id="name",
             )
-            studio.html(_about, "about", "voice", export=_export, ask=_ask)
-        studio.show(self.name, _name_box)
-        studio.on([self.name.blur, self.name.submit], self._named, "name", [self.name])
-        studio.messages("name", lambda view: view.voice.name)
-        studio.messages(
+            controller.html(_about, "about", "voice", export=_export, ask=_ask)
+        controller.show(self.name, _name_box)
+        controller.on([self.name.blur, self.name.submit], self._named, "name", [self.name])
+        controller.messages("name", lambda view: view.voice.name)
+        controller.messages(
             "voice",
-            lambda view: (view.voice.name, view.voice.info, export_folder(view.workspace).exists()),
+            lambda view: (view.voice.name, view.voice.info, view.workspace.export.exists()),
             delete=_delete,
             keep=lambda action: None,
         )
-        self._blending(studio)
+        self._blending(controller)
 
     def settle(self, action: Action, must_succeed: bool = False) -> None:
         """See that the action has a voice, under the name that is typed.
@@ -59,10 +59,10 @@ class TitleSection:
         With `must_succeed`, a bad name is only reported, so that it does not cost the recordings.
         """
         typed, workspace = tidy_name(action.values[self.name] or ""), action.workspace
-        with action.desk.lock:
+        with action.tasks.lock:
             # Leaving the box and pressing a button are two events, and either may come first.
             name = action.voice or action.tab.selected or ""
-            name = name if name in voice_names(workspace) else action.desk.renamed.get(name, "")
+            name = action.tasks.current_name(name, workspace.voice_names())
             refusal = None
             try:
                 if typed and typed != name:
@@ -71,23 +71,21 @@ class TitleSection:
                 if not must_succeed:
                     raise
                 typed, refusal = "", markup.failure(error)
-            if name not in voice_names(workspace):
+            if name not in workspace.voice_names():
                 action.host.check_quota()
                 start_draft(workspace, name := typed or free_name(workspace, UNTITLED))
                 action.select(name)
             elif typed and typed != name:
-                work = Work(
-                    name, "name", Progress(stage=_("Renaming, once the work in hand is done"))
-                )
-                action.desk.start(work, partial(_rename, action, typed))
+                stage = _("Renaming, once the work in hand is done")
+                action.tasks.start(name, "name", stage, partial(_rename, action, typed))
             action.voice = name
-            action.desk.say("name", name, refusal)
+            action.tasks.say("name", name, refusal)
 
     def _named(self, action: Action) -> None:
         if tidy_name(action.values[self.name] or ""):
             self.settle(action)
 
-    def _blending(self, studio: Studio) -> None:
+    def _blending(self, controller: Controller) -> None:
         with gr.Accordion("Blend with another Full voice", open=False, visible=False) as fold:
             with gr.Row():
                 info = "One that began from the same base."
@@ -95,7 +93,7 @@ class TitleSection:
                 info = "1 is all of the other voice."
                 share = gr.Slider(0, 1, 0.5, step=0.05, label="Its share", info=info)
             button = gr.Button("Make a new voice of the two", size="md")
-            studio.messages("blend", lambda view: len(view.voices))
+            controller.messages("blend", lambda view: len(view.voices))
 
         def blend(action: Action) -> None:
             if not (second := action.values[other]):
@@ -105,9 +103,9 @@ class TitleSection:
             blend_voices(action.workspace, action.voice, second, name, share=action.values[share])
             action.select(name)
 
-        studio.on(button.click, blend, "blend", [other, share])
-        studio.show(fold, lambda view: gr.update(visible=bool(_partners(view))))
-        studio.show(other, lambda view: gr.update(choices=_partners(view), value=None))
+        controller.on(button.click, blend, "blend", [other, share])
+        controller.show(fold, lambda view: gr.update(visible=bool(_partners(view))))
+        controller.show(other, lambda view: gr.update(choices=_partners(view), value=None))
 
 
 def _partners(view: View) -> list[str]:
@@ -116,13 +114,13 @@ def _partners(view: View) -> list[str]:
     return [v.name for v in view.voices if v.info and v.info != own and is_blendable(v.info)]
 
 
-def _rename(action: Action, new_name: str, work: Work) -> None:
-    if (old := work.voice) != new_name:
-        with action.desk.lock:
-            action.desk.wait_for_readers(work)
+def _rename(action: Action, new_name: str, task: PageTask) -> None:
+    if (old := task.voice.name) != new_name:
+        with action.tasks.lock:
+            action.tasks.wait_for_readers(task)
             rename_any(action.workspace, old, new_name)
             results.follow_rename(action.workspace, old, new_name)
-            action.desk.note_rename(old, new_name)
+            action.tasks.rename(task.voice, new_name)
         if action.tab.selected == old:
             action.select(new_name)
 
@@ -169,23 +167,23 @@ def _next_step(view: View) -> str:
         if clips.paths:
             return _("Next: press Convert, below.")
         return _("Next: drop a clip under Convert, below.")
-    if voice.recordings or view.desk.working("recordings", voice.name):
+    if voice.recordings or view.tasks.working("recordings", voice.name):
         return _("Next: press Train.")
     return _("Next: drop recordings of one person, below.")
 
 
 def _export(action: Action) -> None:
-    def export(work: Work) -> str:
+    def export(task: PageTask) -> str:
         # No quota is checked, because exporting is how a visitor at the limit keeps a voice.
-        remove(out := export_folder(action.workspace))  # It takes the place of the one before.
+        remove(out := action.workspace.export)  # It takes the place of the one before.
         paths = export_voice(
-            action.workspace, work.voice, out, format=action.target, notify=work.notices.append
+            action.workspace, task.voice.name, out, format=action.target, notify=task.notices.append
         )
         links = (
             markup.download(_("Download {name}", name=p.name), action.host.url_of(p), p.name)
             for p in paths
         )
-        return markup.note(_("The voice is exported."), "done", work.notices, extra="".join(links))
+        return markup.note(_("The voice is exported."), "done", task.notices, extra="".join(links))
 
     action.later(_("Exporting"), export, queue="export")
 
@@ -200,13 +198,13 @@ def _ask(action: Action) -> str:
 
 
 def _delete(action: Action) -> None:
-    def delete(work: Work) -> None:
-        with action.desk.lock:
-            action.desk.wait_for_readers(work)
-        uploads = files_given(action.workspace, work.voice)
-        delete_voice(action.workspace, work.voice)
+    def delete(task: PageTask) -> None:
+        with action.tasks.lock:
+            action.tasks.wait_for_readers(task)
+        uploads = files_given(action.workspace, task.voice.name)
+        delete_voice(action.workspace, task.voice.name)
         action.host.release(uploads)  # A Space keeps them outside the visitor's workspace.
-        action.select(next(iter(voice_names(action.workspace)), ""))
+        action.select(next(iter(action.workspace.voice_names()), ""))
 
     action.voice = action.target
     player.stop(action)

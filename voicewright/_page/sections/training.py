@@ -5,7 +5,7 @@ from typing import Any
 
 import gradio as gr
 
-from runtime.errors import VoicewrightError
+from runtime.messages import VoicewrightError
 from runtime.progress import Progress
 from train.options import TrainOptions
 from train.project.status import ACTIVITIES, FEATURES, INDEX, SLICES, TRAINING
@@ -18,39 +18,41 @@ from voicewright._api.history import (
 )
 from voicewright._api.jobs import Job
 from voicewright._api.recordings import list_recordings
-from voicewright._api.studio.listening import sample_to_hear
-from voicewright._api.studio.state import VoiceState
-from voicewright._api.studio.wait import next_budget
 from voicewright._api.training import start_training
-from voicewright._language import _, ngettext, relayed
-from voicewright._page.desk import Work
+from voicewright._language import _, ngettext, translate
+from voicewright._page.controller import Action, Context, Controller, View
+from voicewright._page.estimate import next_budget
 from voicewright._page.sections import player
 from voicewright._page.sections.hardware import HardwareSection
+from voicewright._page.sections.player import sample_to_play
 from voicewright._page.sections.title import TitleSection
-from voicewright._page.studio import Action, Context, Studio, View
+from voicewright._page.tasks import PageTask
+from voicewright._page.voice_state import VoiceState
 from voicewright._page.widgets import markup, plots
 from voicewright._page.widgets.fields import Fields, Form, fold, parse_number, read_fields
 from voicewright._wording import describe_progress, lasting
 
-_SLOT, _OPTIONS = "training", "Training options"
+_AREA, _OPTIONS = "training", "Training options"
 _FILES = ("sample_clip", "base", "base_discriminator")
 
 
 class TrainingSection:
-    def __init__(self, studio: Studio, title: TitleSection, hardware: HardwareSection) -> None:
+    def __init__(
+        self, controller: Controller, title: TitleSection, hardware: HardwareSection
+    ) -> None:
         self.title, self.plan = title, hardware.for_training
-        studio.fixed("training-heading", lambda: markup.heading(_("Train"), 2))
+        controller.fixed("training-heading", lambda: markup.heading(_("Train"), 2))
         with gr.Row(elem_id="train-row"):
             start = gr.Button("Train", variant="primary", scale=3, elem_id="train")
             stop = gr.Button("Stop", visible=False, scale=3, elem_id="stop")
             self.minutes = gr.Textbox(
                 label="Minutes", placeholder="Minutes", max_lines=1, container=False, min_width=90
             )
-        studio.messages(_SLOT, self._facts)
-        studio.html(lambda view: markup.live(_status(view.voice)), "training-status")
-        studio.html(_stages, "stages")
-        studio.html(lambda view: plots.curves(view.voice.checkpoints), "curves")
-        studio.html(
+        controller.messages(_AREA, self._message_key)
+        controller.html(lambda view: markup.live(_status(view.voice)), "training-status")
+        controller.html(_stages, "stages")
+        controller.html(lambda view: plots.curves(view.voice.checkpoints), "curves")
+        controller.html(
             _checkpoints,
             "checkpoints",
             "checkpoints",
@@ -59,10 +61,10 @@ class TrainingSection:
             use=_use,
             undo=_undo,
         )
-        studio.messages("checkpoints", lambda view: (view.voice.info, view.voice.is_training))
+        controller.messages("checkpoints", lambda view: (view.voice.info, view.voice.is_training))
         with gr.Accordion(_OPTIONS, open=False) as accordion:
-            self.fields = self._expert_controls(studio.host.is_public)
-            studio.fixed("stage-hint", _stage_hint)
+            self.fields = self._expert_controls(controller.host.is_public)
+            controller.fixed("stage-hint", _stage_hint)
             with gr.Row():
                 alone = {
                     FEATURES: gr.Button("Only the features", size="md"),
@@ -74,10 +76,10 @@ class TrainingSection:
         self.controls = {self.minutes, *self.plan.values(), *plain}
         inputs = [title.name, *self.controls, *self.fields.values()]
         for stage, button in (alone | {TRAINING: start}).items():
-            studio.on(button.click, partial(self._train, stage), _SLOT, inputs)
-        studio.on(stop.click, _stop, _SLOT)
-        studio.show(start, self._main_button, *self.controls)
-        studio.show(stop, _stop_button)
+            controller.on(button.click, partial(self._train, stage), _AREA, inputs)
+        controller.on(stop.click, _stop, _AREA)
+        controller.show(start, self._main_button, *self.controls)
+        controller.show(stop, _stop_button)
 
     def options(self, context: Context) -> TrainOptions:
         """Return the options of the training that the button would start."""
@@ -88,7 +90,7 @@ class TrainingSection:
             given.setdefault("base", "none")
         if given.pop("no_pitch", False):
             given["use_pitch"] = False
-        minutes = parse_number(values[self.minutes], "minutes")
+        minutes = parse_number(values[self.minutes], _("minutes"))
         return context.host.limit_options(TrainOptions(minutes=minutes, add=True, **given))
 
     def _expert_controls(self, is_public: bool) -> Fields:
@@ -116,13 +118,13 @@ class TrainingSection:
 
     def _main_button(self, view: View) -> dict[str, Any]:
         voice, busy = view.voice, next((v for v in view.voices if v.is_training), None)
-        is_adding = bool((work := view.desk.working("recordings", voice.name)) and not work.yields)
+        is_adding = bool((task := view.tasks.working("recordings", voice.name)) and not task.yields)
         words, is_on = _("Train"), False
         if voice.is_imported:
             words = _("An imported voice cannot be trained")
         elif busy:
             words = _("Wait: “{name}” is being trained", name=busy.name[:20])
-        elif view.desk.working(_SLOT, voice.name):
+        elif view.tasks.working(_AREA, voice.name):
             words = _("Starting…")
         elif not voice.recordings and not is_adding:
             words = _("Add recordings to train")
@@ -130,7 +132,7 @@ class TrainingSection:
             words, is_on = self._promise(view), True
         return gr.update(value=words, interactive=is_on, visible=not voice.is_training)
 
-    def _facts(self, view: View) -> object:
+    def _message_key(self, view: View) -> object:
         """Return all that a refusal to train can rest on."""
         typed = tuple(str(view.values[control]) for control in self.controls)
         return typed, len(view.voice.recordings), any(each.is_training for each in view.voices)
@@ -156,14 +158,14 @@ class TrainingSection:
         return words
 
     def _train(self, stage: str, action: Action) -> None:
-        def start(work: Work) -> None:
+        def start(task: PageTask) -> None:
             with action.host.starting_job():
-                start_training(action.workspace, [], work.voice, options, stage=stage)
+                start_training(action.workspace, [], task.voice.name, options, stage=stage)
 
         options = self.options(action)
-        with action.desk.lock:
+        with action.tasks.lock:
             self.title.settle(action)
-            if not (action.desk.working(_SLOT) or Job.running(action.workspace, action.voice)):
+            if not (action.tasks.working(_AREA) or Job.running(action.workspace, action.voice)):
                 action.later(_("Training starts once the recordings are in"), start)
 
 
@@ -205,7 +207,7 @@ def _stages(view: View) -> str:
     }
     for stage, title in titles.items():
         state, words = (
-            ("done", relayed(voice.stages[stage])) if stage in voice.stages else ("", lacking)
+            ("done", translate(voice.stages[stage])) if stage in voice.stages else ("", lacking)
         )
         if progress.stage == ACTIVITIES[stage]:
             state, words = "running", _("running…")
@@ -264,23 +266,23 @@ def _hear(action: Action, own: bool = False) -> None:
             sample, title = chosen.own_sample, _("Step {step}, your clip", step=chosen.step)
     else:
         sample, title = original_sample(action.workspace, action.voice), _("The real voice")
-    path = sample_to_hear(action.workspace, sample)
+    path = sample_to_play(action.workspace, sample)
     player.play(action, path, title, picture=plots.spectrogram(path))
 
 
 def _use(action: Action) -> None:
-    def use(work: Work) -> str:
-        restore_voice(action.workspace, work.voice, step=int(action.target))
+    def use(task: PageTask) -> str:
+        restore_voice(action.workspace, task.voice.name, step=int(action.target))
         return markup.note(_("Step {step} is now the voice.", step=action.target), "done")
 
     action.later(_("Changing the voice"), use)
 
 
 def _undo(action: Action) -> None:
-    def undo(work: Work) -> str:
-        before = {each.id: each.name for each in list_recordings(action.workspace, work.voice)}
-        restore_voice(action.workspace, work.voice)
-        after = {each.id: each.name for each in list_recordings(action.workspace, work.voice)}
+    def undo(task: PageTask) -> str:
+        before = {each.id: each.name for each in list_recordings(action.workspace, task.voice.name)}
+        restore_voice(action.workspace, task.voice.name)
+        after = {each.id: each.name for each in list_recordings(action.workspace, task.voice.name)}
         changes = [_("“{name}” is back.", name=n) for key, n in after.items() if key not in before]
         changes += [_("“{name}” is out.", name=n) for key, n in before.items() if key not in after]
         return markup.note(_("The voice is as it was before."), "done", changes)

@@ -6,7 +6,7 @@ from typing import Any
 
 import gradio as gr
 
-from runtime.errors import VoicewrightError
+from runtime.messages import VoicewrightError
 from runtime.validation import options_of
 from voicewright._language import _
 
@@ -103,8 +103,10 @@ def parse_number(text: str | None, unit: str) -> float | None:
     try:
         return float(text.replace(",", ".")) if text and text.strip() else None
     except ValueError as error:
-        message = f"“{text}” is not a number of {unit}. Type one, or nothing."
-        raise VoicewrightError(message) from error
+        problem = _(
+            "“{text}” is not a number of {unit}. Type one, or nothing.", text=text, unit=unit
+        )
+        raise VoicewrightError(problem) from error
 
 
 def _shown(control: Any, value: Any) -> str:

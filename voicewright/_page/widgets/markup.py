@@ -5,10 +5,10 @@ import traceback
 from collections.abc import Iterable, Sequence
 from html import escape
 
-from runtime.errors import VoicewrightError, explain
-from runtime.limits import current_limits
+from runtime.environment import current_limits
+from runtime.messages import VoicewrightError, explain
 from voicewright._api.hardware import without_paths
-from voicewright._language import _, relayed
+from voicewright._language import _, translate
 
 _QUOTED_FOLDER = re.compile(r"“/[^”]*/")
 # The page's own places in the data folder. Nobody who uses the page has any business there.
@@ -102,7 +102,7 @@ def rows(items: Iterable[str], empty: str = "") -> str:
 
 def told(words: str) -> str:
     """Return a message from below the page as this visitor should read it."""
-    return relayed(redact(words))
+    return redact(translate(words))
 
 
 def redact(words: str) -> str:

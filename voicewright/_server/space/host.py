@@ -12,24 +12,29 @@ from gradio.context import LocalContext
 from starlette.middleware import Middleware
 
 from infer.options import PREVIEW_SECONDS
-from runtime.errors import VoicewrightError
+from runtime.environment import current_limits, set_limits
 from runtime.files.archives import is_zip
 from runtime.files.leftovers import remove, size_of
-from runtime.limits import current_limits, set_limits
+from runtime.messages import Message, VoicewrightError
 from train.options import DEFAULT_MINUTES, TrainOptions
 from voicewright._api.conversion.zero_gpu import gpu_function
 from voicewright._api.jobs import Job
-from voicewright._api.workspace import Workspace, results_folder, stems_folder
+from voicewright._api.workspace import Workspace
 from voicewright._language import _
 from voicewright._page.host import Host
 from voicewright._server.space.middleware import ALIAS, COOKIE, VisitorMiddleware
 from voicewright._server.space.settings import space_limit, space_limits
 from voicewright._server.space.visitors import Visitor, Visitors
 
+_BUSY_TRAINING = Message(
+    "This Space is busy training other visitors' voices. Your uploads are kept; "
+    "try again in a few minutes."
+)
+
 
 class SpaceHost(Host):
     is_public = True
-    live_is_taken = "Another visitor is live on this Space. Try again in a few minutes."
+    live_is_taken = Message("Another visitor is live on this Space. Try again in a few minutes.")
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
@@ -88,8 +93,8 @@ class SpaceHost(Host):
         if self.workspace in self._queued or Job.running(self.workspace):
             raise VoicewrightError("Your files are in use. Make room once that work has ended.")
         self.release(list(self.visitor.uploads))
-        remove(results_folder(self.workspace))
-        remove(stems_folder(self.workspace))
+        remove(self.workspace.results)
+        remove(self.workspace.stems)
 
     def is_training(self) -> bool:
         return self._trainings() > 0
@@ -98,16 +103,22 @@ class SpaceHost(Host):
         self.visitors.set_up(self.visitor)
         if size_of(self.workspace.root) > 1e6 * (max_mb := space_limit("workspace_mb")):
             raise VoicewrightError(
-                f"Your voices and results fill the {max_mb:g} MB that a visitor has here. "
-                "Download what you want to keep. Then delete a voice, or press Make room."
+                Message(
+                    "Your voices and results fill the {megabytes} MB that a visitor has here. "
+                    "Download what you want to keep. Then delete a voice, or press Make room.",
+                    megabytes=f"{max_mb:g}",
+                )
             )
 
     def limit_options(self, options: TrainOptions) -> TrainOptions:
         most = space_limit("training_minutes")
         if options.steps or (options.minutes or 0) > most:
             raise VoicewrightError(
-                f"This Space trains for at most {most:g} minutes at a time. Give that many "
-                "minutes or fewer; training again goes on from there."
+                Message(
+                    "This Space trains for at most {minutes} minutes at a time. Give that many "
+                    "minutes or fewer; training again goes on from there.",
+                    minutes=f"{most:g}",
+                )
             )
         if options.asks_for_full:
             raise VoicewrightError(
@@ -129,16 +140,15 @@ class SpaceHost(Host):
     def starting_job(self) -> Iterator[None]:
         with self._starting, super().starting_job():
             if self._trainings() >= space_limit("trainings"):
-                raise VoicewrightError(
-                    "This Space is busy training other visitors' voices. Your uploads are kept; "
-                    "try again in a few minutes."
-                )
+                raise VoicewrightError(_BUSY_TRAINING)
             self.check_quota()
             yield
 
     @contextmanager
     def converting(self, clips: Sequence[Path], preview: bool = False) -> Iterator[None]:
-        from infer.audio.headers import stated_seconds  # Late: the page starts without the decoder.
+        from infer.audio.container import (
+            stated_seconds,
+        )  # Late: the page starts without the decoder.
 
         workspace, count, minutes = self.workspace, *map(space_limit, ("clips", "clips_minutes"))
         longest = PREVIEW_SECONDS if preview else math.inf
@@ -146,13 +156,19 @@ class SpaceHost(Host):
         # A zip would hide how many clips it holds, and how long they are.
         if len(clips) > count or seconds > 60 * minutes or any(map(is_zip, clips)):
             raise VoicewrightError(
-                f"This Space converts at most {count:g} clips and {minutes:g} minutes at a time, "
-                "and no zips. Give fewer or shorter clips."
+                Message(
+                    "This Space converts at most {count} clips and {minutes} minutes at a time, "
+                    "and no zips. Give fewer or shorter clips.",
+                    count=f"{count:g}",
+                    minutes=f"{minutes:g}",
+                )
             )
         self.check_quota()
         with self._joining:
             if workspace in self._queued or len(self._queued) >= space_limit("conversions"):
-                raise VoicewrightError("This Space is busy converting. Try again in a minute.")
+                raise VoicewrightError(
+                    Message("This Space is busy converting. Try again in a minute.")
+                )
             self._queued.add(workspace)
         try:
             with super().converting(clips):

@@ -6,7 +6,7 @@ import os
 from pydantic import PositiveFloat
 
 from runtime.bundled import reading_config
-from runtime.limits import Limits
+from runtime.environment import Limits
 from runtime.validation import parse_settings
 
 

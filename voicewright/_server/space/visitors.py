@@ -10,7 +10,7 @@ from pathlib import Path
 
 from runtime.files.leftovers import size_of
 from voicewright._api.jobs import Job
-from voicewright._api.workspace import Workspace, models_folder, results_folder
+from voicewright._api.workspace import Workspace
 from voicewright._server.space.settings import space_limit
 
 _SWEEP_SECONDS = 60
@@ -28,7 +28,7 @@ class Visitor:
         """Return whether they may fetch or use that file. A zip's members lie "below" the zip."""
         path = path.resolve()
         uploaded = not self.uploads.isdisjoint([path, *path.parents])
-        return uploaded or path.is_relative_to(results_folder(self.workspace))
+        return uploaded or path.is_relative_to(self.workspace.results)
 
     def uploaded_bytes(self) -> int:
         return self.arriving_bytes + sum(map(size_of, list(self.uploads)))
@@ -65,12 +65,12 @@ class Visitors:
 
     def set_up(self, visitor: Visitor) -> None:
         """Create the workspace, with the weights and hardware results that everyone shares."""
-        workspace, models = visitor.workspace, models_folder(self.shared)
+        workspace, models = visitor.workspace, self.shared.models
         with self._lock:
             workspace.root.mkdir(exist_ok=True)
             models.mkdir(exist_ok=True)
-            if not models_folder(workspace).is_symlink():
-                models_folder(workspace).symlink_to(models)
+            if not workspace.models.is_symlink():
+                workspace.models.symlink_to(models)
             if not (workspace.root / "hardware.json").exists():
                 with suppress(FileNotFoundError):
                     shutil.copy(self.shared.root / "hardware.json", workspace.root)

@@ -24,7 +24,6 @@ from tests.helpers.support import (
     write_audio,
 )
 from voicewright import ConvertOptions, VoicewrightError
-from voicewright._api.workspace import voice_path
 
 
 @pytest.fixture(scope="module")
@@ -128,7 +127,7 @@ def test_bad_options_say_what_to_give(options):
 
 
 def test_a_voice_opens_without_the_pyworld_that_it_was_trained_with(trained, tmp_path, monkeypatch):
-    voice = CompactVoice.load(path := voice_path(trained, "Ada"))
+    voice = CompactVoice.load(path := trained.voice_path("Ada"))
     replace(voice, header=replace(voice.header, pitch_method="harvest")).save(path)
     monkeypatch.setitem(sys.modules, "pyworld", None)
     clip, notices = write_audio(tmp_path / "clip.wav", sung(1, 130)), []

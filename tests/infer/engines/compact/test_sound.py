@@ -9,7 +9,7 @@ from scipy import signal
 
 import voicewright
 from infer.effects.tuning import transpose
-from infer.engines.compact.room import Room
+from infer.engines.compact.network import Room
 from infer.features.frames import ClipFeatures
 from infer.voice import PitchRange
 from tests.helpers.support import converter_for, rms, sung, train_in_process

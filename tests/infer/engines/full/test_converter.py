@@ -7,10 +7,10 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from infer.convert.opening import open_converter
 
 import voicewright
 from infer.audio.waveform import Audio
-from infer.convert.opening import open_converter
 from infer.engines.full.prior import coarse_pitch
 from infer.pretrained.store import WeightStore
 from runtime.hardware.plan import Plan
@@ -19,7 +19,6 @@ from tests.helpers import formula
 from tests.helpers.formula import saved, tiny_voice_file
 from tests.helpers.support import on_disk, rms, sung
 from voicewright import ConvertOptions, ImportOptions, VoicewrightError, Workspace
-from voicewright._api.workspace import models_folder, voice_path
 
 CLIP = sung(1.2, 150)
 
@@ -28,7 +27,7 @@ CLIP = sung(1.2, 150)
 def opened(tmp_path_factory, wide_encoder):
     folder = tmp_path_factory.mktemp("imported")
     workspace = Workspace(folder)
-    shutil.copytree(wide_encoder, models_folder(workspace) / "contentvec")
+    shutil.copytree(wide_encoder, workspace.models / "contentvec")
     v2 = [saved(folder / "v2.pth", tiny_voice_file()), formula.INDEX]
     v1 = saved(folder / "v1.pth", tiny_voice_file(content_width=256, pitched=False))
     for name, files in {"v2": v2, "v1": v1, "sovits": formula.tiny_sovits_files(folder)}.items():
@@ -36,9 +35,9 @@ def opened(tmp_path_factory, wide_encoder):
     voicewright.import_voice(workspace, v2, "known", ImportOptions(median_pitch_hz=300))
 
     def open_voice(name="v2", chunk=4, notify=lambda sentence: None, **options):
-        store = WeightStore(models_folder(workspace), Monitor(notify=notify))
+        store = WeightStore(workspace.models, Monitor(notify=notify))
         chosen = ConvertOptions(**{"pitch_method": "swiftf0", **options})
-        return open_converter(voice_path(workspace, name), chosen, store, Plan(chunk_seconds=chunk))
+        return open_converter(workspace.voice_path(name), chosen, store, Plan(chunk_seconds=chunk))
 
     return open_voice
 

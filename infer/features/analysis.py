@@ -1,0 +1,187 @@
+"""Turn audio into features: a training slice as it is, and a source with its pauses and levels."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from infer.audio.loudness import ACTIVE_DB, loudness_db
+from infer.audio.rates import ANALYSIS_HOP, FRAME_RATE, VOICED, Samples
+from infer.audio.waveform import Audio, apply_envelope
+from infer.features import background
+from infer.features.background import find_hum
+from infer.features.content import ContentEncoder, check_fingerprint, load_encoder
+from infer.features.frames import ClipFeatures
+from infer.features.pitch import (
+    Tracker,
+    add_extreme_notes,
+    classic_tracker,
+    excerpt_of,
+    track_pitch,
+)
+from infer.features.rmvpe import load_rmvpe
+from infer.options import CENTRES_CONTENT
+from infer.pretrained.store import WeightStore
+from infer.voice import EncoderSpec
+from runtime.files.lazy_array import LazyArray
+from runtime.progress import UNREPORTED, Reporter
+
+Mask = NDArray[np.bool_]
+
+# A phrase whose loudest frame lies outside this range is moved into it for the networks.
+_USUAL_DB, _MAX_GAIN_DB = (-10.0, 8.0), 30.0
+_PHRASE_FRAMES, _RAMP_FRAMES = 81, 11
+# A sound this far above the room is more than the room.
+_ABOVE_ROOM_DB, _LOUDEST_ROOM_DB, _PAUSE_FRAMES = 8.0, -10.0, 9
+_SURE, _SURE_FRAMES, _SPEECH_SHARE = 0.9, 4, 0.2
+_NOISY_DB = -30.0
+_SOUNDING_DB, _WHISPER_FRAMES, _SYLLABLE_FRAMES = -25.0, FRAME_RATE + 1, 41
+
+_EXCERPT_PIECES = 30
+_LEAD_IN_SECONDS = 0.2
+
+
+@dataclass(frozen=True)
+class FeatureExtractor:
+    encoder: ContentEncoder
+    tracker: Tracker
+
+    def features(self, samples: LazyArray, reporter: Reporter = UNREPORTED) -> ClipFeatures:
+        """Extract the features of levelled audio on the analysis grid."""
+        tracking, encoding = reporter.split([1, 12])
+        loudness = loudness_db(samples)
+        f0_hz, voicing = track_pitch(samples, loudness, self.tracker, tracking)
+        return ClipFeatures(
+            content=self.encoder.encode(samples, encoding),
+            f0_hz=torch.from_numpy(f0_hz),
+            voicing=torch.from_numpy(voicing),
+            loudness_db=torch.from_numpy(loudness),
+        )
+
+
+def load_extractor(
+    engine: str, encoder: EncoderSpec, pitch_method: str, store: WeightStore, device: torch.device
+) -> FeatureExtractor:
+    folder = store.encoder_folder(encoder.name)
+    content = load_encoder(folder, encoder, CENTRES_CONTENT[engine], device)
+    check_fingerprint(encoder, content.fingerprint, folder)
+    if pitch_method == "rmvpe":
+        return FeatureExtractor(content, load_rmvpe(store.rmvpe(), device).track)
+    return FeatureExtractor(content, classic_tracker(pitch_method))
+
+
+def unload_models() -> None:
+    load_encoder.cache_clear()
+    load_rmvpe.cache_clear()
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceAnalysis:
+    """This holds what the networks get of a take, and what must be put back afterwards."""
+
+    features: ClipFeatures
+    # How far each frame was turned up before the networks heard it.
+    auto_gain_db: Samples
+    pauses: Mask
+    # Frames with no voiced syllable near them: whispers, breaths and noisy pauses.
+    voiceless: Mask
+    has_music: bool
+
+    def part(self, start: int, stop: int) -> Self:
+        return replace(
+            self,
+            features=self.features.part(start, stop),
+            auto_gain_db=self.auto_gain_db[start:stop],
+            pauses=self.pauses[start:stop],
+            voiceless=self.voiceless[start:stop],
+        )
+
+
+def analyse(
+    samples: LazyArray,
+    tracker: Tracker,
+    encoder: ContentEncoder | None,
+    reporter: Reporter = UNREPORTED,
+) -> SourceAnalysis:
+    """Analyse levelled audio on the analysis grid. Without an encoder it gets no content."""
+    tracking, encoding = reporter.split([1, 12])
+    own_db = loudness_db(samples)
+    floor_db = background.floor_db(own_db)
+    auto_gain_db = _auto_gain_db(own_db, floor_db)
+    gained = apply_envelope(
+        samples, np.arange(len(own_db)) * ANALYSIS_HOP, 10 ** (auto_gain_db / 20)
+    )
+    gained_db = loudness_db(gained)
+
+    pitch = track_pitch(gained, gained_db, tracker, tracking)
+    f0_hz, voicing = add_extreme_notes(gained, gained_db, *pitch)
+    hum = find_hum(samples, own_db, f0_hz, voicing)
+    has_music = _has_music(samples, own_db, voicing, hum)
+    voicing[hum] = 0
+    voiceless = _voiceless(gained_db, voicing, hum)
+    voicing[voiceless] = 0
+    room_db = np.minimum(floor_db + _ABOVE_ROOM_DB, _LOUDEST_ROOM_DB)
+    is_room = hum | (own_db < room_db) & (voicing < VOICED)
+    pauses = ndimage.binary_opening(is_room, np.ones(_PAUSE_FRAMES), border_value=1)
+    # What the networks make of a clean pause is the voice's own room, and can stay.
+    voiceless &= ndimage.maximum_filter1d(gained_db, _SYLLABLE_FRAMES // 2) > _NOISY_DB
+    features = ClipFeatures(
+        content=encoder.encode(gained, encoding) if encoder else torch.empty(0),
+        f0_hz=torch.from_numpy(f0_hz),
+        voicing=torch.from_numpy(voicing),
+        loudness_db=torch.from_numpy(gained_db),
+    )
+    return SourceAnalysis(
+        features=features,
+        auto_gain_db=auto_gain_db,
+        pauses=pauses,
+        voiceless=voiceless | pauses & hum,
+        has_music=has_music,
+    )
+
+
+def _auto_gain_db(own_db: Samples, floor_db: Samples) -> Samples:
+    """Return the gain that brings each phrase, but not the room, to a level the networks know."""
+    phrase_db = ndimage.maximum_filter1d(own_db, _PHRASE_FRAMES)
+    most_db = (3 * (phrase_db - floor_db - _ABOVE_ROOM_DB)).clip(0, _MAX_GAIN_DB)
+    auto_gain_db = np.minimum(phrase_db.clip(*_USUAL_DB) - phrase_db, most_db)
+    return ndimage.uniform_filter1d(auto_gain_db, _RAMP_FRAMES)
+
+
+def _voiceless(gained_db: Samples, voicing: Samples, hum: Mask) -> Mask:
+    """Find the stretches with no real voicing. A whisper's resonances fool a tracker briefly."""
+    sure = ndimage.binary_opening(voicing >= _SURE, np.ones(_SURE_FRAMES))
+    sure_share, sounding_share = (
+        ndimage.uniform_filter1d(each.astype(np.float32), _WHISPER_FRAMES)
+        for each in (sure, (gained_db > _SOUNDING_DB) & ~hum)
+    )
+    spoken = sure & (sure_share > _SPEECH_SHARE * sounding_share)
+    return ~ndimage.maximum_filter1d(spoken, _SYLLABLE_FRAMES)
+
+
+def _has_music(samples: LazyArray, own_db: Samples, voicing: Samples, hum: Mask) -> bool:
+    if not background.is_crowded(own_db):
+        return False
+    quiet = background.quietest_frames(own_db)
+    is_explained = hum[quiet].mean() > 0.5 or background.never_rests(voicing, quiet)
+    return not is_explained and background.has_notes(samples, quiet)
+
+
+@dataclass(frozen=True)
+class Contour:
+    """This outlines a clip. If that is over five minutes, `tracks` covers pieces from all over."""
+
+    tracks: ClipFeatures
+    first_sound_seconds: float
+
+
+def contour_of(source: Audio) -> Contour:
+    samples, _ = source.without_rumble().for_analysis()
+    loudness = loudness_db(samples)
+    first_sound = float(np.argmax(loudness > ACTIVE_DB)) / FRAME_RATE
+    samples, _ = excerpt_of(samples, loudness, _EXCERPT_PIECES)
+    tracks = analyse(samples, classic_tracker("swiftf0"), None).features
+    return Contour(tracks, max(0.0, first_sound - _LEAD_IN_SECONDS))

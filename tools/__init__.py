@@ -1,0 +1,1 @@
+"""These programs make the translations' catalogues, the demo and the manual's pictures."""

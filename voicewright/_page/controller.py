@@ -1,0 +1,276 @@
+"""Connect the page to the disk. Actions change the disk, and one refresh shows what it then holds.
+
+No control keeps anything about a voice. The refresh runs after each action, and whenever a poll
+finds news. It sends only what has changed, so that it disturbs nothing that the user is doing.
+"""
+
+import json
+import time
+import zlib
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+
+from runtime.messages import VoicewrightError
+from voicewright._api.hardware import HardwareReport
+from voicewright._api.storage import tidy_now_and_then
+from voicewright._api.workspace import Workspace
+from voicewright._page import results
+from voicewright._page import voice_state as state
+from voicewright._page.host import Host, Ticket
+from voicewright._page.tasks import PageTask, TaskQueue
+from voicewright._page.voice_state import VoiceState, VoiceSummary
+from voicewright._page.widgets import markup
+from voicewright._page.widgets.fields import LATEST, QUIET, Values, html
+from voicewright._wording import describe_progress
+
+# A poll costs the browser and the server a third of a second of a core, which training can use.
+_WAITING_SECONDS, _TRAINING_SECONDS, _IDLE_SECONDS = 1, 2, 4
+
+
+@dataclass
+class Tab:
+    """This is all that one browser tab has to itself."""
+
+    # "" is a new voice that has neither a name nor recordings yet. None is not chosen yet.
+    selected: str | None = None
+    hardware: HardwareReport | None = None
+    is_trying: bool = False
+    hardware_failure: str = ""
+    playing: str = ""
+    # The watched controls' values at the last refresh.
+    controls: Values | None = None
+    # Whether the microphone is taking a clip, which is not there to convert yet.
+    is_recording: bool = False
+    ticket: Ticket | None = None
+
+
+@dataclass(kw_only=True)
+class Context:
+    host: Host
+    workspace: Workspace
+    tasks: TaskQueue
+    tab: Tab
+    values: Values
+
+    def select(self, name: str) -> None:
+        self.tab.selected = name
+        state.remember_selected(self.workspace, name)
+
+
+@dataclass(kw_only=True)
+class View(Context):
+    voices: list[VoiceSummary]
+    voice: VoiceState
+
+
+@dataclass(kw_only=True)
+class Action(Context):
+    area: str
+    # The voice that the user was looking at, or "" for a new one.
+    voice: str
+    # What a pressed button of our own HTML stands for.
+    target: str = ""
+
+    def later(self, stage: str, job: Callable[[PageTask], str | None], **how: Any) -> None:
+        """Do slow work in the background, where a reload does not end it."""
+        self.tasks.start(self.voice, self.area, stage, job, **how)
+
+    def take(self, uploads: str | Sequence[str] | None, name: str | None = None) -> list[Path]:
+        """Take uploads over, under `name` if one is given. `results.let_go` deletes them."""
+        paths = [Path(each) for each in ([uploads] if isinstance(uploads, str) else uploads or ())]
+        try:
+            self.host.check_quota()
+            held = results.hold(self.workspace, paths) if paths else []
+        finally:
+            self.host.release(paths)
+        return [path.rename(path.with_stem(name)) for path in held] if name else held
+
+
+Handler = Callable[[Action], str | None]
+
+
+class Controller:
+    def __init__(self, host: Host) -> None:
+        self.host, self.tab = host, gr.State(Tab())
+        # The browser holds these two: the voice that it shows, and a checksum of each part.
+        self._shown, self._seen = gr.Textbox(visible=False), gr.Textbox(visible=False)
+        # An event that sends a new number here is followed by a refresh.
+        self.wake = gr.State(0)
+        self._parts: dict[Any, Callable[[View], Any]] = {self._shown: lambda view: view.voice.name}
+        self._watched: set[Any] = set()
+        self._queues: dict[Workspace, TaskQueue] = {}
+
+    def show(self, component: Any, draw: Callable[[View], Any], *watched: Any) -> Any:
+        """Keep a component at what `draw` returns. It may read the controls that are `watched`."""
+        self._parts[component] = draw
+        self.watch(*watched)
+        return component
+
+    def watch(self, *controls: Any) -> None:
+        """Refresh when these controls change, and let every part read them."""
+        self._watched.update(controls)
+
+    def html(
+        self, draw: Callable[[View], str], elem_id: str, area: str = "", **actions: Handler
+    ) -> gr.HTML:
+        """Add markup that is kept up to date. `actions` answer its buttons, by their names."""
+        component = self.show(html(elem_id), draw)
+
+        def pressed(values: Values, event: gr.EventData) -> int:
+            return self._act(actions[event.action], area, values, str(event.target_id))
+
+        if actions:
+            component.click(pressed, self._inputs(), self.wake, **_ALL_ANSWERED)
+        return component
+
+    def fixed(self, elem_id: str, draw: Callable[[], str]) -> None:
+        """Add markup that changes only with the language."""
+        self.show(html(elem_id, draw()), lambda view: draw())
+
+    @property
+    def redrawn(self) -> Collection[Any]:
+        return self._parts.keys()
+
+    def messages(
+        self,
+        area: str,
+        key: Callable[[View], Hashable] | None,
+        shows_work: bool = True,
+        **actions: Handler,
+    ) -> None:
+        """Add the place for an area's progress and messages. They go when `key` changes.
+
+        Without `key` they are not about a voice, and stay until the area's next action.
+        """
+
+        def draw(view: View) -> str:
+            name = view.voice.name if key else None
+            task = view.tasks.working(area, name)
+            said = view.tasks.message(area, name, key(view) if key else ())
+            if task and shows_work and not task.yields:
+                words = describe_progress(task.progress)
+                said = markup.note(words, "running", task.notices[-3:], task.progress.fraction)
+            return markup.live(said)
+
+        self.html(draw, f"{area}-message", area, **actions)
+
+    def on(
+        self,
+        triggers: Any,
+        handler: Handler,
+        area: str,
+        inputs: Iterable[Any] = (),
+        resets: Sequence[Any] = (),
+    ) -> None:
+        """Answer events. The markup that `handler` returns, or its failure, is shown in `area`.
+
+        The controls in `resets` are emptied, so that nothing is left over for the next time.
+        """
+
+        def answer(values: Values) -> Any:
+            woken = self._act(handler, area, values)
+            return (woken, *[None] * len(resets)) if resets else woken
+
+        gr.on(triggers, answer, self._inputs(*inputs), [self.wake, *resets], **_ALL_ANSWERED)
+
+    def follow(self, page: gr.Blocks) -> None:
+        """Start refreshing. Call this once every section is built."""
+        timer = self.show(gr.Timer(_WAITING_SECONDS), _poll_seconds)
+        triggers = [page.load, self.wake.change, *(control.change for control in self._watched)]
+        inputs, outputs = self._inputs(self._seen, *self._watched), [self._seen, *self._parts]
+        gr.on(triggers, self._refresh, inputs, outputs, concurrency_limit=None, **LATEST)
+        timer.tick(self._poll, [self.tab, self._seen], self.wake, concurrency_limit=None, **QUIET)
+
+    def signal(self, draw: Callable[[View], Hashable]) -> Any:
+        """Return an event that fires whenever what `draw` returns has changed."""
+        return self.show(gr.State(), draw).change
+
+    def view(self, values: Values) -> View:
+        context = self._context(values)
+        tab, voices = context.tab, state.summaries(context.workspace)
+        by_name = {each.name: each for each in voices}
+        name = state.last_selected(context.workspace) if tab.selected is None else tab.selected
+        name = name and context.tasks.current_name(name, by_name)
+        if name != "" and name not in by_name:
+            name = next((each.name for each in voices if each.is_training), next(iter(by_name), ""))
+        if tab.selected is None:
+            tab.selected = name
+        voice = state.state_of(context.workspace, by_name[name]) if name else VoiceState()
+        return View(**vars(context), voices=voices, voice=voice)
+
+    def _inputs(self, *controls: Any) -> set[Any]:
+        return {self.tab, self._shown, *controls}
+
+    def _context(self, values: Values) -> Context:
+        workspace = self.host.workspace
+        if workspace not in self._queues:
+            # A Space deletes the folders of those who have left.
+            for gone in [w for w in list(self._queues) if not w.root.exists()]:
+                self._queues.pop(gone, None)
+        tasks = self._queues.setdefault(workspace, TaskQueue())
+        tab = values[self.tab]
+        return Context(host=self.host, workspace=workspace, tasks=tasks, tab=tab, values=values)
+
+    def _act(self, handler: Handler, area: str, values: Values, target: str = "") -> int:
+        context = self._context(values)
+        # A new voice gets its name from the first of several events that arrive together.
+        name = values.get(self._shown) or context.tab.selected or ""
+        name = context.tasks.current_name(name, context.workspace.voice_names())
+        action = Action(**vars(context), area=area, voice=name, target=target)
+        context.tasks.say(area, name, None)
+        try:
+            said = handler(action)
+        except Exception as error:
+            said = markup.failure(error)
+        if said:
+            context.tasks.say(area, action.voice, said)
+        return time.time_ns()
+
+    def _poll(self, tab: Tab, seen: str | None) -> Any:
+        """Ask for a refresh if the browser is behind the disk."""
+        if not self.host.is_public:
+            tidy_now_and_then(self.host.workspace)
+        if tab.controls is not None:
+            drawn = self._draw({**tab.controls, self.tab: tab})
+            if _checksums(drawn) == json.loads(seen or "[]"):
+                return gr.skip()
+        return time.time_ns()
+
+    def _refresh(self, values: Values) -> dict[Any, Any]:
+        values[self.tab].controls = {control: values[control] for control in self._watched}
+        drawn, seen = self._draw(values), json.loads(values[self._seen] or "[]")
+        sums = _checksums(drawn)
+        known = seen if len(seen) == len(sums) else [None] * len(sums)
+        pairs = zip(drawn.items(), sums, known, strict=True)
+        changed = {part: value for (part, value), new, old in pairs if new != old}
+        return changed | {self._seen: json.dumps(sums)}
+
+    def _draw(self, values: Values) -> dict[Any, Any]:
+        view = self.view(values)
+        return {part: _drawn(part, draw, view) for part, draw in self._parts.items()}
+
+
+def _poll_seconds(view: View) -> Any:
+    seconds = _TRAINING_SECONDS if any(v.is_training for v in view.voices) else _IDLE_SECONDS
+    is_waiting = view.tasks.pending or view.tab.is_trying
+    return gr.update(value=_WAITING_SECONDS if is_waiting else seconds)
+
+
+def _checksums(drawn: dict[Any, Any]) -> list[int]:
+    return [zlib.crc32(ascii(value).encode()) for value in drawn.values()]
+
+
+# Gradio would otherwise drop an event that arrives while the one before is being answered.
+_ALL_ANSWERED: dict[str, Any] = {"trigger_mode": "multiple", "concurrency_limit": None, **QUIET}
+
+
+def _drawn(part: Any, draw: Callable[[View], Any], view: View) -> Any:
+    """Draw one part. If that fails, the rest of the page still works."""
+    try:
+        return draw(view)
+    except (VoicewrightError, OSError) as error:
+        return markup.failure(error) if isinstance(part, gr.HTML) else gr.skip()

@@ -1,0 +1,82 @@
+"""Estimate the whole wait for a voice: the first downloads, preparing, and training."""
+
+from dataclasses import dataclass
+
+from infer.pretrained.catalogue import catalogue
+from infer.pretrained.store import WeightStore
+from runtime.hardware.machine import Device
+from runtime.validation import parse
+from train.engines.registry import ENGINES, workload_of
+from train.loop.budget import Budget
+from train.options import TrainOptions
+from voicewright._api.hardware import HardwareReport
+from voicewright._api.workspace import Workspace
+from voicewright._page.voice_state import VoiceState
+
+WANTED_SECONDS = 600
+
+ASSUMED_MEGABITS = 50
+# Two processes start, and load torch and the encoder.
+_STARTING_SECONDS = 20
+# For each second of audio: the encoder's arithmetic, at the share of the device's speed that it
+# reaches, and the pitch tracking and resampling, which stay on the processor.
+_ENCODER_GFLOP, _PROCESSOR_SECONDS = 18, 0.03
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wait:
+    download_megabytes: int
+    download_seconds: float
+    preparing_seconds: float
+    # None for a number of steps, until a trial has timed one.
+    training_seconds: float | None
+    # Whether the voice has no recordings yet, so that the wanted amount stands in for them.
+    assumes_recordings: bool
+
+
+def next_budget(report: HardwareReport | None, voice: VoiceState, options: TrainOptions) -> Budget:
+    """Return the budget that training would now work through. It may be an unfinished one."""
+    engine = voice.engine or options.chosen_engine or (report.plan.engine if report else None)
+    preset = voice.preset or options.preset
+    steps = workload_of(ENGINES[engine].size(preset, None)).steps if engine else None
+    return (voice.budget or Budget(seed=0)).with_budget(options.minutes, options.steps, steps)
+
+
+def wait_for_training(
+    shared: Workspace, report: HardwareReport, voice: VoiceState, options: TrainOptions
+) -> Wait:
+    from infer.pretrained.store import WeightStore  # Late: the hub's library is slow to load.
+
+    store, budget = WeightStore(shared.models), next_budget(report, voice, options)
+    megabytes = 0 if voice.engine else download_megabytes(report.plan.engine, options, store)
+    training = budget.seconds_left
+    if training is None and budget.last_step and report.estimate_steps and report.estimate_seconds:
+        step_seconds = report.estimate_seconds / report.estimate_steps
+        training = (budget.last_step - budget.step) * step_seconds
+    audio_seconds = voice.unprepared_seconds if voice.recordings else WANTED_SECONDS
+    return Wait(
+        download_megabytes=megabytes,
+        download_seconds=download_seconds(megabytes),
+        preparing_seconds=preparing_seconds(audio_seconds, device_of(report).gflops),
+        training_seconds=training,
+        assumes_recordings=not voice.recordings,
+    )
+
+
+def device_of(report: HardwareReport) -> Device:
+    """Return the device that the plan uses, or the first of several."""
+    devices, plan = parse(list[Device], report.machine["devices"]), report.plan
+    return next(d for d in devices if d.kind == plan.device and d.index in plan.indices)
+
+
+def download_megabytes(engine: str, options: TrainOptions, store: WeightStore) -> int:
+    needed = ENGINES[engine].weights_needed(options)
+    return sum(catalogue()[name].megabytes for name in needed if not store.find(name))
+
+
+def download_seconds(megabytes: int) -> float:
+    return 8 * megabytes / ASSUMED_MEGABITS
+
+
+def preparing_seconds(audio_seconds: float, gflops: float) -> float:
+    return _STARTING_SECONDS + audio_seconds * (_ENCODER_GFLOP / gflops + _PROCESSOR_SECONDS)
