@@ -22,7 +22,7 @@ import voicewright
 from benchmarks.memory import PeakMemory
 from benchmarks.printing import show
 from benchmarks.speed import NAME, gflops, usable_audio
-from infer.audio.rates import Samples
+from infer.audio.grid import Samples
 from infer.audio.waveform import Audio
 from runtime.processes.parent import child_environment, python_command
 

@@ -26,7 +26,7 @@ import voicewright
 from benchmarks.cable import cables
 from benchmarks.printing import show
 from benchmarks.quality import judged
-from infer.audio.rates import Samples
+from infer.audio.grid import Samples
 from infer.audio.read import decode
 
 RATE, HOP, BUSY_SECONDS = 16_000, 16, 20

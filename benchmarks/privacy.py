@@ -22,12 +22,12 @@ import transformers
 from torch import Tensor
 from torch.nn import functional as F
 
-from infer.audio.rates import ANALYSIS_RATE, CONTENT_RATE, FRAMES_PER_CONTENT, Samples
+from infer.audio.grid import ANALYSIS_RATE, CONTENT_RATE, FRAMES_PER_CONTENT, Samples
 from infer.audio.read import decode
 from infer.audio.waveform import Audio
 from infer.engines.compact.voice import CompactVoice
 from infer.engines.pooling import whitener
-from infer.features.frames import BatchFeatures
+from infer.features.frames import Features
 from infer.voice import VOICE
 from runtime.files import tensor_file
 from runtime.files.user_files import find_files
@@ -50,7 +50,7 @@ def rendered(voice: CompactVoice, vectors: Tensor, loudness_db: Tensor) -> Sampl
     network, loudness_db = voice.network, loudness_db.flatten()[None]
     f0_hz, voicing = network.median_f0_hz.expand_as(loudness_db), (loudness_db > _VOICED_DB).float()
     filters = network.filters(
-        BatchFeatures(content=vectors[None], f0_hz=f0_hz, voicing=voicing, loudness_db=loudness_db)
+        Features(content=vectors[None], f0_hz=f0_hz, voicing=voicing, loudness_db=loudness_db)
     )
     torch.manual_seed(0)
     sound = network.vocoder.crops(filters, f0_hz, voicing)[0]

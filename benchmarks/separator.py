@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 
 from infer.kernels.graph import Graph
 from infer.pretrained.catalogue import SPLEETER, catalogue
-from infer.separation.spleeter import BINS, TILE_FRAMES
+from infer.separation import BINS, TILE_FRAMES
 from runtime.files.user_files import write_beside
 
 Weights = Mapping[str, NDArray[Any]]

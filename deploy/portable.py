@@ -9,7 +9,7 @@ from pathlib import Path
 def main(arguments: list[str]) -> None:
     from deploy.card_support import torch_folder
     from deploy.installing import ROOT, hand_over, optional_requirements
-    from runtime.extras import LAUNCHER_VARIABLE
+    from runtime.environment import LAUNCHER_VARIABLE
 
     data = ROOT.parent / "data"
     try:

@@ -16,7 +16,7 @@ _LINTERS = (
 def main(arguments: list[str]) -> None:
     from deploy.environment import Environment
     from deploy.installing import ROOT, hand_over
-    from runtime.extras import LAUNCHER_VARIABLE
+    from runtime.environment import LAUNCHER_VARIABLE
 
     command, environment = next(iter(arguments), None), Environment(ROOT)
     environment.set_up(for_development=command in ("test", "lint"))

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from infer.audio.rates import is_playable
+from infer.audio.grid import is_playable
 from infer.options import PITCH_METHODS
 from runtime.files import tensor_file
 from runtime.files.storage import DamagedFile, Format

@@ -1,18 +1,25 @@
-"""Locate the installed code and its data, read its configs, and tell its version."""
+"""Know the installation: where its code and data lie, its configs, version and extras."""
 
 import functools
+import importlib
+import importlib.util
+import os
+import subprocess
+import sys
 import tomllib
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
+from runtime.environment import LAUNCHER_VARIABLE
 from runtime.files.storage import read_text
-from runtime.messages import VoicewrightError
+from runtime.messages import Message, Notify, VoicewrightError
 from runtime.validation import first_problem
 
 # The folder that holds runtime/, infer/, train/, configs/ and assets/. In a checkout that is the
@@ -69,3 +76,40 @@ def our_version() -> str:
         return f"{metadata.version('voicewright')}+{checksum:08x}"
     except metadata.PackageNotFoundError:  # A Space and the bundle run from a folder.
         return f"{checksum:08x}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Extra:
+    """An extra is an optional package. Under the launcher, it is installed on first use."""
+
+    # Its name among the optional dependencies in pyproject.toml.
+    name: str
+    module: str
+    package: str
+    licence: str
+
+    def is_installed(self) -> bool:
+        return importlib.util.find_spec(self.module) is not None
+
+    def require(self, notify: Notify) -> None:
+        if self.is_installed():
+            return
+        if not (launcher := os.environ.get(LAUNCHER_VARIABLE)):
+            raise VoicewrightError(
+                f"This needs the package {self.package} ({self.licence}), which is not installed. "
+                f"Run “{sys.executable}” with “-m pip install {self.package}”, and try again."
+            )
+        notify(
+            Message(
+                "Installing the package {package} ({licence}). This happens once.",
+                package=self.package,
+                licence=self.licence,
+            )
+        )
+        subprocess.run([sys.executable, launcher, "install", self.name], stdin=subprocess.DEVNULL)
+        importlib.invalidate_caches()
+        if not self.is_installed():
+            raise VoicewrightError(
+                f"The package {self.package} could not be installed. Check the connection and "
+                "the free disk space, and try again."
+            )

@@ -11,6 +11,8 @@ from dataclasses import asdict, dataclass
 from urllib.request import getproxies
 
 _VARIABLE = "VOICEWRIGHT_LIMITS"
+# The launcher sets this to its own script, which knows the user's mirror and the tested versions.
+LAUNCHER_VARIABLE = "VOICEWRIGHT_LAUNCHER"
 
 
 @dataclass(frozen=True, kw_only=True)

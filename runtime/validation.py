@@ -183,16 +183,6 @@ def _plain(value: Any) -> Any:
     return str(value) if isinstance(value, os.PathLike) else value
 
 
-def _as_text(stored: Any) -> str:
-    match stored:
-        case str():
-            return stored
-        case {"id": str(id), "values": dict(values)}:
-            with suppress(KeyError, IndexError, AttributeError, TypeError):
-                return Message(id, **{name: _as_text(each) for name, each in values.items()})
-    raise ValueError("it should be text")
-
-
 def _as_array(packed: dict[str, Any]) -> NDArray[np.float32]:
     return np.frombuffer(bytearray(base64.b64decode(packed["float32"])), "<f4").reshape(
         packed["shape"]
@@ -201,8 +191,6 @@ def _as_array(packed: dict[str, Any]) -> NDArray[np.float32]:
 
 # As a field's type, it brings samples to another process.
 Array = Annotated[NDArray[np.float32], PlainValidator(_as_array)]
-# Words for the user. As a field's type, it brings a `Message` whole through JSON.
-Text = Annotated[str, PlainValidator(_as_text)]
 
 
 @functools.cache

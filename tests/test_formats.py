@@ -14,20 +14,18 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 
 import voicewright
-from infer.convert.stem_cache import read_stem
-from infer.engines.compact.synthesis import Synthesiser
-from infer.engines.compact.voice import CompactVoice
+from infer.convert.cover import read_stem
+from infer.engines.compact.voice import CompactVoice, Synthesiser
 from infer.engines.full import synthesis as full
 from infer.engines.full.voice import FullVoice
 from infer.engines.loading import read_voice
-from infer.features.frames import ClipFeatures
+from infer.features.frames import Features
 from infer.pretrained.store import WeightStore
 from runtime.bundled import ROOT, read_config
 from runtime.files.storage import atomic_path
 from runtime.hardware.machine import Device
-from runtime.messages import explain
+from runtime.messages import Monitor, explain
 from runtime.processes.probe import HARDWARE
-from runtime.progress import Monitor
 from runtime.validation import parse
 from tests.helpers.support import train_in_process
 from train.dataset.slices import read_slices
@@ -57,7 +55,7 @@ def test_a_version_1_voice_sounds_the_same(version_1):
     synthesiser = Synthesiser(
         CompactVoice.load(version_1.voice_path("sample")), torch.device("cpu")
     )
-    audio = torch.from_numpy(synthesiser.synthesise(ClipFeatures(**stored), 0.8))
+    audio = torch.from_numpy(synthesiser.synthesise(Features(**stored), 0.8))
     assert (audio - expected).norm() < 0.02 * expected.norm()
 
 
@@ -119,7 +117,7 @@ def test_a_later_compact_voice_sounds_the_same_and_resumes(tmp_path, sample):
     workspace = Workspace(shutil.copytree(SAMPLES / sample, tmp_path / sample))
     stored = load_file(SAMPLES / f"{sample}-synthesis.safetensors")
     expected, voice = stored.pop("audio"), CompactVoice.load(workspace.voice_path("sample"))
-    audio = Synthesiser(voice, torch.device("cpu")).synthesise(ClipFeatures(**stored), 0.8)
+    audio = Synthesiser(voice, torch.device("cpu")).synthesise(Features(**stored), 0.8)
     assert (torch.from_numpy(audio) - expected).norm() < 0.002 * expected.norm()
     steps = voice.header.steps
     assert train_in_process(workspace, [], "sample", steps=steps + 1).first_step == steps

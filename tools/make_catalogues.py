@@ -19,8 +19,7 @@ from runtime.files.storage import atomic_path
 from voicewright import Workspace
 from voicewright._language import ENGLISH, FOLDER, LANGUAGES, read_catalogue
 from voicewright._page.host import Host
-from voicewright._page.language import words_of
-from voicewright._page.layout import build_page
+from voicewright._page.layout import build_page, words_of
 
 # A text, or its singular and its plural.
 Id = str | tuple[str, ...]
@@ -31,6 +30,8 @@ def marked_in(path: Path) -> Iterator[Id]:
     for node in ast.walk(ast.parse(path.read_text("utf-8"))):
         match node:
             case ast.Call(ast.Name("_" | "Message"), [ast.Constant(str(message))]):
+                yield message
+            case ast.Call(ast.Name("VoicewrightError"), [ast.Constant(str(message))], [_, *_]):
                 yield message
             case ast.Call(
                 ast.Name("ngettext"), [ast.Constant(str(one)), ast.Constant(str(many)), _]

@@ -1,24 +1,30 @@
-"""Train on examples and write the voice file. This task runs in one child process for each card."""
+"""Train on examples and write the voice file, in one child process or torchrun rank per card."""
 
+import os
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from infer.audio.sources import find_sources
 from infer.effects.tuning import pitch_range
 from infer.voice import VoiceHeader
-from runtime.messages import Message, VoicewrightError
-from runtime.progress import Monitor, Progress
+from runtime.hardware.devices import available_devices
+from runtime.hardware.plan import FP32, PRECISIONS, Plan
+from runtime.messages import Message, Monitor, Progress, VoicewrightError
+from runtime.processes.probe import HardwareCache
 from runtime.validation import parse
 from train.dataset.examples import Corpus, load_corpus
-from train.engines.registry import ENGINES, TrainerSpec
+from train.engines.registry import ENGINES, FALLBACK, TrainerSpec
 from train.loop.budget import Budget
-from train.loop.compute import Compute, join_group
+from train.loop.compute import Compute, ProcessGroup, join_group
 from train.loop.loop import train_loop
 from train.loop.trainer import latest_checkpoint, restore, save_checkpoint, state_of
 from train.loop.validation import Validator
-from train.project.history import Point
-from train.project.record import recordings_id
-from train.project.status import ACTIVITIES, INDEX
-from train.tasks import FitTask
+from train.options import PLAN_OPTIONS, TrainOptions
+from train.pipeline import FitTask, PrepareTask, prepare_and_plan
+from train.planning.plan import NEVER, assess
+from train.project.history import ACTIVITIES, INDEX, Point
+from train.project.record import ProjectPaths, lock_project, recordings_id
 
 
 def fit(task: FitTask, monitor: Monitor) -> Budget:
@@ -120,3 +126,31 @@ def _train(task: FitTask, budget: Budget, validator: Validator, monitor: Monitor
         Message("The voice no longer improved, so training ended at step {step}.", step=ended.step)
     )
     return ended if is_timed else replace(ended, last_step=ended.step)
+
+
+def train_as_rank(
+    sources: Sequence[Path], options: TrainOptions, paths: ProjectPaths, monitor: Monitor
+) -> Budget | None:
+    """Train as this rank. Only the first reads audio, writes the voice and returns a budget."""
+    rank, size, card = (int(os.environ[name]) for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK"))
+    kind = available_devices()[0] if options.device == "auto" else options.device.partition(":")[0]
+    options = replace(options, device=f"{kind}:{card}" if kind in ("cuda", "xpu") else kind, gpus=1)
+    with join_group(rank, size, "env://", on_cuda=kind == "cuda") as group:
+        if not group.is_leader:
+            hardware = HardwareCache(paths.data, monitor)
+            shared = TrainOptions(engine=FALLBACK.name, **options.values_of(PLAN_OPTIONS))
+            own = assess(hardware, shared, NEVER).plan
+            follow(*_agree_on_plan(own, group))
+            return None
+        with lock_project(paths.project):
+            files = tuple(find_sources(sources, monitor.notify))
+            preparing = PrepareTask(files=files, options=options, paths=paths)
+            task = prepare_and_plan(preparing, monitor.without_repeats())
+            return lead(task, *_agree_on_plan(task.plan, group), monitor)
+
+
+def _agree_on_plan(own: Plan, group: ProcessGroup) -> tuple[Compute, int]:
+    """Return a `Compute` in a precision that all ranks share, and the leader's batch size."""
+    least, most = group.min_and_max(PRECISIONS.index(own.precision))
+    plan = own if least == most else replace(own, precision=FP32)
+    return Compute.of(plan, group), int(group.broadcast(own.batch_size)[0])

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
-from infer.audio.rates import RUMBLE_HZ, VOICE_RATES
+from infer.audio.grid import RUMBLE_HZ, VOICE_RATES
 from infer.options import COMPACT, FULL, PITCH_METHODS, DeviceOptions, full_path, separator_option
 from runtime.hardware.plan import PRECISIONS
 from runtime.messages import VoicewrightError
@@ -16,6 +16,8 @@ from runtime.validation import check_value, option, options_class
 
 DEFAULT_MINUTES = 5.0
 NARROW = "narrow"
+# Beside the engine, these say how a training is run.
+PLAN_OPTIONS = ("device", "backend", "precision", "batch_size")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,28 +1,73 @@
 """Take a voice from recordings to its file. This process plans and supervises, without torch."""
 
+import secrets
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from runtime.files.leftovers import size_of
+from runtime.files.storage import size_of
 from runtime.hardware.machine import GB
-from runtime.hardware.plan import FP32, Overrides, Plan, Workload
+from runtime.hardware.plan import FP32, Fallbacks, Fault, Overrides, Plan, Workload
 from runtime.hardware.planner import plan_inference, within_dataset
-from runtime.hardware.recovery import Fallbacks, Fault
 from runtime.hardware.system import free_disk_bytes
-from runtime.messages import Message, VoicewrightError
+from runtime.messages import Message, Monitor, VoicewrightError
 from runtime.processes import parent
 from runtime.processes.probe import HardwareCache
-from runtime.progress import Monitor
+from runtime.processes.task import Task
 from train.engines.protocol import ModelSize
 from train.engines.registry import ENGINES, workload_of
 from train.loop.budget import Budget
 from train.options import TrainOptions
 from train.planning.plan import IF_RISKY, assess
-from train.project.history import history_folder
+from train.project.history import INDEX, TRAINING, history_folder
 from train.project.record import Project, ProjectPaths, Recipe, checkpoint_paths, lock_project
-from train.project.status import INDEX, TRAINING
-from train.tasks import FitTask, Prepared, PrepareTask
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prepared:
+    recipe: Recipe
+    # The name of the recording that each file of examples came from.
+    examples: dict[str, str]
+    seconds: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """Both tasks of one run of training are given this."""
+
+    options: TrainOptions
+    paths: ProjectPaths
+    stage: str = TRAINING
+    plan: Plan = field(default_factory=Plan)
+    # Names the run, through all its tasks and attempts.
+    run_id: str = field(default_factory=lambda: secrets.token_hex(8))
+
+
+@dataclass(frozen=True, kw_only=True)
+class PrepareTask(Task[Prepared, None], Request):
+    """This task turns recordings into examples. The plan names the engine for a new voice."""
+
+    files: tuple[Path, ...]
+
+    def run(self, monitor: Monitor) -> Prepared:
+        from train.prepare import prepare  # Late: only the child process loads torch.
+
+        return prepare(self, monitor)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitTask(Task[Budget, int], Request):
+    """This task turns examples into a voice, and delivers the step of each saved checkpoint."""
+
+    recipe: Recipe
+    examples: dict[str, str]
+    # After a fault: go on with the budget that this job has saved, whatever the options say.
+    resuming: bool = False
+
+    def run(self, monitor: Monitor) -> Budget:
+        from train.fit import fit  # Late, likewise.
+
+        return fit(self, monitor)
 
 
 def train_voice(

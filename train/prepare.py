@@ -1,32 +1,60 @@
-"""Turn recordings into examples, and settle the voice's recipe. It runs in a child process."""
+"""Turn recordings into cached examples, and settle the voice's recipe, in a child process."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import torch
+
+from infer.audio.grid import ANALYSIS_RATE
+from infer.audio.read import decode
+from infer.audio.waveform import Audio
+from infer.features.analysis import FeatureExtractor, load_extractor, unload_models
 from infer.features.content import resolve_encoder, with_fingerprint
+from infer.features.frames import TRACKS, Features
 from infer.pretrained.store import WeightStore
-from runtime.files.lazy_array import spooling_in
-from runtime.files.leftovers import remove
+from runtime.files import tensor_file
+from runtime.files.lazy_array import Spool, concatenate, spooling_in
+from runtime.files.storage import DamagedFile, remove
 from runtime.hardware.devices import analysis_device
-from runtime.messages import Message, Notify, VoicewrightError, sentences
-from runtime.progress import Monitor
-from train.dataset.extraction import extract_examples, prepare_own_clip
+from runtime.messages import (
+    Message,
+    Monitor,
+    Notify,
+    Progress,
+    Reporter,
+    UnusableAudio,
+    VoicewrightError,
+    sentences,
+)
+from train.dataset.examples import EXAMPLES, Example, write_examples
 from train.dataset.flaws import rate_for
 from train.dataset.intake import gather_recordings
+from train.dataset.slices import content_digest, read_slices
+from train.dataset.slicing import level_recording
 from train.engines.registry import ENGINES
 from train.loop.trainer import latest_settings
-from train.options import TrainOptions
-from train.project.history import OWN, forget_samples
+from train.options import Cleaning, TrainOptions
+from train.pipeline import Prepared, PrepareTask
+from train.project.history import (
+    ACTIVITIES,
+    FEATURES,
+    INDEX,
+    OWN,
+    SLICES,
+    TRAINING,
+    forget_samples,
+    history_folder,
+)
 from train.project.record import Project, Recipe, Recording, VoiceSpec, listed
-from train.project.status import INDEX, SLICES, TRAINING
-from train.project.upkeep import tidy_project
-from train.project.versions import TRAINED, keep_recordings, keep_version
-from train.tasks import Prepared, PrepareTask
+from train.project.versions import TRAINED, keep_recordings, keep_version, tidy_project
 
 _ADVISED_SECONDS = 120
 _MORE_IS_CLEARER = Message("The voice will be much clearer with five to ten minutes.")
+
+_STAGE = ACTIVITIES[FEATURES]
+_OWN_CLIP_SECONDS = 8
 
 
 def prepare(task: PrepareTask, monitor: Monitor) -> Prepared:
@@ -117,3 +145,75 @@ def resume_recipe(
     if options.base not in ("auto", "none"):
         store.monitor.notify("This voice goes on from its last checkpoint, not from the base.")
     return Recipe(**spec.spec_fields(), settings=settings)
+
+
+def extract_examples(
+    project: Project, spec: VoiceSpec, folder: Path, store: WeightStore, device: torch.device
+) -> dict[Recording, Path]:
+    """Return the file of examples for each recording, after making those that are missing."""
+    paths = project.examples_paths(folder)
+    missing = [item for item, path in paths.items() if not _is_cached(path)]
+    if not missing:
+        return paths
+    monitor = store.monitor
+    monitor.report_or_stop(Progress(stage=_STAGE))
+    extractor = _extractor_for(spec, store, device)
+    reporters = monitor.reporter(_STAGE).split([item.seconds for item in missing])
+    for recording, reporter in zip(missing, reporters, strict=True):
+        slices = read_slices(folder, recording)
+        _extract(slices, spec.sample_rate, extractor, paths[recording], reporter)
+    unload_models()  # Training has better uses for their memory.
+    return paths
+
+
+def prepare_own_clip(
+    clip: Path, spec: VoiceSpec, folder: Path, store: WeightStore, device: torch.device
+) -> None:
+    """Replace the user's sample clip. One that cannot be used does not hold up the training."""
+    try:
+        path = history_folder(folder) / f"{OWN}-{spec.examples_name(content_digest(clip))}"
+        if _is_cached(path):
+            return
+        audio = decode(clip, store.monitor.notify)
+        cleaning = Cleaning(slice_seconds=_OWN_CLIP_SECONDS)
+        piece = level_recording(audio, clip.name, cleaning).slices()[0]
+    except UnusableAudio as error:
+        store.monitor.notify(f"There will be no samples of your clip: {error}")
+        return
+    extractor = _extractor_for(spec, store, device)
+    features = extractor.features(piece.on_grid(ANALYSIS_RATE))
+    forget_samples(folder, OWN)
+    write_examples(path, Example(piece.on_grid(spec.sample_rate), features), [features.frames])
+
+
+def _extract(
+    slices: Sequence[Audio],
+    sample_rate: int,
+    extractor: FeatureExtractor,
+    path: Path,
+    reporter: Reporter,
+) -> None:
+    content, tracks = Spool(), list[Features]()
+    for piece in reporter.over(slices):
+        features = extractor.features(piece.on_grid(ANALYSIS_RATE))
+        content.append(features.content[:])
+        tracks.append(replace(features, content=None))
+    whole = {name: torch.cat([getattr(each, name) for each in tracks]) for name in TRACKS}
+    audio = concatenate(piece.on_grid(sample_rate)[:] for piece in slices)
+    write_examples(
+        path,
+        Example(audio, Features(content=content.array(), **whole)),
+        [each.frames for each in tracks],
+    )
+
+
+def _is_cached(path: Path) -> bool:
+    try:
+        tensor_file.open_arrays(path, EXAMPLES)
+    except (FileNotFoundError, DamagedFile):
+        return False
+    return True
+
+
+def _extractor_for(spec: VoiceSpec, store: WeightStore, device: torch.device) -> FeatureExtractor:
+    return load_extractor(spec.engine, spec.encoder, spec.pitch_method, store, device)

@@ -8,13 +8,19 @@ from voicewright import _shadowing  # Its check must run before the imports belo
 # isort: split
 from infer.options import ConvertOptions, CoverOptions, ImportOptions
 from runtime.hardware.plan import Plan
-from runtime.messages import VoicewrightError
-from runtime.progress import Progress
+from runtime.messages import Progress, VoicewrightError
 from train.dataset.report import DatasetReport, FileReport
 from train.options import TrainOptions
-from voicewright._api.conversion.clips import Converter, PitchReport, check_pitch, convert
+from voicewright._api.conversion.clips import (
+    Converter,
+    PitchReport,
+    SongFiles,
+    check_pitch,
+    convert,
+    cover,
+    separate,
+)
 from voicewright._api.conversion.live import Stream
-from voicewright._api.conversion.songs import SongFiles, cover, separate
 from voicewright._api.conversion.speech import ReaderInfo, list_readers, say
 from voicewright._api.hardware import (
     HardwareReport,

@@ -17,6 +17,7 @@ from runtime.messages import Message, VoicewrightError
 
 if TYPE_CHECKING:
     from babel.messages import Catalog
+    from starlette.requests import HTTPConnection
 
 ENGLISH = "en"
 LANGUAGES = {ENGLISH: "English", "es": "Español", "ja": "日本語", "zh_CN": "简体中文"}
@@ -24,6 +25,8 @@ FOLDER = ASSETS / "languages"
 _chosen: ContextVar[str | None] = ContextVar("language", default=None)
 # The page adds a way to learn the language of the request that is being answered.
 SOURCES: list[Callable[[], str]] = []
+# page.js sets it.
+_COOKIE = "voicewright_language"
 
 
 def use_language(code: str) -> None:
@@ -96,3 +99,8 @@ def read_catalogue(path: Path) -> "Catalog":
 
 def placeholders(message: str) -> set[tuple[str | None, ...]]:
     return {part[1:] for part in Formatter().parse(message) if part[1] is not None}
+
+
+def language_of(connection: "HTTPConnection") -> str:
+    accepted = connection.headers.get("accept-language", "")
+    return negotiate(connection.cookies.get(_COOKIE), accepted)

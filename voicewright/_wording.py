@@ -4,14 +4,13 @@ import re
 from collections.abc import Iterator
 
 from infer.audio.notes import note_name
-from runtime.progress import Progress, duration
+from runtime.messages import Progress, duration
 from train.dataset.report import DatasetReport
 from voicewright._api.conversion.clips import PitchReport
 from voicewright._api.history import CheckpointInfo, VersionInfo
 from voicewright._api.recordings import RecordingInfo
 from voicewright._api.voices import VoiceInfo
 from voicewright._language import _, ngettext, translate
-from voicewright._page.estimate import Wait
 
 
 def describe_progress(progress: Progress) -> str:
@@ -47,42 +46,11 @@ def describe_voice(voice: VoiceInfo, kept_step: int | None) -> str:
     return " · ".join([*facts, voice.encoder, *lacks])
 
 
-def describe_wait(wait: Wait) -> str:
-    preparing = _("{time} to prepare", time=roughly(wait.preparing_seconds))
-    if wait.download_megabytes:
-        preparing = _(
-            "{time} to download {megabytes} MB, {preparing}",
-            time=roughly(wait.download_seconds),
-            megabytes=wait.download_megabytes,
-            preparing=preparing,
-        )
-    if wait.training_seconds is None:
-        return _(
-            "It takes {preparing}. Try the plan to learn how long training takes.",
-            preparing=preparing,
-        )
-    total = roughly(wait.download_seconds + wait.preparing_seconds + wait.training_seconds)
-    parts = {"total": total, "preparing": preparing, "training": roughly(wait.training_seconds)}
-    if wait.assumes_recordings:
-        return _(
-            "With ten minutes of recordings, the wait is about {total}: {preparing} and "
-            "{training} to train.",
-            **parts,
-        )
-    return _("The wait is about {total}: {preparing} and {training} to train.", **parts)
-
-
 def lasting(seconds: float, short: bool = False) -> str:
     """Return a duration in the user's language. A short one leaves out "0 s" after minutes."""
     units = {"h": _("{count} h"), "min": _("{count} min"), "s": _("{count} s")}
     words = duration(seconds).removesuffix(" 0 s" * short)
     return re.sub(r"(\d+) (\w+)", lambda part: units[part[2]].format(count=part[1]), words)
-
-
-def roughly(seconds: float) -> str:
-    """Return a duration to the nearest ten seconds, or from 100 seconds on the nearest minute."""
-    step = 10 if seconds < 100 else 60
-    return lasting(max(step, round(seconds / step) * step), short=True)
 
 
 def describe_removal(recording: RecordingInfo, is_held: bool) -> str:

@@ -12,8 +12,8 @@ from unittest import mock
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from infer.audio.rates import FRAME_RATE, FRAMES_PER_CONTENT
-from infer.features.frames import ClipFeatures
+from infer.audio.grid import FRAME_RATE, FRAMES_PER_CONTENT
+from infer.features.frames import Features
 from infer.kernels import matmul, threads
 from runtime.hardware import devices
 from runtime.hardware.devices import activate
@@ -33,9 +33,9 @@ class Course:
     clip: Path | None = None
     voice: Path | None = None
 
-    def features(self) -> ClipFeatures:
+    def features(self) -> Features:
         frames, draws = self.seconds * FRAME_RATE, torch.Generator().manual_seed(0)
-        return ClipFeatures(
+        return Features(
             content=0.3 * torch.randn(frames // FRAMES_PER_CONTENT, 768, generator=draws),
             f0_hz=torch.linspace(110, 440, frames),
             voicing=(torch.arange(frames) % 40 < 30).float(),

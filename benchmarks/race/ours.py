@@ -8,9 +8,9 @@ import torch
 
 import voicewright
 from benchmarks.race.entrant import BATCH_SIZE, DISCRIMINATOR, GENERATOR, RATE, Course, Entrant
-from infer.audio.rates import FRAME_RATE
+from infer.audio.grid import FRAME_RATE
 from infer.convert import files
-from infer.engines.compact.synthesis import Synthesiser
+from infer.engines.compact.voice import Synthesiser
 from infer.engines.full import synthesis as full
 from infer.engines.full.voice import FullVoice
 from infer.features import analysis as performance

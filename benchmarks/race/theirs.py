@@ -16,7 +16,7 @@ from benchmarks.race.entrant import (
     Course,
     Entrant,
 )
-from infer.audio.rates import ANALYSIS_RATE, FRAME_RATE, FRAMES_PER_CONTENT
+from infer.audio.grid import ANALYSIS_RATE, FRAME_RATE, FRAMES_PER_CONTENT
 from infer.engines.full.config import preset_settings
 from infer.engines.full.prior import coarse_pitch
 from tests.helpers import formula

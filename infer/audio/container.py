@@ -3,7 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
@@ -15,7 +15,7 @@ import numpy as np
 from av.container import InputContainer
 from av.stream import Disposition
 
-from infer.audio.rates import SOURCE_RATES, Samples
+from infer.audio.grid import SOURCE_RATES, Samples
 from runtime.environment import current_limits
 from runtime.messages import Message, UnusableAudio
 
@@ -36,6 +36,8 @@ _MAX_MISSING_SECONDS, _MAX_MISSING_SHARE = 0.25, 0.02
 _TOLERANCE_SECONDS, _LOOK_AHEAD = 0.005, 16
 # A clock that jumps further than this was reset, as where two recordings were glued together.
 _MAX_GAP_SECONDS, _MAX_OVERLAP_SECONDS = 3600.0, 0.5
+# What opening a file that is not audio can raise.
+NOT_AUDIO = (av.FFmpegError, ValueError, OSError)
 
 
 def open_container(file: BinaryIO) -> av.container.InputContainer:
@@ -44,17 +46,19 @@ def open_container(file: BinaryIO) -> av.container.InputContainer:
     return av.open(nameless, "r", container_options=_NO_OTHER_SOURCES, metadata_errors="ignore")
 
 
+@contextmanager
+def opened(path: Path) -> Iterator[InputContainer]:
+    with path.open("rb") as file, open_container(file) as container:
+        yield container
+
+
 def track_seconds(track: av.AudioStream) -> float | None:
     return float(track.duration * track.time_base) if track.duration and track.time_base else None
 
 
 def stated_seconds(path: Path, number: int | None = None) -> float:
     """Return the length that the file states, or 0 if it states none or is not audio."""
-    with (
-        suppress(av.FFmpegError, ValueError, OSError, UnusableAudio),
-        path.open("rb") as file,
-        open_container(file) as container,
-    ):
+    with suppress(*NOT_AUDIO, UnusableAudio), opened(path) as container:
         track = choose_track(container, number)
         seconds = track_seconds(track) or (container.duration or 0) / av.time_base
         if seconds <= (most := max_file_seconds()) or container.format.name not in _GUESSED_FORMATS:
@@ -87,11 +91,7 @@ def check_length(name: str, seconds: float) -> None:
 def check_stated_size(path: Path, number: int | None = None) -> None:
     """Refuse a file whose headers state more than the limits, before any of it is decoded."""
     check_length(path.name, seconds := stated_seconds(path, number))
-    with (
-        suppress(av.FFmpegError, ValueError, OSError, AttributeError),
-        path.open("rb") as file,
-        open_container(file) as container,
-    ):
+    with suppress(*NOT_AUDIO, AttributeError), opened(path) as container:
         codec = choose_track(container, number, path.name).codec_context
         decoded_bytes = 4 * seconds * codec.sample_rate * codec.layout.nb_channels
         check_decoded_size(path.name, decoded_bytes, path.stat().st_size)

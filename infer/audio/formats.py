@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from infer.audio.rates import rate_at_least
+from infer.audio.grid import rate_at_least
 
 _MPEG_RATES = (8_000, 11_025, 12_000, 16_000, 22_050, 24_000, 32_000, 44_100, 48_000)
 _AAC_RATES = (*_MPEG_RATES, 64_000, 88_200, 96_000)

@@ -26,11 +26,10 @@ from infer.audio.container import (
     on_time,
     origin_seconds,
 )
-from infer.audio.rates import Samples
+from infer.audio.grid import Samples
 from infer.audio.waveform import Audio
 from runtime.files.lazy_array import concatenate, joined, map_blocks
-from runtime.messages import Flaw, Message, Notify, UnusableAudio
-from runtime.progress import UNREPORTED, Reporter
+from runtime.messages import UNREPORTED, Flaw, Message, Notify, Reporter, UnusableAudio
 
 _EXPORT_AGAIN = Message("Export it again as WAV, FLAC or MP3")
 _COPY_AGAIN = Message("Copy it again from the original")

@@ -1,25 +1,26 @@
 """Copy a video with one sound track replaced. The picture is not encoded again."""
 
+import io
 import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
+from typing import BinaryIO
 
 import av
 from av.container import InputContainer, OutputContainer
 from av.stream import Disposition, Stream
 
-from infer.audio import matroska
 from infer.audio.channels import layout_for
-from infer.audio.container import choose_track, open_container, origin_seconds
-from infer.audio.rates import rate_at_least
+from infer.audio.container import choose_track, opened, origin_seconds
+from infer.audio.grid import rate_at_least
 from infer.audio.read import Origin
-from infer.audio.tags import Mark
+from infer.audio.sources import Mark
 from infer.audio.waveform import Audio
 from infer.audio.write import packets_of, pcm_codec, safe_gain
-from runtime.progress import Reporter
+from runtime.messages import Reporter
 
 # FFmpeg's writers, with their extensions, by the first name of its reader.
 _WRITERS = {
@@ -37,6 +38,13 @@ _MATROSKA = ("matroska", "webm")
 _CHECKSUM_TAGS = {"mp4": "description", **dict.fromkeys(_MATROSKA, "encoded_by")}
 _BITS_PER_CHANNEL, _MAX_BITS_PER_SAMPLE, _MAX_BITS = 96_000, 3, 640_000
 
+_PADDING = " " * 48
+# FFmpeg would otherwise store a checksum of what is changed here.
+_MATROSKA_OPTIONS = {"write_crc32": "0"}
+_SEGMENT, _TRACKS, _ENTRY, _NAME, _VIDEO, _VOID, _WIDTH, _HEIGHT, _UNIT = map(
+    bytes.fromhex, ("18538067", "1654ae6b", "ae", "536e", "e0", "ec", "54b0", "54ba", "54b2")
+)
+
 
 class NotCopied(Exception):
     """This kind of video cannot be written."""
@@ -44,7 +52,7 @@ class NotCopied(Exception):
 
 def video_suffix(source: Path) -> str:
     """Return the extension for a copy of the video: its own, unless that is misleading."""
-    with source.open("rb") as file, open_container(file) as container:
+    with opened(source) as container:
         writers = _writers(container)
     return source.suffix if source.suffix.lower() in writers else next(iter(writers))
 
@@ -61,10 +69,10 @@ def write_video(
     """Fill a file with the sealed copy, and return how many tracks could not be carried over."""
     audio, tags = audio.scaled(safe_gain(audio, 1)), mark.added_to(origin.tags)
     for part in reporter.split([1, 1]):  # Tags come before the sound, so it is written twice.
-        with source.open("rb") as opened, open_container(opened) as old:
+        with opened(source) as old:
             writer = _writers(old)[suffix.lower()]
             sizes = list(filter(None, map(_stated_size, old.streams.video)))
-            options = matroska.WRITER_OPTIONS if sizes and writer in _MATROSKA else {}
+            options = _MATROSKA_OPTIONS if sizes and writer in _MATROSKA else {}
             try:
                 with av.open(f"file:{file}", "w", writer, container_options=options) as new:
                     lost = _copy(old, new, audio, origin, tags, part)
@@ -73,7 +81,7 @@ def write_video(
                     raise
                 raise NotCopied from error
         if options:
-            matroska.set_display_sizes(file, sizes)
+            _set_display_sizes(file, sizes)
         tags = mark.with_checksum(tags, _CHECKSUM_TAGS.get(writer, "comment"), file)
     return lost
 
@@ -169,7 +177,7 @@ def _stated_size(stream: av.VideoStream) -> tuple[int, int] | None:
 def _keep_shape(new: OutputContainer, copy: Stream, stream: av.VideoStream) -> None:
     assert isinstance(copy, av.VideoStream)
     if new.format.name in _MATROSKA:
-        copy.metadata["title"] = stream.metadata.get("title", "") + matroska.PADDING
+        copy.metadata["title"] = stream.metadata.get("title", "") + _PADDING
     elif new.format.name not in _WRITERS["mov"].values():
         raise NotCopied
     copy.codec_context.sample_aspect_ratio = stream.sample_aspect_ratio
@@ -182,3 +190,66 @@ def _intact_packets(container: InputContainer) -> Iterator[av.Packet]:
 
 def _seconds(packet: av.Packet) -> float:
     return float((packet.dts or packet.pts or 0) * (packet.time_base or 0))
+
+
+def _set_display_sizes(path: Path, sizes: list[tuple[int, int]]) -> None:
+    """Give each track with a padded name the next of these widths and heights.
+
+    PyAV has no way to tell FFmpeg a Matroska picture's shape. So the track is written with a padded
+    name, whose padding then makes room, and nothing else moves.
+    """
+    with path.open("rb+") as file:
+        _enter(file, _SEGMENT)
+        length = _enter(file, _TRACKS)
+        start, remaining = file.tell(), iter(sizes)
+        tracks = bytearray(file.read(length))
+        for kind, entry in _children(bytes(tracks)):
+            if kind == _ENTRY and _PADDING.encode() in entry:
+                tracks = tracks.replace(entry, _with_size(entry, *next(remaining)))
+        file.seek(start)
+        file.write(tracks)
+
+
+def _with_size(entry: bytes, width: int, height: int) -> bytes:
+    def changed(kind: bytes, body: bytes) -> bytes:
+        if kind == _NAME:
+            body = body.removesuffix(_PADDING.encode())
+        if kind == _VIDEO:
+            others = (each for each in _children(body) if each[0] not in (_WIDTH, _HEIGHT, _UNIT))
+            stated = [*others, (_WIDTH, width.to_bytes(4)), (_HEIGHT, height.to_bytes(4))]
+            body = b"".join(_element(*each) for each in stated)
+        return _element(kind, body) if body else b""
+
+    new = b"".join(changed(*each) for each in _children(entry))
+    spare = len(entry) - len(new) - 3
+    return new + _VOID + (1 << 14 | spare).to_bytes(2) + bytes(spare)
+
+
+def _element(kind: bytes, body: bytes) -> bytes:
+    width = (len(body) + 1).bit_length() // 7 + 1
+    return kind + (1 << 7 * width | len(body)).to_bytes(width) + body
+
+
+def _children(body: bytes) -> Iterator[tuple[bytes, bytes]]:
+    file = io.BytesIO(body)
+    while file.tell() < len(body):
+        kind, length = _head(file)
+        yield kind, file.read(length)
+
+
+def _enter(file: BinaryIO, wanted: bytes) -> int:
+    """Go to the body of the next element of that kind, and return its length."""
+    while (head := _head(file))[0] != wanted:
+        file.seek(head[1], io.SEEK_CUR)
+    return head[1]
+
+
+def _head(file: BinaryIO) -> tuple[bytes, int]:
+    """Read an element's kind and length. The leading zeros of each say how many bytes follow."""
+
+    def number() -> bytes:
+        first = file.read(1)
+        return first + file.read(8 - first[0].bit_length())
+
+    kind, length = number(), number()
+    return kind, int.from_bytes(length) & (1 << 7 * len(length)) - 1

@@ -20,11 +20,11 @@ from av.stream import Disposition, Stream
 from infer.audio.channels import layout_for
 from infer.audio.formats import OUTPUT_FORMATS, OutputFormat
 from infer.audio.read import Origin, Picture
-from infer.audio.tags import Mark
+from infer.audio.sources import Mark
 from infer.audio.waveform import Audio
 from runtime.files.lazy_array import peak_of, spans
 from runtime.files.storage import atomic_path
-from runtime.progress import UNREPORTED, Reporter
+from runtime.messages import UNREPORTED, Reporter
 
 _PEAK_LIMIT = 0.99
 _BLOCK, _FRONT_COVER = 1 << 16, 3

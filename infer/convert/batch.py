@@ -1,31 +1,45 @@
 """Work through files into a folder. One bad file does not stop the rest."""
 
 import errno
+import functools
+import hashlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar
 
 from infer.audio.container import stated_seconds
-from infer.audio.formats import USUAL_FORMAT
-from infer.audio.sources import each_recording
-from infer.convert.clip import convert_clip, read_backing
+from infer.audio.formats import OUTPUT_FORMATS, USUAL_FORMAT
+from infer.audio.read import Decoded, Origin, read_recording
+from infer.audio.sources import CONVERTED_TAG, Mark, each_recording
+from infer.audio.video import NotCopied, video_suffix, write_video
+from infer.audio.waveform import Audio
+from infer.audio.write import encode_audio
+from infer.convert.clip import convert_clip, format_for, read_backing, report_flaws
 from infer.convert.results import CONVERTING, Converted
-from infer.convert.source import Source, recipe_of
 from infer.engines.loading import load_voice
-from infer.options import ConvertOptions, VoiceOptions
+from infer.options import ConvertOptions, CoverOptions, VoiceOptions
 from infer.pretrained.catalogue import RMVPE
 from infer.pretrained.store import WeightStore
 from infer.voice import VoiceHeader
 from runtime.files.archives import folders_in, is_zip
 from runtime.files.lazy_array import spooling_in
-from runtime.files.leftovers import remove_partials
-from runtime.files.storage import writing
-from runtime.files.user_files import absolute, identity
+from runtime.files.storage import remove_partials, sha256_of, version_of, writing
+from runtime.files.user_files import absolute, identity, write_result
 from runtime.hardware.plan import Plan
-from runtime.messages import DISK_FULL, Message, UnusableAudio, WriteError, skipped
+from runtime.messages import (
+    DISK_FULL,
+    Message,
+    Monitor,
+    Reporter,
+    UnusableAudio,
+    WriteError,
+    skipped,
+)
 from runtime.processes.task import Task
-from runtime.progress import Monitor, Reporter
+
+# These do not change a result.
+_NO_SETTINGS = ("device", "backend", "chunk_seconds", "keep_folders", "stems")
 
 # A disk refuses one result for these reasons, and may well take the next.
 _ONE_FILE: tuple[int, ...] = (errno.EFBIG, errno.ENAMETOOLONG, errno.EILSEQ, errno.EINVAL)
@@ -33,6 +47,108 @@ _ONE_FILE: tuple[int, ...] = (errno.EFBIG, errno.ENAMETOOLONG, errno.EILSEQ, err
 _ONE_FILE += (errno.EEXIST, errno.ENOTDIR)
 
 NO_AUDIO = Message("There is no audio to convert.")
+
+
+def recipe_of(*ingredients: object) -> str:
+    """Hash all that a result is made from. A file counts by its content, and not its place."""
+    return hashlib.sha256(ascii(list(map(_essence, ingredients))).encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Source:
+    """This is one file of a batch. A zip's member is shown as a path inside it."""
+
+    shown: Path
+    file: Path
+    wanted: Path
+    reporter: Reporter
+    monitor: Monitor
+    # The identities of the files that the batch must not replace, even if they are ours.
+    taken: set[str]
+
+    def read(self, options: VoiceOptions, reporter: Reporter) -> Decoded:
+        decoded = read_recording(self.file, reporter, options.track, keep_time=True)
+        if isinstance(options, CoverOptions):  # A song keeps all of its channels.
+            decoded = replace(decoded, dropped_channels=[])
+        report_flaws(decoded, options, reporter)
+        return decoded
+
+    def save(
+        self,
+        result: Audio,
+        origin: Origin,
+        options: VoiceOptions,
+        recipe: str,
+        reporter: Reporter,
+        is_preview: bool = False,
+    ) -> Converted:
+        """Write the result at or near the wanted path, in the form that the options ask for."""
+        wanted, mark, path = self.wanted, Mark(CONVERTED_TAG, recipe), None
+        if options.keep_folders:
+            remove_partials(wanted.parent)
+        if is_preview:
+            wanted = wanted.with_stem(f"{wanted.stem} (preview)")
+        elif options.like_source and origin.is_video:
+            path = self._save_video(result, origin, mark, reporter)
+        wanted = wanted.with_suffix(f".{format_for(options, origin)}")
+        like = origin if options.keeps_form else None
+        path = path or self.save_as(result, wanted, mark, like, reporter)
+        return Converted(source=self.shown, result=path)
+
+    def save_as(
+        self, audio: Audio, wanted: Path, mark: Mark, like: Origin | None, reporter: Reporter
+    ) -> Path:
+        kind = OUTPUT_FORMATS[wanted.suffix[1:]]
+        return self._put(
+            wanted, mark, lambda to: encode_audio(to, audio, kind, mark, reporter, like)
+        )
+
+    def _save_video(
+        self, result: Audio, origin: Origin, mark: Mark, reporter: Reporter
+    ) -> Path | None:
+        lost = 0
+
+        def write(to: Path) -> None:
+            nonlocal lost
+            lost = write_video(to, suffix, self.file, result, origin, mark, reporter)
+
+        try:
+            suffix = video_suffix(self.file)
+            path = self._put(self.wanted.with_suffix(suffix), mark, write)
+        except NotCopied:
+            self.monitor.notify(
+                f"“{self.file.name}” is a kind of video that cannot be copied, so only its sound "
+                "is saved. Export it as MP4, MOV or MKV to get a video back."
+            )
+            return None
+        if lost:
+            self.monitor.notify(
+                f"“{path.name}” lacks {lost} of the source's other tracks, which are of a kind "
+                "that cannot be copied. Keep the source if you need them."
+            )
+        return path
+
+    def _put(self, wanted: Path, mark: Mark, write: Callable[[Path], None]) -> Path:
+        path = write_result(
+            wanted, write, lambda old, _: mark.is_on(old), self.taken, self.monitor.notify
+        )
+        self.taken.add(identity(path))
+        return path
+
+
+def _essence(part: object) -> object:
+    if isinstance(part, Path):
+        return _content_of(part, version_of(part))
+    if not isinstance(part, VoiceOptions):
+        return part
+    settings = {name: value for name, value in asdict(part).items() if name not in _NO_SETTINGS}
+    backing = settings.pop("backing", None)
+    return settings, backing and _essence(Path(backing))
+
+
+@functools.lru_cache(maxsize=8)
+def _content_of(path: Path, version: tuple[int, ...]) -> str:
+    return sha256_of(path)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,9 +190,7 @@ class Batch(Task[None, Converted]):
         remove_partials(self.out)
         with spooling_in(self.out):
             for shown, file, reporter in self._sources(stage, monitor):
-                wanted = (
-                    self._folder_for(shown) / f"{file.stem}.{self.options.format or USUAL_FORMAT}"
-                )
+                wanted = self._folder_for(shown) / f"{file.stem}.{USUAL_FORMAT}"
                 try:
                     done = work(Source(shown, file, wanted, reporter, monitor, taken))
                 except (UnusableAudio, OSError) as error:
@@ -96,7 +210,7 @@ class Batch(Task[None, Converted]):
                 if isinstance(file, UnusableAudio):
                     monitor.notify(skipped(file))
                 elif shown not in finished:
-                    yield shown, file, reporter.part(start, stop)
+                    yield shown, file, reporter.part(start, stop).about(file.name, monitor.notify)
 
     def _folder_for(self, shown: Path) -> Path:
         if not self.options.keep_folders:
@@ -136,7 +250,7 @@ class ClipBatch(Batch):
             clip = source.read(options, reading)
             recipe = recipe_of(source.file, self.voice, options)
             voice = load_voice(self.voice, store, self.plan)
-            result = convert_clip(clip, voice, options, backing, converting, monitor.notify)
+            result = convert_clip(clip, voice, options, backing, converting)
             return source.save(result, clip.origin, options, recipe, saving, options.preview)
 
         self.for_each(convert, CONVERTING, monitor, *map(Path, filter(None, [options.backing])))

@@ -7,25 +7,23 @@ import numpy as np
 
 from infer.audio.channels import fold_down, place
 from infer.audio.formats import OUTPUT_FORMATS, USUAL_FORMAT, format_like
-from infer.audio.rates import Samples
+from infer.audio.grid import Samples
 from infer.audio.read import Decoded, Origin, read_array, read_recording
 from infer.audio.waveform import Audio
 from infer.audio.write import safe_gain
 from infer.convert.results import CONVERTING
-from infer.effects.loudness import match_loudness
-from infer.effects.mix import mix_backing, splice
-from infer.effects.room import with_room_tone
+from infer.effects.dynamics import match_loudness
+from infer.effects.mix import mix_backing, splice, with_room_tone
 from infer.effects.tuning import pitch_range, semitones_for
-from infer.engines.base import LoadedVoice, Warn
+from infer.engines.base import LoadedVoice
 from infer.engines.loading import load_voice
 from infer.features.analysis import contour_of
 from infer.options import PREVIEW_SECONDS, ConvertOptions, VoiceOptions
 from infer.pretrained.store import WeightStore
 from runtime.files.lazy_array import spooling_in
 from runtime.hardware.plan import Plan
-from runtime.messages import Notify, UnusableAudio, VoicewrightError, about
+from runtime.messages import Monitor, Notify, Reporter, UnusableAudio, VoicewrightError
 from runtime.processes.task import Task
-from runtime.progress import Monitor, Reporter
 from runtime.validation import Array
 
 ARRAY_NAME = "the array"
@@ -43,18 +41,17 @@ class ArrayTask(Task[tuple[Array, int], None]):
     plan: Plan = field(default_factory=Plan)
 
     def run(self, monitor: Monitor) -> tuple[Samples, int]:
-        options, voice = (
-            self.options,
-            load_voice(self.voice, WeightStore(self.models, monitor), self.plan),
-        )
+        options = self.options
+        voice = load_voice(self.voice, WeightStore(self.models, monitor), self.plan)
         if self.samples is None:
             voice.extractor(options)
             return np.zeros(0, np.float32), voice.header.sample_rate
+        reporter = monitor.reporter(CONVERTING).about(ARRAY_NAME, monitor.notify)
         with spooling_in(self.models.parent):
             source = read_array(self.samples, self.sample_rate, ARRAY_NAME)
-            report_flaws(source, options, monitor.notify)
-            backing, reporter = read_backing(options, monitor.notify), monitor.reporter(CONVERTING)
-            result = convert_clip(source, voice, options, backing, reporter, monitor.notify)
+            report_flaws(source, options, reporter)
+            backing = read_backing(options, monitor.notify)
+            result = convert_clip(source, voice, options, backing, reporter)
             result = result if options.keeps_form else result.scaled(safe_gain(result))
             return result.samples[:], result.sample_rate
 
@@ -65,10 +62,9 @@ def convert_clip(
     options: ConvertOptions,
     backing: Audio | None,
     reporter: Reporter,
-    notify: Notify,
 ) -> Audio:
     """Return the finished result. It has the source's channels if the options keep its form."""
-    (start, stop), warn = span_of(source, options), warner(source, notify)
+    start, stop = span_of(source, options)
     if options.preview:
         contour = contour_of(source.audio.part(start, stop))
         # Transposed as the whole clip would be, or the preview would mislead.
@@ -84,17 +80,14 @@ def convert_clip(
         mono.sample_rate if options.keeps_form else own_rate
     )
 
-    result = (
-        voice.convert(mono, options, reporter, warn)
-        .resampled(rate)
-        .with_length(mono.length_at(rate))
-    )
+    result = voice.convert(mono, options, reporter)
+    result = result.resampled(rate).with_length(mono.length_at(rate))
     if not len(result.samples):
         return result
     apart = options.keeps_form and unmixed.channels > 1
     if apart and unmixed.channels > kind.max_channels:
         problem = f"has {unmixed.channels} channels, too many for {format}, so it gets one"
-        warn(problem, "Choose the format wav to keep them")
+        reporter.warn(problem, "Choose the format wav to keep them")
         apart = False
     if backing and not apart:  # The mix puts the voice on both sides, where it was.
         result = match_loudness(result, mono)
@@ -126,20 +119,15 @@ def format_for(options: VoiceOptions, origin: Origin) -> str:
     return options.format or USUAL_FORMAT
 
 
-def warner(source: Decoded, notify: Notify) -> Warn:
-    return lambda problem, hint: notify(about(source.name, problem, hint))
-
-
-def report_flaws(source: Decoded, options: VoiceOptions, notify: Notify) -> None:
-    warn = warner(source, notify)
+def report_flaws(source: Decoded, options: VoiceOptions, reporter: Reporter) -> None:
     for flaw in source.flaws:
-        notify(str(flaw))
+        reporter.warn(flaw.problem, flaw.hint)
     if (origin := source.origin).tracks > 1 and options.track is None:
         problem = f"has {origin.tracks} sound tracks, and track {origin.track} is converted"
-        warn(problem, "To convert another, give its number as the track")
+        reporter.warn(problem, "To convert another, give its number as the track")
     if dropped := ", ".join(map(str, source.dropped_channels)):
         problem = f"has only a faint, steady sound on channel {dropped}, which is not converted"
-        warn(problem, "If it is a voice, export that channel by itself")
+        reporter.warn(problem, "If it is a voice, export that channel by itself")
 
 
 def read_backing(options: ConvertOptions, notify: Notify) -> Audio | None:

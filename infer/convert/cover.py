@@ -1,25 +1,85 @@
 """Make a cover: sing a song's vocals in a voice, and mix them with its band."""
 
+import hashlib
 import math
-from dataclasses import dataclass
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 
-from infer.audio.loudness import hop_power
+from infer.audio.grid import hop_power
 from infer.audio.waveform import Audio
-from infer.convert.stem_cache import Stem, StemCache
+from infer.convert.results import STEM, stems_prefix
+from infer.effects.dynamics import lufs, match_loudness
 from infer.effects.key_shift import shift_key
-from infer.effects.loudness import lufs, match_loudness
-from infer.effects.mix import mix_backing
-from infer.effects.room import add_reverb
+from infer.effects.mix import add_reverb, mix_backing
 from infer.effects.tuning import pitch_range, sings_above, whole_octaves
 from infer.engines.base import HOLDS_MUSIC, LoadedVoice
 from infer.features.analysis import contour_of
 from infer.options import ConvertOptions, CoverOptions
-from infer.separation.stems import without
+from infer.separation import without
 from infer.voice import PitchRange
-from runtime.messages import Message
-from runtime.progress import Reporter
+from runtime.files import tensor_file
+from runtime.files.lazy_array import map_blocks
+from runtime.files.storage import DamagedFile, version_of
+from runtime.messages import Message, Reporter, Text
+
+
+@dataclass(frozen=True)
+class Stem:
+    audio: Audio
+    # Each problem and hint that making it has found, to be said again whenever it is used.
+    warnings: list[tuple[str, str]] = field(default_factory=list)
+    singer: PitchRange | None = None
+
+
+@dataclass(frozen=True)
+class StemCache:
+    """This keeps a slow step on the disk, so that another voice or mix does not repeat it."""
+
+    folder: Path
+    # All that the stem depends on.
+    key: tuple[object, ...] = ()
+    prefix: str = ""
+
+    def of(self, *more: object) -> "StemCache":
+        return replace(self, key=(*self.key, *more))
+
+    def sung_by(self, voice: Path) -> "StemCache":
+        return replace(self.of(version_of(voice)), prefix=stems_prefix(voice))
+
+    @property
+    def path(self) -> Path:
+        name = self.prefix + hashlib.sha256(ascii(self.key).encode()).hexdigest()
+        return self.folder / f"{name[:24]}.safetensors"
+
+    def get(self, make: Callable[[], Stem]) -> Stem:
+        """Return the stem as it is stored, so that a first run gives what a later one does."""
+        path = self.path
+        with suppress(FileNotFoundError, DamagedFile):
+            os.utime(path)  # The stems that were used longest ago are deleted first.
+            return read_stem(path)
+        made = make()
+        header = {
+            "sample_rate": made.audio.sample_rate,
+            "warnings": made.warnings,
+            "singer": made.singer,
+        }
+        samples = map_blocks(made.audio.samples, lambda block, _: np.asarray(block, np.float32))
+        tensor_file.write_arrays(path, STEM, header, {"samples": samples})
+        return read_stem(path)
+
+
+def read_stem(path: Path) -> Stem:
+    stored, rows = tensor_file.open_arrays(path, STEM)
+    fields = [stored.get(name) for name in ("sample_rate", "warnings", "singer")]
+    rate, warnings, singer = STEM.build(
+        tuple[int, list[tuple[Text, Text]], PitchRange | None], fields, path
+    )
+    return Stem(Audio(rows["samples"], rate), warnings, singer)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,7 +138,7 @@ def sing(sung: Audio, voice: LoadedVoice, options: CoverOptions, reporter: Repor
             warnings.append((problem, Message("Try a key shift or another octave")))
 
     chosen = ConvertOptions(pitch=options.key_shift + 12 * octaves, **options.shared)
-    made = voice.convert(mono, chosen, reporter, warn).resampled(mono.sample_rate)
+    made = voice.convert(mono, chosen, replace(reporter, warn=warn)).resampled(mono.sample_rate)
     return Stem(made.with_length(len(mono.samples)), warnings, singer)
 
 

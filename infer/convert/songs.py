@@ -7,18 +7,16 @@ from pathlib import Path
 
 from infer.audio.formats import OUTPUT_FORMATS
 from infer.audio.read import Decoded, Origin
-from infer.audio.tags import BACKING_TAG, CONVERTED_TAG, VOCALS_TAG, Mark
+from infer.audio.sources import BACKING_TAG, CONVERTED_TAG, VOCALS_TAG, Mark
 from infer.audio.waveform import Audio
-from infer.convert.batch import Batch, fetch_for
-from infer.convert.clip import format_for, warner
-from infer.convert.cover import make_cover, sing, suited_shift
+from infer.convert.batch import Batch, Source, fetch_for, recipe_of
+from infer.convert.clip import format_for
+from infer.convert.cover import Stem, StemCache, make_cover, sing, suited_shift
 from infer.convert.results import BACKING, CONVERTED_VOCALS, VOCALS, Converted
-from infer.convert.source import Source, recipe_of
-from infer.convert.stem_cache import Stem, StemCache
 from infer.engines.loading import load_voice
 from infer.options import CoverOptions
 from infer.pretrained.store import WeightStore
-from infer.separation.stems import (
+from infer.separation import (
     find_separator,
     load_separator,
     song_of,
@@ -29,8 +27,7 @@ from infer.separation.stems import (
 from infer.voice import VoiceHeader
 from runtime.bundled import our_version
 from runtime.hardware.devices import analysis_device
-from runtime.messages import Message, UnusableAudio
-from runtime.progress import Monitor, Reporter
+from runtime.messages import Message, Monitor, Reporter, UnusableAudio
 
 _TAGS = {VOCALS: VOCALS_TAG, BACKING: BACKING_TAG, CONVERTED_VOCALS: CONVERTED_TAG}
 # A singer this many semitones from the voice's pitch is worth a word.
@@ -90,18 +87,17 @@ class SongBatch(Batch):
         separating, saving = source.reporter.split([9, 2])
         song = self._read(source, separating)
         if song.sung is None:
-            warn = warner(song.decoded, source.monitor.notify)
-            warn(Message("seems to have no singing"), Message("Its vocals are nearly silent"))
+            source.reporter.warn(
+                Message("seems to have no singing"), Message("Its vocals are nearly silent")
+            )
         recipe = recipe_of(source.file, self.options.separator, self.options.track)
         stems = {VOCALS: song.vocals, BACKING: without(song.whole, song.vocals)}
         paths = _save_stems(source, stems, source.wanted, recipe, saving)
         return Converted(source=source.shown, result=paths[VOCALS], stems=paths)
 
     def _cover(self, voice: Path, source: Source) -> Converted | None:
-        options, (separating, singing, mixing, saving) = (
-            self.options,
-            source.reporter.split([9, 18, 3, 2]),
-        )
+        options = self.options
+        separating, singing, mixing, saving = source.reporter.split([9, 18, 3, 2])
         song = self._read(source, separating)
         if (sung := song.sung) is None:
             hint = Message(
@@ -110,16 +106,14 @@ class SongBatch(Batch):
             raise UnusableAudio(
                 source.file.name, "no-singing", Message("has no singing to cover"), hint
             )
-        recipe, store = (
-            recipe_of(source.file, voice, options),
-            WeightStore(self.models, source.monitor),
-        )
+        recipe = recipe_of(source.file, voice, options)
+        store = WeightStore(self.models, source.monitor)
         converted = self._vocals_cache(song, voice).get(
             lambda: sing(sung, load_voice(voice, store, self.plan), options, singing)
         )
         if self.only_sings:
             return None
-        origin, warn = song.decoded.origin, warner(song.decoded, source.monitor.notify)
+        origin, warn = song.decoded.origin, source.reporter.warn
         cover = make_cover(
             song.whole, song.decoded.unmixed, sung, converted.audio, options, song.cache, mixing
         )

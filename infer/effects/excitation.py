@@ -11,9 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from infer.audio.rates import ANALYSIS_HOP, ANALYSIS_RATE, FRAME_RATE, Samples, plan_chunks
-from infer.audio.spectral import Spectrum, spectra, transform
-from infer.audio.waveform import Audio
+from infer.audio.grid import ANALYSIS_HOP, ANALYSIS_RATE, FRAME_RATE, Samples, plan_chunks
+from infer.audio.waveform import Audio, Spectrum, spectra, transform
 from infer.features.analysis import Mask
 
 # From the power of some STFT frames, each bin's Hz and the frames' numbers, to their new spectrum.
@@ -76,10 +75,8 @@ def _has_pitch(audio: Audio, f0_hz: Samples) -> Mask:
     length = min(len(f0_hz), len(samples) // ANALYSIS_HOP)
     for chunk in plan_chunks(length, _CHUNK_FRAMES, _NOTE_FRAMES):
         piece = samples[chunk.times(ANALYSIS_HOP).context]
-        at, period = (
-            np.arange(len(piece)),
-            ANALYSIS_RATE / f0_hz[chunk.context].repeat(ANALYSIS_HOP),
-        )
+        at = np.arange(len(piece))
+        period = ANALYSIS_RATE / f0_hz[chunk.context].repeat(ANALYSIS_HOP)
         products = [piece * np.interp(at - period / n, at, piece) for n in (np.inf, 1, 2, 3)]
         by_frame = np.reshape(products, (4, -1, ANALYSIS_HOP)).sum(axis=2)
         power, whole, *shorter = ndimage.uniform_filter1d(by_frame, _FADE_FRAMES)

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft, signal
 
-from infer.audio.rates import Samples
+from infer.audio.grid import Samples
 from infer.audio.waveform import Audio
 from runtime.files.lazy_array import concatenate, joined, pad_or_trim, spans
-from runtime.progress import UNREPORTED, Reporter
+from runtime.messages import UNREPORTED, Reporter
 
 # Long enough to tell a bass's notes apart, and short enough for drums.
 _WINDOW_SECONDS, _WINDOW_HOPS = 0.07, 4

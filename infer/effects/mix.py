@@ -1,12 +1,29 @@
-"""Mix a converted voice with a backing track, or put it back into the rest of its source."""
+"""Put a voice into its surroundings: a backing track, the rest of its source, or a room."""
+
+from collections.abc import Iterator
 
 import numpy as np
+from scipy import fft, ndimage, signal
 
-from infer.audio.rates import Samples
-from infer.audio.waveform import Audio
-from runtime.files.lazy_array import joined, map_blocks, pad_or_trim, part_of
+from infer.audio.grid import FRAME_RATE, Samples, hop_power, plan_chunks
+from infer.audio.waveform import Audio, apply_envelope
+from runtime.files.lazy_array import concatenate, joined, map_blocks, pad_or_trim, part_of, spans
 
 _FADE_SECONDS = 0.01
+
+# The time in which each band dies away by 60 dB. The air takes the treble first.
+_DECAY_SECONDS = {300: 1.7, 1500: 1.6, 4000: 1.1, 9000: 0.5}
+# A gap before the room answers, and no bass in it, keep the words clear.
+_DELAY_SECONDS, _LOW_CUT_HZ = 0.025, 150
+_CHUNK_SECONDS = 20
+
+# The room is learnt within this time of the span, from windows that are long enough to tell hum.
+_REACH_SECONDS, _WINDOW_FRAMES, _MAX_WINDOWS = 30, 15, 200
+# In power: a pause is this close to the quietest one, and this far below the loudest sound.
+_ABOVE_QUIETEST, _BELOW_LOUDEST = 2.0, 0.06
+# Digital silence, as an editor leaves it, says nothing about the room.
+_BLANK_POWER = 1e-11
+_BLOCK = 1 << 18
 
 
 def mix_backing(voice: Audio, backing: Audio) -> Audio:
@@ -39,3 +56,88 @@ def splice(whole: Audio, part: Audio, start: int) -> Audio:
     before, after = whole.part(0, start).samples, whole.part(stop, len(whole.samples)).samples
     middle = map_blocks(part.part(0, stop - start).samples, blend)
     return Audio(joined([before, middle, after]), whole.sample_rate)
+
+
+def add_reverb(voice: Audio, amount: float) -> Audio:
+    """Return stereo for [time, 2]. At an amount of 1, the room is about as loud as the voice."""
+    if not amount:
+        return voice
+    response = amount * _reverb_response(voice.sample_rate)
+
+    def pieces() -> Iterator[Samples]:
+        for chunk in plan_chunks(
+            len(voice.samples), _CHUNK_SECONDS * voice.sample_rate, len(response)
+        ):
+            dry = voice.samples[chunk.context_start : chunk.stop]
+            wet = signal.fftconvolve(dry.mean(axis=1, keepdims=True), response, axes=0)
+            yield (dry + wet[: len(dry)])[chunk.kept]
+
+    return Audio(concatenate(pieces()), voice.sample_rate)
+
+
+def _reverb_response(rate: int) -> Samples:
+    times = np.arange(round(max(_DECAY_SECONDS.values()) * rate))[:, None] / rate
+    noise = fft.rfft(np.random.default_rng(0).standard_normal((len(times), 2)), axis=0)
+    hz, response = fft.rfftfreq(len(times), 1 / rate), np.zeros((len(times), 2))
+    for share, seconds in zip(np.eye(len(_DECAY_SECONDS)), _DECAY_SECONDS.values(), strict=True):
+        band = np.interp(hz, list(_DECAY_SECONDS), share) * (hz > _LOW_CUT_HZ)
+        response += fft.irfft(noise * band[:, None], len(times), axis=0) * 1e-3 ** (times / seconds)
+    response *= ((times - _DELAY_SECONDS) / _DELAY_SECONDS).clip(0, 1)
+    in_speech = (hz > _LOW_CUT_HZ) & (hz < 2000)
+    gain = np.sqrt(np.square(np.abs(fft.rfft(response, axis=0)[in_speech])).mean())
+    return (response / gain).astype(np.float32)
+
+
+def with_room_tone(part: Audio, whole: Audio, start: int) -> Audio:
+    """Add noise like that of the whole's pauses to a part that is to lie at that sample.
+
+    The noise is made anew, because pieces of the pauses could hold the old speaker's breath.
+    """
+    rate, length = whole.sample_rate, len(part.samples)
+    first, hop = max(0, start - _REACH_SECONDS * rate), rate // FRAME_RATE
+    near = whole.part(first, start + length + _REACH_SECONDS * rate).with_channels(whole.channels)
+    power = hop_power(near.samples, hop).mean(axis=1)[:-1]
+    if not len(pauses := _pauses(power)):
+        return part
+    windows = np.stack([near.samples[n * hop : (n + _WINDOW_FRAMES) * hop] for n in pauses])
+    # Where the source is quieter than its room, as behind a gate, so is the result.
+    heard = 2 * ndimage.uniform_filter1d(power, 5) / windows.var(axis=1).mean()
+    at = (np.arange(len(power)) + 0.5) * hop + first - start
+    room = apply_envelope(concatenate(_noise_like(windows, length)), at, np.sqrt(heard.clip(0, 1)))
+
+    def add(block: Samples, offset: int) -> Samples:
+        return np.asarray(block + room[offset : offset + len(block)].reshape(block.shape))
+
+    return part.map_blocks(add)
+
+
+def _pauses(power: Samples) -> np.ndarray:
+    """Return the first frames of some windows that hold nothing but the room."""
+    if len(power) < _WINDOW_FRAMES:
+        return np.empty(0, int)
+    windows = np.lib.stride_tricks.sliding_window_view(power, _WINDOW_FRAMES)
+    level = np.where(windows.min(axis=1) > _BLANK_POWER, windows.mean(axis=1), np.inf)
+    most = min(_ABOVE_QUIETEST * level.min(), _BELOW_LOUDEST * power.max())
+    found = np.flatnonzero(level <= most)
+    return found[:: 1 + len(found) // _MAX_WINDOWS]
+
+
+def _noise_like(windows: Samples, length: int) -> Iterator[Samples]:
+    """Yield noise, [time, channels], with the spectrum and the width of [n, time, channels]."""
+    size, channels = windows.shape[1:]
+    taper = signal.get_window("hann", size)[:, None]
+    centred = windows - windows.mean(axis=1, keepdims=True)
+    spectra = np.fft.rfft(centred * taper, axis=1) / np.linalg.norm(taper)
+    powers, axes = np.linalg.eigh(np.einsum("nfi,nfj->fij", spectra, spectra.conj()) / len(windows))
+    response = axes * np.sqrt(powers.clip(min=0))[:, None] @ axes.conj().swapaxes(1, 2)
+    taps = np.fft.fftshift(np.fft.irfft(response, size, axis=0), axes=0)
+    draws = np.random.default_rng(0)
+    white = draws.standard_normal((size - 1, channels))
+    for span in spans(length, _BLOCK):
+        fresh = draws.standard_normal((span.stop - span.start, channels))
+        white = np.concatenate([white[1 - size :], fresh])
+        shaped = (
+            signal.oaconvolve(white[:, [n]], taps[:, :, n], "valid", axes=0)
+            for n in range(channels)
+        )
+        yield np.asarray(sum(shaped), np.float32)

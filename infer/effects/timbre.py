@@ -3,10 +3,8 @@
 import numpy as np
 from scipy import fft, ndimage
 
-from infer.audio.loudness import loudness_db
-from infer.audio.rates import FRAME_RATE, Samples, rate_at_least
-from infer.audio.spectral import WINDOW_HOPS, apply_gains, spectra
-from infer.audio.waveform import Audio
+from infer.audio.grid import FRAME_RATE, Samples, loudness_db, rate_at_least
+from infer.audio.waveform import WINDOW_HOPS, Audio, apply_gains, spectra
 
 _PAUSE_SHARE, _MAX_PAUSE_FRAMES = 0.1, 1000
 # Digital silence, as an editor leaves it, says nothing about the noise.

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from infer.audio.grid import VOICED
 from infer.audio.notes import pitch_classes
-from infer.audio.rates import VOICED
-from infer.features.frames import ClipFeatures
+from infer.features.frames import Features
 from infer.options import MAX_SEMITONES, ConvertOptions
 from infer.voice import PitchRange
 
@@ -27,7 +27,7 @@ _HELD_SEMITONES, _HELD_FRAMES, _SUNG_SHARE = 0.5, 13, 0.2
 _USUAL_SINGING, _POSSIBLE_SINGING = 6, (-2, 16)
 
 
-def pitch_range(features: ClipFeatures) -> PitchRange | None:
+def pitch_range(features: Features) -> PitchRange | None:
     """Return the range of the voiced frames' pitch, or None if nothing is voiced."""
     voiced_hz = features.f0_hz[features.voicing >= VOICED].numpy()
     if len(voiced_hz) == 0:
@@ -36,7 +36,7 @@ def pitch_range(features: ClipFeatures) -> PitchRange | None:
     return PitchRange(low_hz=low, median_hz=median, high_hz=high, sung=_is_sung(features))
 
 
-def _is_sung(features: ClipFeatures) -> bool:
+def _is_sung(features: Features) -> bool:
     voiced = features.voicing >= VOICED
     steady = _windows(12 * features.f0_hz.log2(), _MEDIAN_FRAMES).mean(dim=1)
     lowest, highest = _windows(steady, _HELD_FRAMES).aminmax(dim=1)
@@ -60,9 +60,7 @@ def whole_octaves(source: PitchRange, voice: PitchRange, key_shift: float = 0) -
     return 0 if is_possible else round((_USUAL_SINGING - above) / 12)
 
 
-def transposed(
-    source: ClipFeatures, options: ConvertOptions, voice: PitchRange | None
-) -> ClipFeatures:
+def transposed(source: Features, options: ConvertOptions, voice: PitchRange | None) -> Features:
     """Return the features with their pitch moved, and then tuned, as the options say."""
     usual, f0_hz = pitch_range(source), source.f0_hz
     # A song's intervals are its melody, and a singer's range says nothing of their speech.

@@ -2,10 +2,10 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
-from infer.audio.rates import FRAME_RATE, VOICED
+from infer.audio.grid import FRAME_RATE, VOICED
 from infer.audio.waveform import Audio
 from infer.effects.dynamics import follow_level
 from infer.effects.excitation import unvoice
@@ -13,7 +13,7 @@ from infer.effects.timbre import shift_formants
 from infer.effects.tuning import pitch_range, sings_above
 from infer.features.analysis import FeatureExtractor, SourceAnalysis, load_extractor
 from infer.features.content import check_fingerprint, read_projection
-from infer.features.frames import ClipFeatures
+from infer.features.frames import Features
 from infer.features.pitch import ADD_PYWORLD, is_installed
 from infer.live.analysis import Speaker
 from infer.live.content import ContentStream, load_stream_encoder
@@ -23,13 +23,8 @@ from infer.pretrained.store import WeightStore
 from infer.voice import Voice, VoiceHeader
 from runtime.files.lazy_array import LazyArray, peak_of
 from runtime.hardware.devices import activate, analysis_device
-from runtime.hardware.plan import Plan
-from runtime.hardware.recovery import WRONG_RESULTS, Fault
-from runtime.messages import Message, VoicewrightError
-from runtime.progress import UNREPORTED, Reporter
-
-# It takes a problem and a hint, for `about`. The caller knows the name of the file.
-Warn = Callable[[str, str], None]
+from runtime.hardware.plan import WRONG_RESULTS, Fault, Plan
+from runtime.messages import UNREPORTED, Message, Reporter, VoicewrightError
 
 HOLDS_MUSIC = Message("seems to hold music, which will be lost or sung as babble")
 # A fifth beyond the voice's usual range, for a good part of the clip or for a long note.
@@ -38,10 +33,6 @@ _FAR, _FAR_SHARE, _FAR_FRAMES = 1.5, 0.2, 10 * FRAME_RATE
 # An imported voice knows only its median pitch.
 _ASSUMED_SPREAD = 1.5
 _BELOW, _ABOVE = Message("below"), Message("above")
-
-
-def ignore(problem: str, hint: str) -> None:
-    """Drop a warning."""
 
 
 class LoadedVoice(ABC):
@@ -58,11 +49,7 @@ class LoadedVoice(ABC):
 
     @abstractmethod
     def convert(
-        self,
-        audio: Audio,
-        options: ConvertOptions,
-        reporter: Reporter = UNREPORTED,
-        warn: Warn = ignore,
+        self, audio: Audio, options: ConvertOptions, reporter: Reporter = UNREPORTED
     ) -> Audio:
         """Return mono audio at the voice's rate, as long as the source and about as loud."""
 
@@ -117,10 +104,10 @@ class LoadedVoice(ABC):
         spread = _ASSUMED_SPREAD if own.low_hz == own.high_hz else 1
         return own.low_hz / spread, own.high_hz * spread
 
-    def warn_of(self, analysis: SourceAnalysis, moved: ClipFeatures, warn: Warn) -> None:
+    def warn_of(self, analysis: SourceAnalysis, moved: Features, reporter: Reporter) -> None:
         """Say what about a clip, and its transposed features, will not convert well."""
         if analysis.has_music:
-            warn(HOLDS_MUSIC, Message("If it is a song, make a cover of it instead"))
+            reporter.warn(HOLDS_MUSIC, Message("If it is a song, make a cover of it instead"))
         if not self.usual_hz or not self.header.config.get("pitched", True):
             return
         low_hz, high_hz = self.usual_hz
@@ -138,7 +125,7 @@ class LoadedVoice(ABC):
                     high=round(high_hz),
                     share=f"{far.float().mean():.0%}",
                 )
-                warn(
+                reporter.warn(
                     problem,
                     Message("Choose another pitch setting, or train the voice on such notes"),
                 )

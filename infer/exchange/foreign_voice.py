@@ -8,7 +8,7 @@ from typing import Any
 
 from torch import Tensor
 
-from infer.audio.rates import is_playable
+from infer.audio.grid import is_playable
 from infer.engines.full.config import MAX_FRAME_RATE, V1_WIDTH, FullConfig
 from infer.engines.full.network import meta_network
 from infer.exchange.names import POSTERIOR_PREFIX, generator_names

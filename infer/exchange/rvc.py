@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from infer.audio.rates import FRAME_RATE
+from infer.audio.grid import FRAME_RATE
 from infer.engines.full.config import V1_WIDTH, FullConfig, preset_rates, preset_settings
 from infer.engines.full.voice import FullVoice
 from infer.exchange.foreign_voice import (

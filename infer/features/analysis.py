@@ -8,13 +8,12 @@ import torch
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from infer.audio.loudness import ACTIVE_DB, loudness_db
-from infer.audio.rates import ANALYSIS_HOP, FRAME_RATE, VOICED, Samples
+from infer.audio.grid import ACTIVE_DB, ANALYSIS_HOP, FRAME_RATE, VOICED, Samples, loudness_db
 from infer.audio.waveform import Audio, apply_envelope
 from infer.features import background
 from infer.features.background import find_hum
 from infer.features.content import ContentEncoder, check_fingerprint, load_encoder
-from infer.features.frames import ClipFeatures
+from infer.features.frames import Features
 from infer.features.pitch import (
     Tracker,
     add_extreme_notes,
@@ -27,7 +26,7 @@ from infer.options import CENTRES_CONTENT
 from infer.pretrained.store import WeightStore
 from infer.voice import EncoderSpec
 from runtime.files.lazy_array import LazyArray
-from runtime.progress import UNREPORTED, Reporter
+from runtime.messages import UNREPORTED, Reporter
 
 Mask = NDArray[np.bool_]
 
@@ -49,17 +48,12 @@ class FeatureExtractor:
     encoder: ContentEncoder
     tracker: Tracker
 
-    def features(self, samples: LazyArray, reporter: Reporter = UNREPORTED) -> ClipFeatures:
+    def features(self, samples: LazyArray, reporter: Reporter = UNREPORTED) -> Features:
         """Extract the features of levelled audio on the analysis grid."""
         tracking, encoding = reporter.split([1, 12])
         loudness = loudness_db(samples)
         f0_hz, voicing = track_pitch(samples, loudness, self.tracker, tracking)
-        return ClipFeatures(
-            content=self.encoder.encode(samples, encoding),
-            f0_hz=torch.from_numpy(f0_hz),
-            voicing=torch.from_numpy(voicing),
-            loudness_db=torch.from_numpy(loudness),
-        )
+        return Features.of_tracks(f0_hz, voicing, loudness, self.encoder.encode(samples, encoding))
 
 
 def load_extractor(
@@ -82,7 +76,7 @@ def unload_models() -> None:
 class SourceAnalysis:
     """This holds what the networks get of a take, and what must be put back afterwards."""
 
-    features: ClipFeatures
+    features: Features
     # How far each frame was turned up before the networks heard it.
     auto_gain_db: Samples
     pauses: Mask
@@ -128,14 +122,9 @@ def analyse(
     pauses = ndimage.binary_opening(is_room, np.ones(_PAUSE_FRAMES), border_value=1)
     # What the networks make of a clean pause is the voice's own room, and can stay.
     voiceless &= ndimage.maximum_filter1d(gained_db, _SYLLABLE_FRAMES // 2) > _NOISY_DB
-    features = ClipFeatures(
-        content=encoder.encode(gained, encoding) if encoder else torch.empty(0),
-        f0_hz=torch.from_numpy(f0_hz),
-        voicing=torch.from_numpy(voicing),
-        loudness_db=torch.from_numpy(gained_db),
-    )
+    content = encoder.encode(gained, encoding) if encoder else None
     return SourceAnalysis(
-        features=features,
+        features=Features.of_tracks(f0_hz, voicing, gained_db, content),
         auto_gain_db=auto_gain_db,
         pauses=pauses,
         voiceless=voiceless | pauses & hum,
@@ -174,7 +163,7 @@ def _has_music(samples: LazyArray, own_db: Samples, voicing: Samples, hum: Mask)
 class Contour:
     """This outlines a clip. If that is over five minutes, `tracks` covers pieces from all over."""
 
-    tracks: ClipFeatures
+    tracks: Features
     first_sound_seconds: float
 
 

@@ -16,7 +16,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn import functional as F
 
-from infer.audio.rates import ANALYSIS_RATE, CONTENT_RATE, Samples, plan_chunks
+from infer.audio.grid import ANALYSIS_RATE, CONTENT_RATE, Samples, plan_chunks
 from infer.kernels.encoder import Front, Positions, QuantisedEncoder
 from infer.kernels.matmul import tune_linear_layers
 from infer.kernels.threads import parallel_map
@@ -26,9 +26,8 @@ from infer.pretrained.store import WeightStore
 from infer.voice import MAX_ENCODER_LAYERS, EncoderSpec
 from runtime.files.lazy_array import LazyArray, concatenate
 from runtime.files.storage import sha256_of
-from runtime.hardware.recovery import WRONG_RESULTS, Fault
-from runtime.messages import VoicewrightError
-from runtime.progress import UNREPORTED, Reporter
+from runtime.hardware.plan import WRONG_RESULTS, Fault
+from runtime.messages import UNREPORTED, DamagedDownload, Reporter, VoicewrightError
 
 WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 _HOP = ANALYSIS_RATE // CONTENT_RATE
@@ -38,6 +37,7 @@ _CENTRING, _AS_IN_RVC = (120, 200), (0, 80)
 _CHUNK, _CONTEXT = 12 * CONTENT_RATE, CONTENT_RATE // 2
 _MAX_WIDTH = 2048
 _FINGERPRINT_VALUES = 1000
+_EXPECTED = "a HuBERT or wav2vec 2.0 content encoder"
 
 
 class ContentEncoder:
@@ -172,9 +172,9 @@ def read_encoder_config(folder: Path) -> Any:
     try:
         config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
     except (OSError, ValueError) as error:
-        raise _damaged(folder) from error
+        raise DamagedDownload(folder, _EXPECTED) from error
     if config.model_type not in ("hubert", "wav2vec2") or math.prod(config.conv_stride) != _HOP:
-        raise _damaged(folder)
+        raise DamagedDownload(folder, _EXPECTED)
     widths = (config.hidden_size, config.intermediate_size // 4, *config.conv_dim)
     if config.num_hidden_layers > MAX_ENCODER_LAYERS or max(widths) > _MAX_WIDTH:
         raise VoicewrightError(
@@ -212,15 +212,8 @@ def load_up_to(last_layer: int, folder: Path) -> Any:
             folder, config=config, dtype=torch.float32, weights_only=True, output_loading_info=True
         )
     except Exception as error:  # Each weight format has errors of its own.
-        raise _damaged(folder) from error
+        raise DamagedDownload(folder, _EXPECTED) from error
     # That one tensor serves only pretraining. Any other would be left random.
     if set(report["missing_keys"]) - {"masked_spec_embed"}:
-        raise _damaged(folder)
+        raise DamagedDownload(folder, _EXPECTED)
     return model.eval().requires_grad_(False)
-
-
-def _damaged(folder: Path) -> VoicewrightError:
-    return VoicewrightError(
-        f"The content encoder in “{folder}” is damaged, or is not a HuBERT or wav2vec 2.0 model. "
-        "Delete that folder and download or copy it again."
-    )

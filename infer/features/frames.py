@@ -3,62 +3,59 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 
-from infer.audio.rates import FRAMES_PER_CONTENT
-from runtime.files.lazy_array import LazyArray, part_of
+from infer.audio.grid import FRAMES_PER_CONTENT, Samples
+from runtime.files.lazy_array import part_of
+
+TRACKS = ("f0_hz", "voicing", "loudness_db")
 
 
 @dataclass(frozen=True, kw_only=True)
-class BatchFeatures:
+class Features:
     """These say what is sung or said, and how. Frame `t` is centred on `t / FRAME_RATE` seconds.
 
-    Every tensor may have a leading batch axis.
+    A clip's content, by far the largest, may be a `LazyArray`. After `cut` it is a tensor, and
+    then every tensor may have a leading batch axis.
     """
 
-    content: Tensor  # [frames / FRAMES_PER_CONTENT, width]
+    content: Any  # [frames / FRAMES_PER_CONTENT, width]
     f0_hz: Tensor  # [frames], filled in across unvoiced gaps
     voicing: Tensor  # [frames], 0 to 1
     loudness_db: Tensor  # [frames], 0 at the recording's loud parts
-
-    def tensors(self) -> dict[str, Tensor]:
-        return dict(vars(self))
-
-    def apply(self, change: Callable[[Tensor], Tensor]) -> BatchFeatures:
-        return BatchFeatures(**{name: change(tensor) for name, tensor in self.tensors().items()})
-
-    @staticmethod
-    def stack(parts: Sequence[BatchFeatures]) -> BatchFeatures:
-        stacked = {n: torch.stack([getattr(part, n) for part in parts]) for n in parts[0].tensors()}
-        return BatchFeatures(**stacked)
-
-
-@dataclass(frozen=True, kw_only=True)
-class ClipFeatures:
-    """These describe audio of any length. Their content, by far the largest, may be on disk."""
-
-    content: LazyArray
-    f0_hz: Tensor
-    voicing: Tensor
-    loudness_db: Tensor
 
     @property
     def frames(self) -> int:
         return len(self.f0_hz)
 
-    def part(self, start: int, stop: int) -> ClipFeatures:
+    def part(self, start: int, stop: int) -> Self:
         """Return frames `start` to `stop`, which must both lie on the content grid."""
-        return ClipFeatures(
-            content=part_of(self.content, start // FRAMES_PER_CONTENT, stop // FRAMES_PER_CONTENT),
-            f0_hz=self.f0_hz[start:stop],
-            voicing=self.voicing[start:stop],
-            loudness_db=self.loudness_db[start:stop],
-        )
+        content = part_of(self.content, start // FRAMES_PER_CONTENT, stop // FRAMES_PER_CONTENT)
+        return replace(self.apply(lambda track: track[start:stop], "content"), content=content)
 
-    def cut(self, start: int, stop: int) -> BatchFeatures:
-        """Read frames `start` to `stop` into memory. Both must lie on the content grid."""
+    def cut(self, start: int, stop: int) -> Self:
+        """Read that part into memory."""
         part = self.part(start, stop)
-        return BatchFeatures(**vars(part) | {"content": torch.as_tensor(part.content[:])})
+        return replace(part, content=torch.as_tensor(part.content[:]))
+
+    def apply(self, change: Callable[[Tensor], Tensor], *but: str) -> Self:
+        return replace(self, **{n: change(each) for n, each in vars(self).items() if n not in but})
+
+    @classmethod
+    def stack(cls, parts: Sequence[Self]) -> Self:
+        return cls(**{n: torch.stack([getattr(part, n) for part in parts]) for n in vars(parts[0])})
+
+    @classmethod
+    def of_tracks(
+        cls, f0_hz: Samples, voicing: Samples, loudness_db: Samples, content: Any = None
+    ) -> Self:
+        return cls(
+            content=torch.empty(0) if content is None else content,
+            f0_hz=torch.from_numpy(f0_hz),
+            voicing=torch.from_numpy(voicing),
+            loudness_db=torch.from_numpy(loudness_db),
+        )

@@ -11,10 +11,9 @@ from numpy.typing import NDArray
 from scipy import fft, ndimage
 from swift_f0 import SwiftF0
 
-from infer.audio.rates import ANALYSIS_HOP, ANALYSIS_RATE, FRAME_RATE, VOICED, Samples, plan_chunks
+from infer.audio.grid import ANALYSIS_HOP, ANALYSIS_RATE, FRAME_RATE, VOICED, Samples, plan_chunks
 from runtime.files.lazy_array import LazyArray, blocks
-from runtime.messages import VoicewrightError
-from runtime.progress import UNREPORTED, Reporter
+from runtime.messages import UNREPORTED, Reporter, VoicewrightError
 
 Track = NDArray[np.float64]
 # From samples, and which frames are audible, to f0 (0 where there is none) and voicing.

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torchaudio.functional import melscale_fbanks
 
-from infer.audio.rates import ANALYSIS_HOP, ANALYSIS_RATE, Samples
+from infer.audio.grid import ANALYSIS_HOP, ANALYSIS_RATE, Samples
 from infer.pretrained.foreign import RMVPE_NAMES, read_torch_file, take_weights
 
 _WIDTHS = (1, 16, 32, 64, 128, 256)

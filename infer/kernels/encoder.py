@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from infer.audio.rates import Samples
+from infer.audio.grid import Samples
 from infer.kernels.graph import RUNTIME, Graph, open_session, quantised_product
 from infer.kernels.matmul import product
 
@@ -151,10 +151,8 @@ class QuantisedEncoder:
         """Map windows to [frames, hidden]. Their statistics set the first layer's norm."""
         weight, bias = fold_norm(self.first, self.first_norm, mean, covariance)
         layer = {"weight": weight.T.contiguous().numpy(), "bias": bias.numpy()}
-        step, reach = (
-            _QUANTISED_TILE_FRAMES * self.hop,
-            (_QUANTISED_TILE_FRAMES - 1) * self.hop + self.span,
-        )
+        step = _QUANTISED_TILE_FRAMES * self.hop
+        reach = (_QUANTISED_TILE_FRAMES - 1) * self.hop + self.span
 
         def run(start: int) -> Samples:
             tile = {"windows": windows[start : start + reach].contiguous().numpy()}

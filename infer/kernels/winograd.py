@@ -98,10 +98,8 @@ class Convolution(torch.autograd.Function):
             errors = _tiles(gradient, back.shape[1], 1, dilation)
             total = weight.new_zeros(len(kernel), *weight.shape[:2])
             for block in _blocks(tiles):
-                seen, missed = (
-                    _at_points(into, tiles[:, *block]),
-                    _at_points(back, errors[:, *block]),
-                )
+                seen = _at_points(into, tiles[:, *block])
+                missed = _at_points(back, errors[:, *block])
                 add_products(total, missed.mT, seen.mT)
             of_weight = (kernel.T @ total.flatten(1)).T.reshape(weight.shape)
         return of_signal, of_weight, gradient.sum(dim=(0, 1)) if wanted[2] else None, None

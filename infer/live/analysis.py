@@ -1,18 +1,37 @@
-"""Follow a speaker's level, pitch and pauses, block by block."""
+"""Estimate, as speech arrives, the level, pitch and pauses that a file has measured whole."""
 
 import functools
+from collections import deque
 from dataclasses import dataclass, field
 
 import numpy as np
 import torch
 from scipy import ndimage, signal
 from swift_f0 import SwiftF0
+from torch import Tensor
 
-from infer.audio.loudness import FLOOR_DB, REFERENCE_DBFS, frame_dbfs
-from infer.audio.rates import ANALYSIS_HOP, ANALYSIS_RATE, FRAME_RATE, RUMBLE_HZ, VOICED, Samples
-from infer.features.frames import ClipFeatures
+from infer.audio.grid import (
+    ANALYSIS_HOP,
+    ANALYSIS_RATE,
+    FLOOR_DB,
+    FRAME_RATE,
+    REFERENCE_DBFS,
+    RUMBLE_HZ,
+    VOICED,
+    Samples,
+    frame_dbfs,
+)
+from infer.features.frames import Features
 from infer.features.pitch import classic_tracker, track_pitch
-from infer.live.statistics import RunningLevel, RunningPercentile
+
+# So many voiced frames make an estimate, which follows a speaker who moves or hands over.
+_VOICED_FRAMES = 15 * FRAME_RATE
+# The loud parts of a clip lie at about this percentile of its voiced frames.
+_LOUD_PERCENTILE = 92
+# Until so many voiced frames have come, the level is partly a guess.
+_GUESS_DBFS, _GUESS_FRAMES = -22.0, 3
+# The networks hear the loudest of this many latest voiced frames within these dB of the reference.
+_PHRASE_FRAMES, _PHRASE_DB = 25, (-14.0, 8.0)
 
 # The settled frames that an engine gets, and those that the pitch tracker hears again.
 PAST_FRAMES, _TRACKED_FRAMES = 24, 8
@@ -26,6 +45,63 @@ _SURE = 0.8
 _RUMBLE = signal.butter(2, RUMBLE_HZ, "highpass", fs=ANALYSIS_RATE, output="sos")
 
 
+class RunningMean:
+    """This averages vectors or matrices. It starts from a prior, and slowly forgets."""
+
+    def __init__(self, prior: Tensor, prior_count: float, memory: float) -> None:
+        self.value, self.count, self.memory = prior, prior_count, memory
+
+    def add(self, total: Tensor, count: float) -> None:
+        if count:
+            self.count = min(self.count + count, max(self.memory, count))
+            self.value = self.value + (total - count * self.value) / self.count
+
+    def add_rows(self, rows: Tensor) -> None:
+        self.add(rows.sum(dim=0), len(rows))
+
+
+class RunningPercentile:
+    def __init__(self, percentile: float) -> None:
+        self.percentile, self.values = percentile, deque[float](maxlen=_VOICED_FRAMES)
+        self.value: float | None = None
+
+    def add(self, values: Samples) -> None:
+        if len(values):
+            self.values.extend(values.tolist())
+            rank = round((len(self.values) - 1) * self.percentile / 100)
+            self.value = float(np.partition(np.fromiter(self.values, "f"), rank)[rank])
+
+
+class RunningLevel:
+    """This finds the gain that levels a speaker. Only voiced frames count, so a room does not."""
+
+    def __init__(self) -> None:
+        self.loud = RunningPercentile(_LOUD_PERCENTILE)
+        self.phrase = deque[float](maxlen=_PHRASE_FRAMES)
+
+    def add(self, voiced_dbfs: Samples) -> None:
+        self.loud.add(voiced_dbfs)
+        self.phrase.extend(voiced_dbfs.tolist())
+
+    @property
+    def gain_db(self) -> float:
+        trust = len(self.loud.values) / (len(self.loud.values) + _GUESS_FRAMES)
+        # A shout must not set the level of the soft words after it, nor the other way round.
+        latest, (least, most) = max(self.phrase, default=0), _PHRASE_DB
+        loud = min(max(self.loud.value or 0, latest - most), latest - least)
+        return REFERENCE_DBFS - trust * loud - (1 - trust) * _GUESS_DBFS
+
+
+def last(rows: Tensor, count: int) -> Tensor:
+    """Return the last rows. Unlike `rows[-count:]`, it gives none for a count of 0."""
+    return rows[max(0, len(rows) - count) :]
+
+
+def slide(rows: Tensor, new: Tensor) -> Tensor:
+    """Append rows, and drop as many from the start."""
+    return last(torch.cat([rows, new]), len(rows))
+
+
 @dataclass
 class Speaker:
     """This is what has been learnt about who is speaking. It outlives a change of voice."""
@@ -37,7 +113,7 @@ class Speaker:
 @dataclass(frozen=True, kw_only=True)
 class BlockAnalysis:
     # The past, the provisional frames and the block. They have no content yet.
-    tracks: ClipFeatures
+    tracks: Features
     # For the same frames: the microphone's own level, and from 0 to 1 how far the gate is open.
     dbfs: Samples
     gate: Samples
@@ -69,12 +145,7 @@ class StreamAnalyser:
         voiced = (self.voicing[sure] >= _SURE) & (gate[sure] == 1)
         level.add(dbfs[sure][voiced])
         self.speaker.median_hz.add(self.f0_hz[sure][voiced])
-        tracks = ClipFeatures(
-            content=torch.empty(0),
-            f0_hz=torch.from_numpy(self.f0_hz),
-            voicing=torch.from_numpy(self.voicing),
-            loudness_db=torch.from_numpy(self._loudness_db(dbfs)),
-        )
+        tracks = Features.of_tracks(self.f0_hz, self.voicing, self._loudness_db(dbfs))
         samples = self.samples[-len(block) :] * np.float32(10 ** (level.gain_db / 20))
         return BlockAnalysis(
             tracks=tracks, dbfs=dbfs, gate=gate, samples=samples, gain_db=level.gain_db

@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from infer.audio.rates import ANALYSIS_RATE, CONTENT_RATE
+from infer.audio.grid import ANALYSIS_RATE, CONTENT_RATE
 from infer.features.content import fingerprint_of, load_up_to
 from infer.kernels.encoder import QuantisedEncoder
 from infer.kernels.threads import SMALL_STEP_THREADS
-from infer.live.statistics import RunningMean, last, slide
+from infer.live.analysis import RunningMean, last, slide
 from runtime.messages import VoicewrightError
 
 # The encoder learns the speaker from the past, so more of it keeps more words.

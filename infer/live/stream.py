@@ -10,9 +10,9 @@ import torch
 from scipy import signal
 from torch import Tensor
 
-from infer.audio.rates import ANALYSIS_RATE, CONTENT_RATE, FRAME_RATE, FRAMES_PER_CONTENT, Samples
+from infer.audio.grid import ANALYSIS_RATE, CONTENT_RATE, FRAME_RATE, FRAMES_PER_CONTENT, Samples
 from infer.effects.tuning import moved, semitones_for, whole_octaves
-from infer.features.frames import ClipFeatures
+from infer.features.frames import Features
 from infer.live.analysis import BlockAnalysis, Speaker, StreamAnalyser
 from infer.options import ConvertOptions
 from infer.voice import PitchRange, VoiceHeader
@@ -60,7 +60,7 @@ class VoiceStream(ABC):
         self.powers, self.gain = np.full(2, 1e-3), 0.0
 
     @abstractmethod
-    def render(self, samples: Tensor, tracks: ClipFeatures, options: ConvertOptions) -> Samples:
+    def render(self, samples: Tensor, tracks: Features, options: ConvertOptions) -> Samples:
         """Take a levelled block and its analysis, transposed. Return a block of sound."""
 
     @property
@@ -72,10 +72,8 @@ class VoiceStream(ABC):
             silence = np.zeros(self.frames * self.header.sample_rate // FRAME_RATE, np.float32)
             self.gain, self.has_paused = 0.0, True
             return self.outward.push(silence)
-        f0_hz, threads = (
-            moved(analysis.tracks.f0_hz, self._shift(options), options),
-            torch.get_num_threads(),
-        )
+        f0_hz = moved(analysis.tracks.f0_hz, self._shift(options), options)
+        threads = torch.get_num_threads()
         try:
             torch.set_num_threads(threads if self.uses_all_threads else 1)
             with torch.inference_mode():

@@ -22,8 +22,7 @@ from huggingface_hub.utils import build_hf_headers
 
 from runtime.environment import fix_socks_proxy
 from runtime.files.storage import retry_if_locked, sha256_of
-from runtime.messages import Message
-from runtime.progress import Monitor, Progress, Stopped
+from runtime.messages import Message, Monitor, Progress, Stopped
 
 _ATTEMPTS, _PAUSE_SECONDS, _POLL_SECONDS = 3, 1.0, 0.1
 # A virus scanner holds a new file of this size for many seconds.

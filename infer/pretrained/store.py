@@ -14,8 +14,7 @@ from infer.pretrained.catalogue import CONTENTVEC, RMVPE, Entry, Source, catalog
 from infer.pretrained.download import DownloadError, Refused, Unreachable, download, is_offered
 from runtime.bundled import ASSETS
 from runtime.files.storage import Format, sha256_of
-from runtime.messages import Message, VoicewrightError, sentences
-from runtime.progress import Monitor
+from runtime.messages import Message, Monitor, VoicewrightError, sentences
 
 BORROWED = Format("borrowed-weights", 1, "Delete it, and choose the RVC or Applio folder again")
 FAIRSEQ_FILES = ("hubert_base.pt", "checkpoint_best_legacy_500.pt")

@@ -26,10 +26,9 @@ from infer.audio.waveform import Audio
 from infer.pretrained.catalogue import Entry, Source
 from infer.pretrained.store import WeightStore, downloads_folder
 from infer.tts.voices import config_of
-from runtime.extras import Extra
-from runtime.files.leftovers import remove, remove_partials
-from runtime.files.storage import scratch_folder
-from runtime.messages import DISK_FULL, VoicewrightError, WriteError
+from runtime.bundled import Extra
+from runtime.files.storage import remove, remove_partials, scratch_folder
+from runtime.messages import DISK_FULL, DamagedDownload, VoicewrightError, WriteError
 from runtime.processes.parent import child_environment, detached_options, python_command
 
 SENTENCE_PAUSE_SECONDS = 0.25
@@ -77,12 +76,10 @@ class Setting:
 
 class _Running:
     def __init__(self, setting: Setting) -> None:
-        self.setting, self.cleanup, model, speed = (
-            setting,
-            ExitStack(),
-            setting.model,
-            setting.speed,
-        )
+        self.setting = setting
+        self.cleanup = ExitStack()
+        model = setting.model
+        speed = setting.speed
         variables = {"PYTHONIOENCODING": "utf-8", "HF_HUB_OFFLINE": "1"}
         variables["ESPEAK_DATA_PATH"] = espeak_data()
         flags: list[object] = ["--model", model, "--no-normalize"]
@@ -163,9 +160,7 @@ def settings_of(model: Path) -> tuple[float, str]:
         config = json.loads(config_of(model).read_bytes())
         return float(config.get("inference", {}).get("length_scale", 1)), config.get("phoneme_type")
     except (ValueError, TypeError, AttributeError) as error:
-        raise VoicewrightError(
-            f"“{config_of(model)}” is damaged. Delete it, and download or copy it again."
-        ) from error
+        raise DamagedDownload(config_of(model)) from error
 
 
 def provide_for(phoneme_type: str, store: WeightStore) -> None:
@@ -185,7 +180,7 @@ def fetch_pinyin_files(store: WeightStore) -> None:
                         with (folder / PurePosixPath(member.name).name).open("wb") as file:
                             shutil.copyfileobj(packed, file)
         except (tarfile.TarError, EOFError) as error:
-            raise VoicewrightError(f"“{path}” is damaged. Delete it, and try again.") from error
+            raise DamagedDownload(path) from error
 
     def copy(folder: Path) -> None:
         for file in TOKENIZER.files:

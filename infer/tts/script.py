@@ -139,7 +139,7 @@ def _has_words(text: str) -> bool:
 def _checked(lines: list[Line], name: str) -> list[Line]:
     if not (spoken := [line for line in lines if _has_words(line.text)]):
         raise VoicewrightError(
-            Message("{text} has no words to read. Emoji and markup are not read.", text=name)
+            "{text} has no words to read. Emoji and markup are not read.", text=name
         )
     return spoken
 

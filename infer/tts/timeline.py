@@ -3,16 +3,16 @@
 import math
 import wave
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
-from infer.audio.rates import Samples
+from infer.audio.grid import Samples
 from infer.audio.waveform import Audio
 from infer.tts.script import Line, clock, pieces_of
-from runtime.files.lazy_array import LazyArray, blocks, concatenate, pad_or_trim, part_of
-from runtime.messages import Message, Notify, VoicewrightError
-from runtime.progress import Reporter
+from runtime.files.lazy_array import LazyArray, Spool, blocks, pad_or_trim, part_of
+from runtime.messages import Message, Notify, Reporter, VoicewrightError
 
 # It reads a piece of text at a multiple of the chosen speed.
 Read = Callable[[str, float], Audio]
@@ -52,10 +52,8 @@ def refuse_if_too_long(lines: Sequence[Line], speed: float, max_seconds: float) 
 def _check_seconds(seconds: float, most: float) -> None:
     if seconds > most:
         raise VoicewrightError(
-            Message(
-                "Read aloud, this would last longer than {minutes} minutes. Give a shorter part.",
-                minutes=f"{most / 60:g}",
-            )
+            "Read aloud, this would last longer than {minutes} minutes. Give a shorter part.",
+            minutes=f"{most / 60:g}",
         )
 
 
@@ -109,17 +107,12 @@ def _timed(
 def _read_all(
     lines: Sequence[Line], read: Read, rate: float, reporter: Reporter
 ) -> list[LazyArray]:
-    lengths: list[int] = []
-
-    def each() -> Iterator[Samples]:
-        for line in reporter.over(lines):
-            lengths.append(len(sound := _spoken(line, read, rate)))
-            yield sound
-
-    whole = concatenate(each()) if lines else np.zeros(0, np.float32)
-    return [
-        part_of(whole, stop - n, stop) for n, stop in zip(lengths, np.cumsum(lengths), strict=True)
-    ]
+    spool, edges = Spool(), [0]
+    for line in reporter.over(lines):
+        spool.append(sound := _spoken(line, read, rate))
+        edges.append(edges[-1] + len(sound))
+    whole = spool.array() if lines else np.zeros(0, np.float32)
+    return [part_of(whole, start, stop) for start, stop in pairwise(edges)]
 
 
 def _spoken(line: Line, read: Read, rate: float) -> Samples:

@@ -15,7 +15,7 @@ from infer.pretrained.catalogue import Entry, Source
 from infer.pretrained.store import DownloadFailed, NotOffered, WeightStore
 from runtime.bundled import reading_config
 from runtime.files.user_files import pasted_path
-from runtime.messages import Message, VoicewrightError, sentences
+from runtime.messages import DamagedDownload, Message, VoicewrightError, sentences
 from runtime.validation import parse_settings
 
 REPO = "rhasspy/piper-voices"
@@ -134,7 +134,7 @@ def _read_list(folder: Path) -> dict[str, int]:
     try:
         return {name: each["num_speakers"] for name, each in json.loads(path.read_bytes()).items()}
     except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise VoicewrightError(f"“{path}” is damaged. Delete it, and try again.") from error
+        raise DamagedDownload(path) from error
 
 
 def fetch_card(name: str, store: WeightStore) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path, PureWindowsPath
 
 from runtime.environment import current_limits
 from runtime.files.user_files import fit_name, is_visible, write_result
-from runtime.messages import Notify, VoicewrightError
+from runtime.messages import Notify, UnusableAudio
 
 _MAX_MEMBERS = 100_000
 # Weights and audio barely compress. Small files may, so the ratio counts only above a size.
@@ -17,10 +17,9 @@ _MAX_RATIO, _HARMLESS_BYTES = 100, 200 * 1024**2
 _FORBIDDEN = str.maketrans(dict.fromkeys('<>:"|?*' + "".join(map(chr, range(32))), "_"))
 
 
-class BadArchive(VoicewrightError):
+class BadArchive(UnusableAudio):
     def __init__(self, path: Path, problem: str, hint: str) -> None:
-        super().__init__(f"“{path.name}” {problem}; {hint}.")
-        self.problem, self.hint = problem, hint
+        super().__init__(path.name, "bad-archive", problem, hint.capitalize())
 
 
 def is_zip(path: Path) -> bool:

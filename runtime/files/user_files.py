@@ -10,8 +10,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from runtime.files.leftovers import remove_partials
-from runtime.files.storage import atomic_path, write_together
+from runtime.files.storage import atomic_path, remove_partials, write_together
 from runtime.messages import Notify, VoicewrightError
 
 _SYSTEM_FILES = {"thumbs.db", "desktop.ini", "__macosx"}

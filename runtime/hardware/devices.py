@@ -9,8 +9,7 @@ import torch
 from torch.nn import functional as F
 
 from runtime.hardware.machine import GB, Device
-from runtime.hardware.plan import CUDNN, Plan
-from runtime.hardware.recovery import first_line
+from runtime.hardware.plan import CUDNN, Plan, first_line
 from runtime.hardware.system import usable_cores, usable_memory
 
 _TIMING_SECONDS = 0.2

@@ -17,8 +17,8 @@ from typing import Any
 
 import psutil
 
+from runtime.messages import Monitor, on_interrupt, throttled
 from runtime.processes.task import outcome_of, parse_task
-from runtime.progress import Monitor, on_interrupt, throttled
 from runtime.validation import to_json
 
 

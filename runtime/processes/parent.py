@@ -18,12 +18,11 @@ from pathlib import Path
 from typing import Any
 
 from runtime.bundled import IMPORT_ROOT, qualify
-from runtime.hardware.recovery import CRASH, HANG, MEMORY, Fault
+from runtime.hardware.plan import CRASH, HANG, MEMORY, Fault
 from runtime.hardware.system import usable_memory
-from runtime.messages import VoicewrightError
+from runtime.messages import Monitor, Progress, Stopped, Text, VoicewrightError
 from runtime.processes.task import Outcome, Rank, Result, Task, pack_task
-from runtime.progress import Monitor, Progress, Stopped
-from runtime.validation import Text, parse, to_json
+from runtime.validation import parse, to_json
 
 # torch reads these as it loads. The user's own values come first.
 TORCH_VARIABLES = {

@@ -12,13 +12,11 @@ from runtime.bundled import our_version
 from runtime.environment import current_limits
 from runtime.files.storage import Format
 from runtime.hardware.machine import BUILD_FOR, Device, Machine, System
-from runtime.hardware.plan import Plan
-from runtime.hardware.recovery import Fault
+from runtime.hardware.plan import Fault, Plan
 from runtime.hardware.system import describe_system
-from runtime.messages import Message, VoicewrightError
+from runtime.messages import Message, Monitor, Progress, VoicewrightError
 from runtime.processes import parent
 from runtime.processes.task import Task
-from runtime.progress import Monitor, Progress
 from runtime.validation import parse
 
 T = TypeVar("T")

@@ -10,10 +10,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar, get_args
 
-from runtime.hardware.recovery import Fault, fault_of
-from runtime.messages import VoicewrightError, explain, place_of
-from runtime.progress import Monitor, Stopped
-from runtime.validation import Text, parse
+from runtime.hardware.plan import Fault, fault_of
+from runtime.messages import Monitor, Stopped, Text, VoicewrightError, explain, place_of
+from runtime.validation import parse
 
 Result = TypeVar("Result")
 Part = TypeVar("Part")

@@ -20,7 +20,7 @@ from infer.engines.full.voice import FullVoice
 from infer.exchange.index import read_index
 from infer.exchange.names import DISCRIMINATOR_NAMES, POSTERIOR_NAMES, generator_names
 from infer.features import rmvpe
-from infer.features.frames import ClipFeatures
+from infer.features.frames import Features
 from infer.pretrained.foreign import foreign_name, take_weights
 from runtime.hardware.plan import Plan
 from tests.helpers import formula, published
@@ -278,7 +278,7 @@ def test_the_pipeline(tmp_path):
     filtered = Audio(converter.high_pass(given["in_audio"].numpy()), 16_000)
     assert_matches(filtered.samples, given["out_highpassed"])
     f0_hz = given["in_f0"][:258]
-    features = ClipFeatures(
+    features = Features(
         content=given["in_features"][0], f0_hz=f0_hz, voicing=f0_hz.sign(), loudness_db=0 * f0_hz
     )
 

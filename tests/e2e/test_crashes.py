@@ -6,13 +6,13 @@ import sys
 import pytest
 
 import voicewright
+from runtime.messages import Monitor
 from runtime.processes import parent
 from runtime.processes.parent import child_environment
 from runtime.processes.probe import ProbeTask
-from runtime.progress import Monitor
 from tests.helpers.faults import heal
 from tests.helpers.support import TINY_STEPS, train_supervised
-from train.tasks import FitTask
+from train.pipeline import FitTask
 from voicewright import TrainOptions, VoicewrightError
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals")

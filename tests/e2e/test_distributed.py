@@ -9,7 +9,7 @@ import torch
 
 import voicewright
 from runtime.bundled import ROOT
-from runtime.progress import Monitor
+from runtime.messages import Monitor
 from tests.helpers.support import TINY_STEPS, environment, train_in_process, train_supervised
 
 

@@ -16,7 +16,7 @@ from infer.features.content import ContentEncoder
 from infer.pretrained.catalogue import catalogue
 from infer.pretrained.foreign import foreign_name
 from infer.pretrained.store import WeightStore
-from infer.separation.stems import find_separator, load_separator
+from infer.separation import find_separator, load_separator
 from infer.voice import EncoderSpec
 from runtime.files.tensor_file import unnest
 from tests.helpers import formula

@@ -7,7 +7,7 @@ import torch
 import voicewright
 from infer.audio.waveform import Audio
 from tests.helpers.support import run_command, sung, tasks_in_process
-from train.tasks import FitTask
+from train.pipeline import FitTask
 from voicewright import TrainOptions, VoicewrightError, Workspace
 from voicewright._api.first_run import Fidelity
 from voicewright._api.selftest import _scratch_folder

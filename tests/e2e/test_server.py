@@ -16,7 +16,7 @@ from tests.helpers.support import (
     write_audio,
 )
 from voicewright import VoicewrightError
-from voicewright._server.access import Access
+from voicewright._server.middleware import Access
 
 
 def test_the_endpoints_and_what_they_keep_back(trained, hub, tmp_path):

@@ -3,7 +3,7 @@
 import pytest
 
 import voicewright
-from runtime.progress import Monitor
+from runtime.messages import Monitor
 from tests.helpers.support import (
     TINY_STEPS,
     measured_pitch_hz,

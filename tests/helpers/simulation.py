@@ -15,8 +15,8 @@ from runtime.hardware import devices
 from runtime.hardware.machine import Device
 from runtime.processes import task as tasks
 from train.engines.compact.trainer import CompactTrainer
+from train.pipeline import FitTask, PrepareTask
 from train.planning import trial as steps
-from train.tasks import FitTask, PrepareTask
 
 CUBLAS = "CUDA error: CUBLAS_STATUS_NOT_SUPPORTED when calling `cublasGemmEx(handle, opa, opb)`"
 NO_ENGINE = "GET was unable to find an engine to execute this computation"

@@ -8,7 +8,7 @@ from safetensors.torch import save
 
 from infer.audio.waveform import Audio
 from infer.kernels.graph import Graph
-from infer.separation.spleeter import BINS, TILE_FRAMES, WINDOW
+from infer.separation import BINS, TILE_FRAMES, WINDOW
 from tests.helpers.support import sung
 
 RATE = 44_100

@@ -25,10 +25,10 @@ from runtime.bundled import ROOT
 from runtime.files import lazy_array as rows
 from runtime.files.user_files import find_files
 from runtime.hardware.plan import Plan
+from runtime.messages import Monitor
 from runtime.processes import parent
 from runtime.processes import task as tasks
 from runtime.processes.task import Outcome, outcome_of, parse_task
-from runtime.progress import Monitor
 from runtime.validation import parse, to_json
 from tests.helpers.speaker_model import stock_speaker_model
 from train.pipeline import train_voice

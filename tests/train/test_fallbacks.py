@@ -22,9 +22,9 @@ from tests.helpers.support import (
     write_audio,
 )
 from train.dataset.examples import Example, read_examples, write_examples
+from train.pipeline import FitTask
 from train.planning.plan import TrialTask
 from train.project.record import checkpoint_paths
-from train.tasks import FitTask
 from voicewright import TrainOptions, VoicewrightError
 from voicewright._api.jobs import Job
 from voicewright._api.worker import Worker

@@ -6,10 +6,10 @@ import torch
 from safetensors.torch import load_file
 
 import voicewright
-from infer.audio.rates import VOICE_RATES
+from infer.audio.grid import VOICE_RATES
 from infer.audio.waveform import Audio
-from runtime.hardware.recovery import Fault
-from runtime.progress import Monitor, Stopped
+from runtime.hardware.plan import Fault
+from runtime.messages import Monitor, Stopped
 from tests.helpers.support import (
     TINY_STEPS,
     read_audio,

@@ -9,7 +9,7 @@ import torch
 from safetensors.torch import load_file
 
 import voicewright as vw
-from runtime.progress import Monitor, Stopped
+from runtime.messages import Monitor, Stopped
 from tests.helpers.support import (
     TINY_STEPS,
     invoke,

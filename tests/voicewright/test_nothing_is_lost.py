@@ -7,14 +7,14 @@ from contextlib import suppress
 import pytest
 
 import voicewright as vw
-from infer.convert.stem_cache import read_stem
+from infer.convert.cover import read_stem
 from tests.helpers.songs import song, stock_separator
 from tests.helpers.support import sung, train_in_process, write_audio
 from train.project.record import last_step
 from voicewright import VoicewrightError
 from voicewright._api.jobs import JOB, JobRequest
 from voicewright._page import voice_state as state
-from voicewright._page.sections import player as listening
+from voicewright._page.sections import playback as listening
 
 NAMES = ("Ada", "Bea", "song")
 SOURCES = ("song.wav", "song.flac", "him/song.flac", "him/a.wav")

@@ -12,7 +12,8 @@ import pytest
 
 import voicewright
 from infer.tts import piper
-from runtime.extras import LAUNCHER_VARIABLE, Extra
+from runtime.bundled import Extra
+from runtime.environment import LAUNCHER_VARIABLE
 from tests.helpers.support import (
     COMMAND,
     READER,

@@ -6,7 +6,7 @@ import time
 import pytest
 
 import voicewright as vw
-from runtime.files.leftovers import size_of
+from runtime.files.storage import size_of
 from tests.helpers.support import invoke, train_in_process
 from voicewright import VoicewrightError
 from voicewright._api.jobs import JOB, Job, JobStatus, ProcessId

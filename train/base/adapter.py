@@ -12,8 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from infer.audio.loudness import ACTIVE_DB, REFERENCE_DBFS
-from infer.audio.rates import ANALYSIS_HOP, FRAMES_PER_CONTENT, VOICED
+from infer.audio.grid import ACTIVE_DB, ANALYSIS_HOP, FRAMES_PER_CONTENT, REFERENCE_DBFS, VOICED
 from infer.engines.compact.adapter import (
     ADAPTER,
     ADAPTER_FILE,
@@ -24,13 +23,13 @@ from infer.engines.compact.adapter import (
 )
 from infer.features.content import load_up_to
 from infer.kernels.encoder import QuantisedEncoder
+from infer.live.analysis import RunningLevel
 from infer.live.content import ContentStream
-from infer.live.statistics import RunningLevel
 from infer.pretrained.catalogue import WAV2VEC2, encoders
 from infer.pretrained.store import WeightStore
 from infer.voice import EncoderSpec
 from runtime.files import tensor_file
-from train.base.fitting import fit
+from train.base.network import fit
 from train.base.takes import LIBRISPEECH_CREDIT, Take, find_people, prepare_takes
 from train.engines.compact.base import BASE
 from train.engines.compact.engine import BASE_FILE

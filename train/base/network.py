@@ -1,19 +1,23 @@
-"""Train Compact's network on many people at once, and keep their average voice."""
+"""Fit the base's networks resumably: Compact's learns many people, and keeps their average."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
-from infer.audio.rates import ANALYSIS_HOP, ANALYSIS_RATE, FRAME_RATE
+from infer.audio.grid import ANALYSIS_HOP, ANALYSIS_RATE, FRAME_RATE
 from infer.engines.compact.network import Block, CompactNetwork
 from infer.engines.compact.vocoder import WIDE_RATE, Vocoder
-from infer.features.frames import BatchFeatures
-from train.base.fitting import fit
+from infer.features.frames import Features
+from runtime.files import tensor_file
+from runtime.files.tensor_file import nest, unnest
 from train.base.takes import Take
+from train.engines.compact.base import BASE, SpeakerNetwork, distance, moments, to_analysis_rate
 from train.engines.compact.losses import ReconstructionLoss
-from train.engines.compact.speaker import SpeakerNetwork, distance, moments, to_analysis_rate
+
+_WARMUP_STEPS, _CHECKPOINT_STEPS = 100, 250
 
 # So often the content comes from the other speed, so that it cannot tell who is speaking.
 _SWAPPED_SHARE = 0.6
@@ -21,6 +25,41 @@ _SWAPPED_SHARE = 0.6
 _WIDE_SHARE, _HEARD_SHARE, _HEARD_WEIGHT = 0.2, 0.15, 2.0
 _BATCH_SIZE, _CROP_FRAMES, _SPEAKER_WIDTH = 16, 64, 48
 _LEARNING_RATE, _CONTENT_DROPOUT = 1.5e-3, 0.1
+
+
+def fit(
+    model: nn.Module,
+    losses: Callable[[float], Tensor],
+    steps: int,
+    learning_rate: float,
+    checkpoint: Path,
+) -> None:
+    """Lower the sum of `losses`, which draws a batch and is told the share of the steps done."""
+    first, device = 0, next(model.parameters()).device
+    if checkpoint.exists():
+        header, tensors = tensor_file.read(checkpoint, BASE)
+        model.load_state_dict(unnest("model", tensors))
+        first = header["step"]
+    optimiser = torch.optim.AdamW(
+        model.parameters(), betas=(0.9, 0.99), weight_decay=0.05, fused=device.type != "mps"
+    )
+    recent = []
+    for step in range(first, steps):
+        torch.manual_seed(step)
+        share = min((step - first + 1) / _WARMUP_STEPS, 1 - step / steps)
+        optimiser.param_groups[0]["lr"] = learning_rate * share
+        parts = losses(step / steps)
+        optimiser.zero_grad()
+        parts.sum().backward()
+        nn.utils.clip_grad_norm_(model.parameters(), 1.0, error_if_nonfinite=True)
+        optimiser.step()
+        recent.append(parts.detach())
+        if (step + 1) % _CHECKPOINT_STEPS == 0 or step + 1 == steps:
+            state = {name: each.cpu().contiguous() for name, each in model.state_dict().items()}
+            tensor_file.write(checkpoint, BASE, {"step": step + 1}, nest("model", state))
+            means = " ".join(f"{each:.3f}" for each in torch.stack(recent).mean(dim=0))
+            print(f"{checkpoint.stem}, step {step + 1} of {steps}: {means}", flush=True)
+            recent.clear()
 
 
 class ManyVoices(nn.Module):
@@ -37,7 +76,7 @@ class ManyVoices(nn.Module):
             nn.Linear(_SPEAKER_WIDTH, each.out_features, bias=False) for each in self.layers
         )
 
-    def forward(self, given: BatchFeatures, speakers: Tensor, median_f0_hz: Tensor) -> Tensor:
+    def forward(self, given: Features, speakers: Tensor, median_f0_hz: Tensor) -> Tensor:
         network, who = self.network, self.speakers(speakers)[:, None]
         hooks = [
             layer.register_forward_hook(lambda _, __, output, bias=bias: output + bias(who))
@@ -71,7 +110,7 @@ def train_network(
     vocoders = {rate: Vocoder(points, WIDE_RATE, rate).to(device) for rate in shares}
     reconstruction = {rate: ReconstructionLoss(rate).to(device) for rate in shares}
 
-    def draw_crop(index: int) -> tuple[Tensor, BatchFeatures]:
+    def draw_crop(index: int) -> tuple[Tensor, Features]:
         heard = index ^ 1 if torch.rand(()) < _SWAPPED_SHARE else index
         return takes[index].crop(_CROP_FRAMES, takes[heard])
 
@@ -80,7 +119,7 @@ def train_network(
         chosen = (rates == rate).float().multinomial(_BATCH_SIZE, replacement=True)
         audio, features = zip(*map(draw_crop, chosen.tolist()), strict=True)
         real = torch.stack(audio).to(device)
-        given = BatchFeatures.stack(features).apply(lambda each: each.to(device))
+        given = Features.stack(features).apply(lambda each: each.to(device))
         filters = model(given, chosen.to(device), medians_hz[chosen].to(device))
         made = vocoders[rate].crops(filters, given.f0_hz, given.voicing)
         unlike = made.new_zeros(())

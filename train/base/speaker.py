@@ -6,12 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from infer.audio.rates import ANALYSIS_RATE
+from infer.audio.grid import ANALYSIS_RATE
 from runtime.files import tensor_file
-from train.base.fitting import fit
+from train.base.network import fit
 from train.base.takes import Person
-from train.engines.compact.base import BASE
-from train.engines.compact.speaker import BANDS, EMBEDDING_WIDTH, SpeakerNetwork
+from train.engines.compact.base import BANDS, BASE, EMBEDDING_WIDTH, SpeakerNetwork
 
 # At another speed a person counts as another person, which triples their number.
 _SPEEDS = (0.9, 1, 1.1)

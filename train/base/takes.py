@@ -13,10 +13,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from infer.audio.loudness import ACTIVE_DB
-from infer.audio.rates import ANALYSIS_RATE, FRAMES_PER_CONTENT, VOICED, Samples
+from infer.audio.grid import ACTIVE_DB, ANALYSIS_RATE, FRAMES_PER_CONTENT, VOICED, Samples
 from infer.engines.compact.vocoder import WIDE_RATE
-from infer.features.frames import BatchFeatures
+from infer.features.frames import Features
 from infer.options import COMPACT
 from infer.voice import EncoderSpec
 from runtime.messages import VoicewrightError
@@ -111,7 +110,7 @@ class Take:
         content -= content[active].float().mean(dim=0)
         return Take(example, content, float(features.f0_hz[features.voicing >= VOICED].median()))
 
-    def crop(self, frames: int, heard: Take) -> tuple[Tensor, BatchFeatures]:
+    def crop(self, frames: int, heard: Take) -> tuple[Tensor, Features]:
         """Draw a crop whose content is that of `heard`, the same words at this or another speed."""
         start = int(self.example.random_starts(1, frames))
         crop, last = self.example.part(start, start + frames), len(heard.content) - 1

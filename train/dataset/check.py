@@ -1,55 +1,39 @@
-"""Check a set of recordings before training, and find those that seem to be of another speaker."""
+"""Check recordings, as given or as a voice holds them, for flaws and for other speakers."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import librosa
 import numpy as np
 from numpy.typing import NDArray
 
-from infer.audio.loudness import ACTIVE_DB
-from infer.audio.rates import ANALYSIS_HOP, ANALYSIS_RATE, CONTENT_RATE, FRAME_RATE, VOICED, Samples
+from infer.audio.grid import (
+    CONTENT_RATE,
+)
 from infer.audio.read import read_recording
 from infer.audio.sources import each_recording
-from infer.features.pitch import classic_tracker, excerpt_of, track_pitch
 from runtime.files.lazy_array import spooling_in
-from runtime.files.storage import sha256_of
-from runtime.messages import Flaw, Message, UnusableAudio
-from runtime.progress import Monitor, Progress
-from train.dataset.flaws import background_flaw, bandwidth_hz, clipped_share, signal_flaws
+from runtime.files.storage import DamagedFile, sha256_of
+from runtime.messages import Flaw, Message, Monitor, Progress, Text, UnusableAudio
+from train.dataset.flaws import (
+    PitchAnalysis,
+    Timbre,
+    analyse_pitch,
+    bandwidth_hz,
+    clipped_share,
+    signal_flaws,
+)
 from train.dataset.report import DatasetReport, FileReport, advice_for
-from train.dataset.slicing import LevelledRecording, find_slices, level_recording
+from train.dataset.slices import read_joined
+from train.dataset.slicing import find_slices, level_recording
 from train.options import Cleaning
+from train.project.record import REVIEW, Project, Recording, save_verdicts, slices_path
 
-_COEFFICIENTS = 20
-# Timbre is compared only up to here, where even a telephone agrees with a studio.
-_HIGHEST_HZ = 3600
-_MIN_VOICED_FRAMES, _MIN_RECORDINGS = FRAME_RATE // 2, 4
+_MIN_RECORDINGS = 4
 # An outlier's distance exceeds both this multiple of the median distance and this minimum.
 _TIMES_USUAL, _MIN_DISTANCE = 2.0, 3.0
-# Pitch and timbre come from at most this many pieces of a file: two minutes in all.
-_EXCERPT_PIECES = 12
-
-
-@dataclass(frozen=True, kw_only=True)
-class Timbre:
-    """A timbre holds statistics of a recording's voiced frames: their MFCCs and their pitch."""
-
-    mean: NDArray[np.float64]
-    covariance: NDArray[np.float64]
-    frames: int
-
-
-@dataclass(frozen=True, kw_only=True)
-class PitchAnalysis:
-    """This is what tracking a recording's pitch tells about it."""
-
-    background: Flaw | None = None
-    timbre: Timbre | None = None
-    voiced_hz: Samples = field(default_factory=lambda: np.empty(0, np.float32))
-    # The seconds of the recording that each value of `voiced_hz` stands for.
-    weight: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -116,19 +100,6 @@ def _inspect(file: Path | UnusableAudio, shown: Path, cleaning: Cleaning) -> _In
     return _Inspection(_with_flaws(report, flaws), sha256_of(file), analysis)
 
 
-def analyse_pitch(recording: LevelledRecording, name: str) -> PitchAnalysis:
-    analysed, loudness = excerpt_of(recording.analysed, recording.loudness_db, _EXCERPT_PIECES)
-    excerpt = replace(recording, analysed=analysed, loudness_db=loudness)
-    f0_hz, voicing = track_pitch(excerpt.analysed, excerpt.loudness_db, classic_tracker("swiftf0"))
-    voiced = (voicing >= VOICED) & (excerpt.loudness_db > ACTIVE_DB)
-    return PitchAnalysis(
-        background=background_flaw(excerpt, voicing, name),
-        timbre=timbre_of(analysed, f0_hz, voiced),
-        voiced_hz=f0_hz[voiced],
-        weight=len(recording.loudness_db) / len(excerpt.loudness_db) / FRAME_RATE,
-    )
-
-
 def other_speaker(name: str) -> Flaw:
     problem = Message(
         "sounds unlike the rest, as another speaker or a very different microphone would"
@@ -159,24 +130,6 @@ def _pitch_summary(
     return (float(low), float(median), float(high)), by_note
 
 
-def timbre_of(samples: Samples, f0_hz: Samples, voiced: NDArray[np.bool_]) -> Timbre | None:
-    if voiced.sum() < _MIN_VOICED_FRAMES:
-        return None
-    cepstra = librosa.feature.mfcc(
-        y=samples,
-        sr=ANALYSIS_RATE,
-        n_mfcc=_COEFFICIENTS,
-        n_fft=512,
-        hop_length=ANALYSIS_HOP,
-        n_mels=32,
-        fmin=80,
-        fmax=_HIGHEST_HZ,
-    )
-    # The first coefficient is only the level.
-    rows = np.vstack([cepstra[1:, : len(voiced)], np.log2(f0_hz)])[:, voiced].astype(np.float64)
-    return Timbre(mean=rows.mean(axis=1), covariance=np.cov(rows), frames=rows.shape[1])
-
-
 def find_outliers(timbres: Sequence[Timbre | None]) -> list[int]:
     known = {index: timbre for index, timbre in enumerate(timbres) if timbre}
     if len(known) < _MIN_RECORDINGS:
@@ -193,3 +146,41 @@ def _mahalanobis_distances(timbres: Sequence[Timbre]) -> NDArray[np.float64]:
     within = np.average([t.covariance for t in timbres], axis=0, weights=weights)
     offsets = means - middle
     return np.sqrt(np.einsum("ni,ij,nj->n", offsets, np.linalg.pinv(within), offsets))
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Findings:
+    flaws: tuple[Text, ...] = ()
+    timbre: Timbre | None = None
+
+
+def review(folder: Path, should_stop: Callable[[], bool]) -> None:
+    """Store a verdict on every recording. If it is stopped, the next review goes on from there."""
+    recordings, found = Project.load(folder).recordings, []
+    for recording in recordings:
+        if should_stop():
+            return
+        with spooling_in(folder):
+            found.append(_findings(folder, recording))
+    flaws = {each.digest: seen.flaws for each, seen in zip(recordings, found, strict=True)}
+    for odd in (recordings[index] for index in find_outliers([each.timbre for each in found])):
+        flaws[odd.digest] += (str(other_speaker(odd.name)),)
+    save_verdicts(folder, flaws)
+
+
+def _findings(folder: Path, recording: Recording) -> _Findings:
+    path = slices_path(folder, recording.digest).with_suffix(".json")
+    with suppress(DamagedFile, FileNotFoundError):
+        return REVIEW.load(_Findings, path)
+    try:
+        audio = read_joined(folder, recording)
+        analysis = analyse_pitch(level_recording(audio, recording.name, Cleaning()), recording.name)
+    except (DamagedFile, UnusableAudio) as error:
+        return _Findings(flaws=(str(error),))
+    # Without its rests, a separated song never falls quiet, which would pass for noise.
+    is_flawed = analysis.background and not recording.is_separated
+    findings = _Findings(
+        flaws=(str(analysis.background),) if is_flawed else (), timbre=analysis.timbre
+    )
+    REVIEW.write_json(path, asdict(findings))
+    return findings

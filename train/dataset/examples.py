@@ -15,8 +15,8 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from infer.audio.rates import FRAME_RATE, FRAMES_PER_CONTENT
-from infer.features.frames import BatchFeatures, ClipFeatures
+from infer.audio.grid import FRAME_RATE, FRAMES_PER_CONTENT
+from infer.features.frames import TRACKS, Features
 from runtime.files import tensor_file
 from runtime.files.lazy_array import LazyArray, joined, part_of, peak_of, take
 from runtime.files.storage import Format
@@ -26,7 +26,6 @@ from runtime.messages import Notify, VoicewrightError
 EXAMPLES = Format("examples", 2, "Train again to rebuild it")
 _HELDOUT_SHARE = 0.03
 _MAX_HELDOUT = 12
-_TRACKS = ("f0_hz", "voicing", "loudness_db")
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class Crops:
     """This is a batch of equally long pieces, on the device."""
 
     audio: Tensor
-    features: BatchFeatures
+    features: Features
 
 
 @dataclass(frozen=True)
@@ -42,20 +41,20 @@ class Example:
     """An example is audio at the voice's rate with its features: one slice, or many end to end."""
 
     audio: LazyArray
-    features: ClipFeatures
+    features: Features
 
     @property
     def hop(self) -> int:
         return len(self.audio) // self.features.frames
 
     def arrays(self) -> dict[str, LazyArray]:
-        tracks = {name: getattr(self.features, name).numpy() for name in _TRACKS}
+        tracks = {name: getattr(self.features, name).numpy() for name in TRACKS}
         return {"audio": self.audio, "content": self.features.content, **tracks}
 
     @staticmethod
     def of(arrays: Mapping[str, LazyArray]) -> Example:
-        tracks = {name: torch.as_tensor(arrays[name][:]) for name in _TRACKS}
-        return Example(arrays["audio"], ClipFeatures(content=arrays["content"], **tracks))
+        tracks = {name: torch.as_tensor(arrays[name][:]) for name in TRACKS}
+        return Example(arrays["audio"], Features(content=arrays["content"], **tracks))
 
     def part(self, start: int, stop: int) -> Example:
         audio = part_of(self.audio, start * self.hop, stop * self.hop)
@@ -64,7 +63,7 @@ class Example:
     def crops(self, starts: Tensor, frames: int, device: torch.device) -> Crops:
         hop, firsts = self.hop, starts.tolist()
         audio = [torch.as_tensor(self.audio[n * hop : (n + frames) * hop]) for n in firsts]
-        features = BatchFeatures.stack([self.features.cut(n, n + frames) for n in firsts])
+        features = Features.stack([self.features.cut(n, n + frames) for n in firsts])
         on_device = features.apply(lambda tensor: tensor.to(device).float())
         return Crops(torch.stack(audio).to(device), on_device)
 

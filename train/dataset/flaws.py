@@ -1,13 +1,26 @@
-"""Find clipping, noise, music and narrow bandwidth in a recording, and the rate that fits it."""
+"""Listen to one recording for clipping, noise, music, narrow bandwidth and its timbre."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
+import librosa
 import numpy as np
+from numpy.typing import NDArray
 from scipy import fft, ndimage, signal
 
-from infer.audio.rates import ANALYSIS_RATE, VOICE_RATES, Samples
+from infer.audio.grid import (
+    ACTIVE_DB,
+    ANALYSIS_HOP,
+    ANALYSIS_RATE,
+    FRAME_RATE,
+    VOICE_RATES,
+    VOICED,
+    Samples,
+)
 from infer.audio.waveform import Audio
 from infer.features.background import has_notes, is_crowded, never_rests, quietest_frames
+from infer.features.pitch import classic_tracker, excerpt_of, track_pitch
 from runtime.files.lazy_array import blocks, peak_of, spans
 from runtime.messages import Flaw, Message
 from train.dataset.report import HAS_MUSIC
@@ -29,6 +42,12 @@ _LAST_FORMANT_HZ, _BREATH_DB = 6000, 55.0
 _MAX_WINDOWS, _WINDOWS_AT_ONCE = 20_000, 500
 # A sliver at the top of the band is not worth the next rate up.
 _COVERAGE = 0.95
+_COEFFICIENTS = 20
+# Timbre is compared only up to here, where even a telephone agrees with a studio.
+_HIGHEST_HZ = 3600
+# Pitch and timbre come from at most this many pieces of a file: two minutes in all.
+_EXCERPT_PIECES = 12
+_MIN_VOICED_FRAMES = FRAME_RATE // 2
 
 
 def signal_flaws(audio: Audio, bandwidth_hz: float, name: str) -> list[Flaw]:
@@ -108,3 +127,53 @@ def rate_for(bandwidths_hz: Sequence[float], seconds: Sequence[float]) -> int:
     typical_hz = np.quantile(bandwidths_hz, 0.5, weights=seconds, method="inverted_cdf")
     wide_enough = (rate for rate in VOICE_RATES if rate / 2 >= _COVERAGE * typical_hz)
     return next(wide_enough, VOICE_RATES[-1])
+
+
+class Timbre(NamedTuple):
+    """A timbre holds statistics of a recording's voiced frames: their MFCCs and their pitch."""
+
+    mean: list[float]
+    covariance: list[list[float]]
+    frames: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class PitchAnalysis:
+    """This is what tracking a recording's pitch tells about it."""
+
+    background: Flaw | None = None
+    timbre: Timbre | None = None
+    voiced_hz: Samples = field(default_factory=lambda: np.empty(0, np.float32))
+    # The seconds of the recording that each value of `voiced_hz` stands for.
+    weight: float = 0.0
+
+
+def analyse_pitch(recording: LevelledRecording, name: str) -> PitchAnalysis:
+    analysed, loudness = excerpt_of(recording.analysed, recording.loudness_db, _EXCERPT_PIECES)
+    excerpt = replace(recording, analysed=analysed, loudness_db=loudness)
+    f0_hz, voicing = track_pitch(excerpt.analysed, excerpt.loudness_db, classic_tracker("swiftf0"))
+    voiced = (voicing >= VOICED) & (excerpt.loudness_db > ACTIVE_DB)
+    return PitchAnalysis(
+        background=background_flaw(excerpt, voicing, name),
+        timbre=timbre_of(analysed, f0_hz, voiced),
+        voiced_hz=f0_hz[voiced],
+        weight=len(recording.loudness_db) / len(excerpt.loudness_db) / FRAME_RATE,
+    )
+
+
+def timbre_of(samples: Samples, f0_hz: Samples, voiced: NDArray[np.bool_]) -> Timbre | None:
+    if voiced.sum() < _MIN_VOICED_FRAMES:
+        return None
+    cepstra = librosa.feature.mfcc(
+        y=samples,
+        sr=ANALYSIS_RATE,
+        n_mfcc=_COEFFICIENTS,
+        n_fft=512,
+        hop_length=ANALYSIS_HOP,
+        n_mels=32,
+        fmin=80,
+        fmax=_HIGHEST_HZ,
+    )
+    # The first coefficient is only the level.
+    rows = np.vstack([cepstra[1:, : len(voiced)], np.log2(f0_hz)])[:, voiced].astype(np.float64)
+    return Timbre(rows.mean(axis=1).tolist(), np.cov(rows).tolist(), rows.shape[1])

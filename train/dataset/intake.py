@@ -8,15 +8,14 @@ from pathlib import Path
 from infer.audio.container import HOUR_SECONDS, in_words, max_file_seconds, stated_seconds
 from infer.audio.sources import each_recording
 from infer.pretrained.store import WeightStore
-from infer.separation.stems import find_separator, load_separator
+from infer.separation import find_separator, load_separator
 from runtime.environment import current_limits
 from runtime.hardware.devices import analysis_device
 from runtime.hardware.plan import Plan
-from runtime.messages import Message, Notify, UnusableAudio, VoicewrightError, skipped
-from runtime.progress import Progress
+from runtime.messages import Message, Notify, Progress, UnusableAudio, VoicewrightError, skipped
 from train.dataset.slices import Slicer
 from train.options import TrainOptions
-from train.project import status
+from train.project import history as status
 from train.project.record import Project, Recording, is_meant
 
 MAX_PROJECT_SECONDS = 50 * HOUR_SECONDS

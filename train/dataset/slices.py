@@ -9,14 +9,12 @@ from infer.audio.channels import downmix
 from infer.audio.container import check_stated_size
 from infer.audio.read import read_recording, unreadable
 from infer.audio.waveform import Audio
-from infer.separation.stems import Separator, song_of, vocals_of, without_bleed
+from infer.separation import Separator, song_of, vocals_of, without_bleed
 from runtime.files import tensor_file
 from runtime.files.lazy_array import joined
 from runtime.files.storage import DamagedFile, Format, sha256_of
-from runtime.messages import Message, UnusableAudio
-from runtime.progress import Monitor, Progress, Reporter
-from train.dataset.check import analyse_pitch
-from train.dataset.flaws import bandwidth_hz, signal_flaws
+from runtime.messages import Message, Monitor, Progress, Reporter, UnusableAudio
+from train.dataset.flaws import analyse_pitch, bandwidth_hz, signal_flaws
 from train.dataset.slicing import level_recording
 from train.options import Cleaning
 from train.project.record import CONTENT_DIGITS, SEPARATED, Recording, slices_path

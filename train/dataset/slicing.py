@@ -7,8 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from infer.audio.loudness import ACTIVE_DB, loudness_db
-from infer.audio.rates import CONTENT_RATE, FRAMES_PER_CONTENT, Samples, rate_at_least
+from infer.audio.grid import (
+    ACTIVE_DB,
+    CONTENT_RATE,
+    FRAMES_PER_CONTENT,
+    Samples,
+    loudness_db,
+    rate_at_least,
+)
 from infer.audio.waveform import Audio
 from infer.effects.timbre import denoise
 from infer.features.background import room_db

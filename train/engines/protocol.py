@@ -5,9 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Protocol
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field
 
 from infer.engines.full.config import V2_WIDTH
+from runtime.hardware.plan import Costs
 
 if TYPE_CHECKING:
     from infer.pretrained.store import WeightStore
@@ -20,18 +21,6 @@ if TYPE_CHECKING:
 # An engine's preset from configs/: its `network` and its `training`. Checkpoints store it.
 Settings = dict[str, Any]
 Share = Annotated[float, Field(ge=0, le=1)]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Costs:
-    """These are the rough figures from which the planner starts."""
-
-    max_batch_size: PositiveInt
-    example_gflop: PositiveFloat
-    example_gb: PositiveFloat
-    fixed_gb: float
-    disk_gb: float
-    late_factor: PositiveFloat = 1.0
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from infer.audio.rates import FRAME_RATE
+from infer.audio.grid import FRAME_RATE
 from runtime.hardware.plan import Workload
 from runtime.messages import Notify
 from train.engines.compact.engine import Compact

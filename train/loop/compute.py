@@ -15,8 +15,7 @@ from torch import Tensor, distributed, nn
 
 from infer.engines.full.convolution import Conv, Upsample, tune_for_processor
 from runtime.hardware.devices import activate
-from runtime.hardware.plan import BF16, FP16, FP32, Plan
-from runtime.hardware.recovery import WRONG_RESULTS, Fault
+from runtime.hardware.plan import BF16, FP16, FP32, WRONG_RESULTS, Fault, Plan
 from runtime.hardware.system import keep_freed_memory
 
 T = TypeVar("T")

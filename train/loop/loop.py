@@ -9,12 +9,11 @@ from statistics import fmean
 import numpy as np
 import torch
 
-from runtime.hardware.recovery import NOT_FINITE, Fault
-from runtime.progress import Monitor, Progress
+from runtime.hardware.plan import NOT_FINITE, Fault
+from runtime.messages import Monitor, Progress
 from train.loop.budget import Budget
 from train.loop.trainer import Trainer
-from train.project.history import Point
-from train.project.status import ACTIVITIES, TRAINING
+from train.project.history import ACTIVITIES, TRAINING, Point
 
 # A step that is not finite is skipped, unless this many fall within `_WITHIN_STEPS` steps.
 _MAX_BAD_STEPS, _WITHIN_STEPS = 3, 200

@@ -11,13 +11,13 @@ from typing import Any, Protocol
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from infer.audio.rates import Samples
-from infer.features.frames import ClipFeatures
+from infer.audio.grid import Samples
+from infer.features.frames import Features
 from infer.voice import Voice, VoiceHeader
 from runtime.files import tensor_file
 from runtime.files.storage import DamagedFile
 from runtime.files.tensor_file import nest, unnest
-from runtime.hardware.recovery import NOT_FINITE, Fault
+from runtime.hardware.plan import NOT_FINITE, Fault
 from runtime.messages import Notify, VoicewrightError
 from train.dataset.examples import Corpus
 from train.loop.budget import Budget
@@ -68,7 +68,7 @@ class Trainer(Protocol):
     def voice(self, header: VoiceHeader) -> Voice:
         """Return the current weights as a voice, with retrieval vectors from the corpus."""
 
-    def render(self, voice: Any, clips: list[ClipFeatures], chunk_seconds: float) -> list[Samples]:
+    def render(self, voice: Any, clips: list[Features], chunk_seconds: float) -> list[Samples]:
         """Render features in a voice that `voice` returned, as conversion would."""
 
     def _begin_step(self, learning_rate: float, batch_size: int, crop_frames: int) -> Tensor:

@@ -5,18 +5,24 @@ import time
 from dataclasses import astuple, dataclass, field, replace
 from typing import Any
 
-from runtime.hardware.plan import FP32, Overrides, Plan, Workloads, changed
+from runtime.hardware.plan import (
+    FP32,
+    Fallbacks,
+    Fault,
+    NoPlanLeft,
+    Overrides,
+    Plan,
+    Workloads,
+    changed,
+)
 from runtime.hardware.planner import Measurement, choose_batch, make_plan, sizes_to_try
-from runtime.hardware.recovery import Fallbacks, Fault, NoPlanLeft
-from runtime.messages import Message
+from runtime.messages import Message, Monitor, Progress, Text
 from runtime.processes import parent
 from runtime.processes.probe import HardwareCache
 from runtime.processes.task import Task
-from runtime.progress import Monitor, Progress
-from runtime.validation import Text
 from train.engines.protocol import ModelSize
 from train.engines.registry import ENGINES, FALLBACK, PREFERRED, workload_of
-from train.options import DEFAULT_MINUTES, TrainOptions
+from train.options import DEFAULT_MINUTES, PLAN_OPTIONS, TrainOptions
 
 GPU_TRIAL_SECONDS, CPU_TRIAL_SECONDS = 300, 900
 _TRIAL_FIELDS = ("device", "indices", "backend", "precision", "batch_size")
@@ -145,14 +151,8 @@ def assess(
     size: ModelSize | None = None,
 ) -> Assessment:
     """Plan for these options. `size` is given once the voice's engine and rate are settled."""
-    overrides = Overrides(
-        engine=size.engine if size else options.chosen_engine,
-        device=options.device,
-        backend=options.backend,
-        precision=options.precision,
-        batch_size=options.batch_size,
-        gpus=options.gpus,
-    )
+    engine = size.engine if size else options.chosen_engine
+    overrides = Overrides(engine=engine, gpus=options.gpus, **options.values_of(PLAN_OPTIONS))
     sizes = {name: each.size(options.preset, options.sample_rate) for name, each in ENGINES.items()}
     sizes |= {size.engine: size} if size else {}
     workloads = Workloads(

@@ -7,13 +7,13 @@ import time
 import torch
 from torch import Tensor
 
-from infer.audio.rates import FRAME_RATE, FRAMES_PER_CONTENT
-from infer.features.frames import ClipFeatures
-from runtime.hardware import devices, recovery
-from runtime.hardware.plan import FP32, Plan
+from infer.audio.grid import FRAME_RATE, FRAMES_PER_CONTENT
+from infer.features.frames import Features
+from runtime.hardware import devices
+from runtime.hardware import plan as recovery
+from runtime.hardware.plan import FP32, Fault, Plan
 from runtime.hardware.planner import Measurement
-from runtime.hardware.recovery import Fault
-from runtime.progress import Monitor
+from runtime.messages import Monitor
 from train.dataset.examples import Corpus, Example
 from train.engines.protocol import ModelSize
 from train.engines.registry import TrainerSpec, settings_of, workload_of
@@ -126,7 +126,7 @@ def _made_up_corpus(size: ModelSize) -> Corpus:
     audio = 0.1 * torch.sin(2 * math.pi * cycles) + 0.1 * (cycles - 0.5)
     content = torch.randn(_FRAMES // FRAMES_PER_CONTENT, size.content_width, generator=draws)
     flat = torch.ones(_FRAMES)
-    features = ClipFeatures(
+    features = Features(
         content=(0.3 * content).half(), f0_hz=f0_hz, voicing=flat, loudness_db=-flat
     )
     noisy = audio + 0.01 * torch.randn(len(audio), generator=draws)

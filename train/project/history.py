@@ -1,4 +1,4 @@
-"""Store how a voice scored and sounded at each checkpoint, and its file as it was then."""
+"""Store how a voice scored and sounded at each checkpoint, and tell which stages are done."""
 
 from __future__ import annotations
 
@@ -10,8 +10,9 @@ from pathlib import Path
 
 from infer.voice import VOICE
 from runtime.files import tensor_file
-from runtime.files.leftovers import remove, size_of
-from runtime.files.storage import DamagedFile, Format
+from runtime.files.storage import DamagedFile, Format, remove, size_of
+from runtime.messages import Message
+from train.project.record import Project, last_step, recordings_id
 
 HISTORY = Format("history", 3, "Delete it; only the curves and the samples are lost")
 HELDOUT, OWN = "heldout", "own"
@@ -23,6 +24,15 @@ _PATIENT_SHARE = 1 / 3
 SNAPSHOT = Format("snapshot", 2, "Choose another checkpoint")
 MAX_SNAPSHOTS, MAX_SNAPSHOT_BYTES = 20, 700 * 10**6
 _SNAPSHOT_NAME = re.compile(r"(step|voice)-(\d+)\.safetensors")
+
+SLICES, FEATURES, TRAINING, INDEX = STAGES = ("slices", "features", "training", "index")
+# The words that a `Progress` shows for each stage.
+ACTIVITIES = {
+    SLICES: Message("Slicing"),
+    FEATURES: Message("Extracting features"),
+    TRAINING: Message("Training"),
+    INDEX: Message("Saving the voice"),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -187,3 +197,20 @@ def _drop_older(path: Path) -> None:
     if not any(path.parent.glob("voice-*")):
         for vectors in list(path.parent.glob("vectors-*.safetensors")):
             remove(vectors)
+
+
+def finished_stages(folder: Path, has_voice: bool) -> dict[str, str]:
+    """Return a few words on each stage that is up to date."""
+    if not (project := Project.load(folder)).recordings:
+        return {}
+    minutes = sum(item.seconds for item in project.recordings) / 60
+    found: dict[str, str] = {SLICES: Message("{minutes} minutes", minutes=f"{minutes:.1f}")}
+    examples = project.examples_paths(folder).values()
+    if project.spec and all(path.exists() for path in examples):
+        found[FEATURES] = f"{project.spec.sample_rate // 1000} kHz"
+    if step := last_step(folder):
+        found[TRAINING] = Message("step {step}", step=step)
+    # A project from before histories were kept says nothing about its index.
+    if has_voice and History.load(folder).indexed in ("", recordings_id(examples)):
+        found[INDEX] = Message("in the voice")
+    return found

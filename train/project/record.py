@@ -15,10 +15,8 @@ from filelock import FileLock, Timeout
 
 from infer.options import CENTRES_CONTENT
 from infer.voice import EncoderSpec
-from runtime.files.leftovers import remove
-from runtime.files.storage import DamagedFile, Format
-from runtime.messages import VoicewrightError
-from runtime.validation import Text
+from runtime.files.storage import DamagedFile, Format, remove
+from runtime.messages import Text, VoicewrightError
 from train.options import Cleaning
 
 PROJECT = Format("project", 6, "Restore it from a backup, or train under another name")

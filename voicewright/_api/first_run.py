@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from infer.audio.rates import VOICED
+from infer.audio.grid import VOICED
 from infer.audio.read import decode
 from infer.audio.waveform import Audio
 from infer.convert.batch import ClipBatch
@@ -16,13 +16,11 @@ from infer.exchange.exporting import export_rvc
 from infer.exchange.importing import import_files
 from infer.features.analysis import contour_of
 from infer.options import ConvertOptions, ImportOptions
-from infer.pretrained.store import WeightStore
 from infer.voice import VoiceHeader
 from runtime.files.user_files import find_files
 from runtime.hardware.planner import shortage
-from runtime.messages import Message, VoicewrightError
+from runtime.messages import Message, Monitor, Progress, VoicewrightError
 from runtime.processes.probe import HardwareCache
-from runtime.progress import Monitor, Progress
 from train.engines.registry import ENGINES, PREFERRED, workload_of
 from train.options import TrainOptions
 from train.pipeline import train_voice
@@ -84,7 +82,7 @@ def _level_db(audio: Audio) -> float:
 def reason_to_skip(workspace: Workspace, options: TrainOptions, monitor: Monitor) -> str | None:
     """Say why that engine is not available here, or return None if it is."""
     hardware = HardwareCache(workspace.root, monitor)
-    store, machine = WeightStore(workspace.models, monitor), hardware.machine()
+    store, machine = workspace.weights(monitor), hardware.machine()
     assessment = assess(hardware, options, NEVER)
     plan, workload = assessment.plan, workload_of(assessment.size)
     devices = [d for d in machine.devices if d.kind == plan.device and d.index in plan.indices]
@@ -98,7 +96,7 @@ def train_and_convert(
     workspace: Workspace, options: TrainOptions, folder: Path, monitor: Monitor
 ) -> str:
     """Test the engine in `folder`. Return what was done, or raise what went wrong."""
-    store, voice = WeightStore(workspace.models, monitor), folder / "voice.safetensors"
+    store, voice = workspace.weights(monitor), folder / "voice.safetensors"
     paths = ProjectPaths(
         data=workspace.root, models=store.models, project=folder / "run", voice=voice
     )

@@ -3,21 +3,19 @@
 import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from infer.pretrained.catalogue import catalogue
 from runtime.bundled import our_version
 from runtime.hardware.machine import Device, Machine, unusable_cards
 from runtime.hardware.plan import Plan
-from runtime.messages import Notify, sentences
+from runtime.messages import Monitor, Notify, duration, sentences
 from runtime.processes.probe import HardwareCache
-from runtime.progress import Monitor, duration
 from runtime.validation import check_choice
 from train.options import TrainOptions
+from train.planning.plan import ALWAYS, NEVER, Assessment, assess
 from voicewright._api.jobs import CARD_WORKER
 from voicewright._api.workspace import OnProgress, PathLike, Workspace, log
-
-if TYPE_CHECKING:
-    from train.planning.plan import Assessment
 
 CHOICES = {
     "device": "Device",
@@ -64,7 +62,6 @@ def check_hardware(
 
     Without `trial`, only the result of an earlier trial is used. `retest` forgets earlier results.
     """
-    from train.planning.plan import ALWAYS, NEVER, assess  # Late: few commands need it.
 
     options, monitor = options or TrainOptions(), Monitor(report=on_progress)
     hardware = HardwareCache(workspace.root, monitor)
@@ -124,7 +121,7 @@ def _card(gpu: Device, driver: str | None) -> str:
     return f"{gpu.name} ({gpu.kind}:{gpu.index}): {', '.join(map(str, filter(None, details)))}."
 
 
-def _estimate(assessment: "Assessment", steps: int | None, seconds: float | None) -> str:
+def _estimate(assessment: Assessment, steps: int | None, seconds: float | None) -> str:
     if assessment.trial is None or seconds is None:
         return "This plan has not been tried yet, so there is no estimate of the time."
     measured = assessment.trial.measured
@@ -156,10 +153,8 @@ def pretrained_weights(
 
     First adopt those in the RVC or Applio folder `borrow_from`, and fetch those named `download`.
     """
-    from infer.pretrained.catalogue import catalogue
-    from infer.pretrained.store import WeightStore
 
-    store = WeightStore(workspace.models, Monitor(report=on_progress, notify=notify))
+    store = workspace.weights(Monitor(report=on_progress, notify=notify))
     if borrow_from is not None:
         store.borrow(Path(borrow_from).expanduser())
     if download is not None:

@@ -7,8 +7,13 @@ from pathlib import Path
 from runtime.messages import VoicewrightError
 from runtime.validation import check_value
 from train.project.history import HELDOUT, OWN, History, sample_path, snapshot_steps
-from train.project.upkeep import tidy_project
-from train.project.versions import Version, load_versions, restore_step, restore_version
+from train.project.versions import (
+    Version,
+    load_versions,
+    restore_step,
+    restore_version,
+    tidy_project,
+)
 from voicewright._api.jobs import changing
 from voicewright._api.voices import VoiceInfo, voice_info
 from voicewright._api.workspace import Workspace, tidy_name

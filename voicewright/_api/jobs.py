@@ -18,13 +18,11 @@ import psutil
 
 from runtime.files.storage import DamagedFile, Format
 from runtime.hardware.system import free_disk_bytes
-from runtime.messages import Message, VoicewrightError, sentences
+from runtime.messages import Message, Progress, Text, VoicewrightError, sentences
 from runtime.processes.parent import WarmWorker, child_environment, detached_options, python_command
-from runtime.progress import Progress
-from runtime.validation import Text
 from train.options import TrainOptions
+from train.project.history import TRAINING
 from train.project.record import BEING_TRAINED, lock_project
-from train.project.status import TRAINING
 from voicewright._api.workspace import Workspace, tidy_name
 
 JOB = Format("job", 4, "Delete its folder and start the job again")

@@ -8,11 +8,10 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path, PurePath
 
 from infer.audio.sources import find_sources
-from runtime.files.leftovers import remove
-from runtime.files.storage import DamagedFile, Format
+from runtime.files.lazy_array import spooling_in
+from runtime.files.storage import DamagedFile, Format, remove
 from runtime.hardware.plan import Plan
-from runtime.messages import Message, Notify, VoicewrightError, WriteError
-from runtime.progress import Monitor
+from runtime.messages import Message, Monitor, Notify, VoicewrightError, WriteError
 from runtime.validation import check_value
 from train.dataset.report import DatasetReport
 from train.options import Cleaning, TrainOptions
@@ -25,8 +24,13 @@ from train.project.record import (
     meant,
     waiting_batches,
 )
-from train.project.upkeep import erase_recordings, tidy_project
-from train.project.versions import REMOVED, held_recordings, keep_recordings
+from train.project.versions import (
+    REMOVED,
+    erase_recordings,
+    held_recordings,
+    keep_recordings,
+    tidy_project,
+)
 from voicewright._api.jobs import changing
 from voicewright._api.storage import erase_copies_of_recordings
 from voicewright._api.workspace import (
@@ -140,11 +144,9 @@ def _gather(
     workspace: Workspace, folder: Path, files: list[Path], options: TrainOptions, monitor: Monitor
 ) -> tuple[Project, Project]:
     """Bring files into a locked project, and return it as it was before and as it is now."""
-    from infer.pretrained.store import WeightStore  # Late: these take seconds to import.
-    from runtime.files.lazy_array import spooling_in
-    from train.dataset.intake import gather_recordings
+    from train.dataset.intake import gather_recordings  # Late: it needs torch.
 
-    earlier, store = Project.load(folder), WeightStore(workspace.models, monitor)
+    earlier, store = Project.load(folder), workspace.weights(monitor)
     with spooling_in(folder):
         project = gather_recordings(
             files, replace(options, add=True), earlier, folder, store, Plan()
@@ -179,7 +181,7 @@ def remove_recording(
 
 def review_recordings(workspace: Workspace, name: str, should_stop: Callable[[], bool]) -> None:
     """Look for noise, music and other speakers. `list_recordings` then has them among the flaws."""
-    from train.dataset.review import review  # Late: the audio packages are slow to import.
+    from train.dataset.check import review  # Late: the audio packages are slow to import.
 
     review(workspace.existing_project(name), should_stop)
 

@@ -12,10 +12,9 @@ from filelock import FileLock, Timeout
 
 from infer.options import COMPACT, FULL
 from runtime.bundled import our_version
-from runtime.hardware.recovery import TO_PROCESSOR
-from runtime.messages import VoicewrightError, explain, place_of
-from runtime.progress import Monitor, Progress, duration
-from train.options import TrainOptions
+from runtime.hardware.plan import TO_PROCESSOR
+from runtime.messages import Monitor, Progress, VoicewrightError, duration, explain, place_of
+from train.options import PLAN_OPTIONS, TrainOptions
 from voicewright._api.hardware import HardwareReport, check_hardware, without_paths
 from voicewright._api.workspace import OnProgress, Workspace
 
@@ -62,12 +61,7 @@ def self_test(
     is named there is the only one tried, and is never skipped. No voice is changed.
     """
     given = options or TrainOptions()
-    chosen = TrainOptions(
-        device=given.device,
-        backend=given.backend,
-        precision=given.precision,
-        batch_size=given.batch_size,
-    )
+    chosen = TrainOptions(**given.values_of(PLAN_OPTIONS))
     found: list[HardwareReport] = []
 
     def hardware(monitor: Monitor) -> tuple[str, str]:

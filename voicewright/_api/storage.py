@@ -12,7 +12,7 @@ from pathlib import Path
 
 from infer.convert.results import STEM, stems_prefix
 from runtime.files import tensor_file
-from runtime.files.leftovers import (
+from runtime.files.storage import (
     age_seconds,
     has_ended,
     is_abandoned,
@@ -22,7 +22,7 @@ from runtime.files.leftovers import (
 )
 from runtime.messages import VoicewrightError
 from train.project.record import lock_project
-from train.project.upkeep import unneeded_files
+from train.project.versions import unneeded_files
 from voicewright._api.jobs import JOB, JOB_ID, Job
 from voicewright._api.workspace import SELECTION, UNLISTED, Workspace, tidy_name
 

@@ -11,7 +11,7 @@ from runtime.bundled import ASSETS
 from runtime.messages import Notify, VoicewrightError
 from runtime.validation import check_choice
 from train.options import TrainOptions
-from train.project.status import STAGES, TRAINING
+from train.project.history import STAGES, TRAINING
 from voicewright._api.jobs import Job, JobRequest, JobStatus
 from voicewright._api.voices import VoiceInfo, voice_info
 from voicewright._api.workspace import PathLike, Paths, Workspace, as_paths, log, tidy_name

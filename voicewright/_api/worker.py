@@ -8,9 +8,8 @@ from pathlib import Path
 
 from infer.convert.results import CONVERTING
 from infer.options import ConvertOptions
-from runtime.messages import Message, explain
-from runtime.progress import Monitor, Progress, Stopped, on_interrupt, throttled
-from train.project.status import TRAINING
+from runtime.messages import Message, Monitor, Progress, Stopped, explain, on_interrupt, throttled
+from train.project.history import TRAINING
 from voicewright._api.conversion.clips import convert
 from voicewright._api.jobs import Job
 from voicewright._api.recordings import join_waiting

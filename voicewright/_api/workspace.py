@@ -11,16 +11,19 @@ import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 import platformdirs
 
 from runtime.files.storage import Format
 from runtime.files.user_files import pasted_path
-from runtime.messages import Message, VoicewrightError
-from runtime.progress import Progress
+from runtime.messages import Monitor, Progress, VoicewrightError
 from runtime.validation import check_value
 from train.project.record import ProjectPaths, holds_work
+
+if TYPE_CHECKING:
+    from infer.pretrained.store import WeightStore
 
 _VOICE_SUFFIX = ".safetensors"
 _LONGEST_NAME_BYTES = 160
@@ -85,6 +88,11 @@ class Workspace:
     def played(self) -> Path:
         """The page puts the recording or the sample that it plays here."""
         return self.results / ("0" * 16)
+
+    def weights(self, monitor: Monitor | None = None) -> WeightStore:
+        from infer.pretrained.store import WeightStore  # Late: the hub's library is slow to import.
+
+        return WeightStore(self.models, monitor or Monitor())
 
     def new_results_folder(self) -> Path:
         folder = self.results / secrets.token_hex(8)
@@ -151,7 +159,7 @@ class Workspace:
 
 def taken_by_voice(name: str) -> VoicewrightError:
     return VoicewrightError(
-        Message("There is already a voice named “{name}”; choose another name.", name=name)
+        "There is already a voice named “{name}”; choose another name.", name=name
     )
 
 

@@ -13,7 +13,8 @@ from runtime.messages import explain
 from runtime.processes.parent import TORCH_VARIABLES
 from voicewright._api.storage import tidy_now_and_then
 from voicewright._api.workspace import Workspace
-from voicewright._cli import conversion, live, training, voices
+from voicewright._cli import conversion, training, voices
+from voicewright._cli import conversion as live
 from voicewright._cli.terminal import stderr_console
 
 cli = typer.Typer(
@@ -54,8 +55,8 @@ def page(
     """Turn recordings into a voice, and convert audio into it. With no command, opens the page."""
     if context.invoked_subcommand is None:
         # Late: the commands need no web server.
-        from voicewright._server.access import Access
-        from voicewright._server.space.settings import on_space
+        from voicewright._server.middleware import Access
+        from voicewright._server.space.visitors import on_space
 
         if on_space():  # It is there to be public, and its own server forwards to this address.
             host = os.environ.get("GRADIO_SERVER_NAME", "0.0.0.0")

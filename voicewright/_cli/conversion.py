@@ -1,22 +1,38 @@
-"""These commands convert clips, songs and text, and list what goes with that."""
+"""These commands convert clips, songs, text and live sound, and list what goes with that."""
 
+import threading
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from infer.options import ConvertOptions, CoverOptions
-from voicewright._api.conversion import clips, songs, speech
+from infer.options import LIVE_OPTIONS, ConvertOptions, CoverOptions
+from runtime.messages import Progress, VoicewrightError, duration, on_interrupt
+from voicewright._api.conversion import clips, speech
+from voicewright._api.conversion import clips as songs
+from voicewright._api.conversion.live import LIVE_RATE, Stream
 from voicewright._api.presets import delete_preset, list_presets, load_preset
 from voicewright._api.presets import save_preset as store_preset
 from voicewright._api.workspace import Workspace
-from voicewright._cli.flags import AsJson, VoiceName, number, with_flags
-from voicewright._cli.terminal import TerminalProgress, print_result, stderr_console
+from voicewright._cli import sound_card
+from voicewright._cli.sound_card import LiveStatus, SoundDevice
+from voicewright._cli.terminal import (
+    AsJson,
+    TerminalProgress,
+    VoiceName,
+    number,
+    print_result,
+    stderr_console,
+    with_flags,
+)
 from voicewright._wording import describe_pitch
 
 Songs = Annotated[list[Path], Argument(help="Files, folders or zips of songs.")]
 Out = Annotated[Path, Option(help="The folder for the results.")]
+_SOUND = ("retrieval", "formant_shift", "breathiness", "intonation")
+
+_DEVICE = "Its number, or a part of its name. By default the system's own."
 
 
 @with_flags(ConvertOptions)
@@ -37,7 +53,16 @@ def convert(
     if save_preset is not None:
         Workspace().preset_path(save_preset)  # Refuses a bad name before the work is done.
     with TerminalProgress() as terminal:
-        clips.convert(Workspace(), paths, voice, out, options, zip_to=zip_to, **terminal.callbacks)
+        clips.convert(
+            Workspace(),
+            paths,
+            voice,
+            out,
+            options,
+            zip_to=zip_to,
+            on_file=print,
+            **terminal.callbacks,
+        )
     if save_preset is not None:
         store_preset(Workspace(), save_preset, options, notify=stderr_console().print)
 
@@ -46,27 +71,25 @@ def convert(
 def separate(given: dict[str, Any], paths: Songs, out: Out) -> None:
     """Split songs into “OUT/<input stem> (vocals).wav” and “(backing).wav”."""
     with TerminalProgress() as terminal:
-        songs.separate(Workspace(), paths, out, **given, **terminal.callbacks)
+        songs.separate(Workspace(), paths, out, **given, on_file=print, **terminal.callbacks)
 
 
 @with_flags(CoverOptions)
 def cover(given: dict[str, Any], paths: Songs, voice: VoiceName, out: Out) -> None:
     """Sing finished songs in a voice, with their own band, as OUT/<input stem>.wav."""
     with TerminalProgress() as terminal:
-        songs.cover(Workspace(), paths, voice, out, CoverOptions(**given), **terminal.callbacks)
+        songs.cover(
+            Workspace(),
+            paths,
+            voice,
+            out,
+            CoverOptions(**given),
+            on_file=print,
+            **terminal.callbacks,
+        )
 
 
-@with_flags(
-    ConvertOptions,
-    "pitch",
-    "retrieval",
-    "formant_shift",
-    "breathiness",
-    "intonation",
-    "speaker",
-    "device",
-    "sample_rate",
-)
+@with_flags(ConvertOptions, "pitch", "speaker", "device", "sample_rate", *_SOUND)
 def say(
     given: dict[str, Any],
     voice: VoiceName,
@@ -85,12 +108,15 @@ def say(
     """Say typed text in a voice. Once a reader is downloaded, this needs no internet."""
     with TerminalProgress() as terminal:
         written = speech.say(
-            *(Workspace(), text, voice, out, ConvertOptions(**given)),
+            Workspace(),
+            text,
+            voice,
+            out,
+            ConvertOptions(**given),
             text_file=text_file,
             reader=reader,
             speed=speed,
-            notify=terminal.notify,
-            on_progress=terminal.report,
+            **terminal.callbacks,
         )
     print(written)
 
@@ -129,3 +155,77 @@ def presets(
         delete_preset(Workspace(), delete)
     for name in list_presets(Workspace()):
         print(name)
+
+
+@with_flags(ConvertOptions, *LIVE_OPTIONS)
+def live(
+    given: dict[str, Any],
+    files: Annotated[list[Path] | None, Argument(help="The files for --simulate.")] = None,
+    voice: Annotated[str | None, Option(help="The name of a trained voice.")] = None,
+    microphone: Annotated[str | None, Option("--input", help=f"The microphone. {_DEVICE}")] = None,
+    output: Annotated[str | None, Option(help=f"Where it is heard. {_DEVICE}")] = None,
+    list_devices: Annotated[bool, Option("--list-devices", help="Only list the devices.")] = False,
+    block_ms: Annotated[
+        int | None, Option(help="A multiple of 20. By default the shortest that keeps up.")
+    ] = None,
+    simulate: Annotated[
+        bool, Option("--simulate", help="Write the files to --out as they would be heard.")
+    ] = False,
+    out: Annotated[Path | None, Option(help="The folder for --simulate.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Speak, and be heard in a voice. Ctrl+C ends it."""
+    if list_devices:
+        devices = sound_card.sound_devices()
+        print_result(devices, [*map(_describe, devices)] or ["No device was found."], as_json)
+        return
+    if voice is None:
+        raise VoicewrightError("No voice is given. Name one with --voice.")
+    if len({simulate, bool(files), out is not None}) > 1:
+        raise VoicewrightError("To try files, give all of this: --simulate FILE... --out FOLDER.")
+    workspace, options = Workspace(), ConvertOptions(**given)
+    workspace.existing_voice(voice)
+    with TerminalProgress() as terminal:
+        monitor = terminal.monitor
+        if files and out:
+            from voicewright._api.conversion import simulation  # Late: it needs torch.
+
+            found = simulation.simulate(
+                workspace, files, voice, out.expanduser(), options, block_ms, monitor
+            )
+            terminal.notify(f"The delay is {found.delay_ms} ms, and the load {found.load:.0%}.")
+            print_result(found, map(str, found.files), as_json)
+            return
+        ends = sound_card.find_device("input", microphone), sound_card.find_device("output", output)
+        stream = Stream(workspace, voice, options, LIVE_RATE, block_ms, monitor)
+        terminal.notify(f"Live from “{ends[0].name}” to “{ends[1].name}”. Ctrl+C ends it.")
+        status = _until_interrupted(stream, *ends, terminal)
+    print_result(status, [_figures(status)], as_json)
+
+
+def _until_interrupted(
+    stream: Stream, microphone: SoundDevice, output: SoundDevice, terminal: TerminalProgress
+) -> LiveStatus:
+    latest = LiveStatus(seconds=0, whole_delay_ms=0, load=0, dropouts=0)
+
+    def show(status: LiveStatus) -> None:
+        nonlocal latest
+        if int(status.seconds) > int(latest.seconds):
+            terminal.report(Progress(stage="Live", fraction=min(1, status.load)), _figures(status))
+        latest = status
+
+    interrupted = threading.Event()
+    on_interrupt(interrupted.set)
+    sound_card.run_live(stream, microphone, output, terminal.notify, show, interrupted.is_set)
+    return latest
+
+
+def _figures(status: LiveStatus) -> str:
+    return (
+        f"Live for {duration(status.seconds)} · delay {status.whole_delay_ms} ms · "
+        f"load {status.load:.0%} · dropouts {status.dropouts:.2%}"
+    )
+
+
+def _describe(device: SoundDevice) -> str:
+    return f"--{device.kind} {device.number}: {device.name}{' (the default)' * device.is_default}"

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from infer.audio.rates import Samples
+from infer.audio.grid import Samples
 from runtime.messages import Notify, VoicewrightError
 from voicewright._api.conversion.live import LIVE_RATE, Stream
 

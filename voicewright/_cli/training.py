@@ -7,19 +7,22 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from runtime.progress import Monitor, on_interrupt
-from train.options import TrainOptions
-from train.project.status import TRAINING
+from runtime.messages import Monitor, on_interrupt
+from train.options import PLAN_OPTIONS, TrainOptions
+from train.project.history import TRAINING
 from voicewright._api import recordings, training
 from voicewright._api.hardware import check_hardware
 from voicewright._api.jobs import Job
 from voicewright._api.selftest import self_test
 from voicewright._api.workspace import Workspace
-from voicewright._cli.flags import AsJson, with_flags
-from voicewright._cli.terminal import TerminalProgress, print_result, stderr_console
+from voicewright._cli.terminal import (
+    AsJson,
+    TerminalProgress,
+    print_result,
+    stderr_console,
+    with_flags,
+)
 from voicewright._wording import pitch_bars, remarks, summary_lines
-
-_PLAN = ("engine", "device", "backend", "precision", "batch_size")
 
 
 @with_flags(TrainOptions, "minutes", "steps")
@@ -67,7 +70,7 @@ def _train_under_torchrun(
     terminal: TerminalProgress,
 ) -> Path | None:
     """Return the voice's path on the rank that wrote it. torchrun supervises, so no job is made."""
-    from train.torchrun import train_as_rank  # Late: it needs torch.
+    from train.fit import train_as_rank  # Late: it needs torch.
 
     stop, paths = threading.Event(), workspace.project_paths(name)
     on_interrupt(stop.set)
@@ -84,15 +87,13 @@ def check(
     """Say what in these recordings will hurt a voice, before you train it."""
     options = TrainOptions(**given)
     with TerminalProgress() as terminal:
-        report = recordings.check(
-            Workspace(), paths, options, notify=terminal.notify, on_progress=terminal.report
-        )
+        report = recordings.check(Workspace(), paths, options, **terminal.callbacks)
     plot = [f"{note:>4} {'#' * round(40 * share)}" for note, share in pitch_bars(report).items()]
     sections = (remarks(report), summary_lines(report), plot[::-1], report.advice)
     print_result(report, ["\n\n".join(filter(None, map("\n".join, sections)))], as_json)
 
 
-@with_flags(TrainOptions, *_PLAN, "preset", "sample_rate", "steps", "gpus")
+@with_flags(TrainOptions, "engine", *PLAN_OPTIONS, "preset", "sample_rate", "steps", "gpus")
 def hardware(
     given: dict[str, Any],
     as_json: AsJson = False,
@@ -105,7 +106,7 @@ def hardware(
     print_result(report, [report.text], as_json)
 
 
-@with_flags(TrainOptions, *_PLAN)
+@with_flags(TrainOptions, "engine", *PLAN_OPTIONS)
 def selftest(given: dict[str, Any], as_json: AsJson = False) -> None:
     """Train and convert a little on this computer, and print a report. No voice is changed."""
     with TerminalProgress() as terminal:

@@ -12,8 +12,7 @@ from typer import Argument, Option, confirm
 
 from infer.options import ImportOptions
 from runtime.files.user_files import find_files
-from runtime.messages import Notify, VoicewrightError
-from runtime.progress import Monitor, duration
+from runtime.messages import Notify, VoicewrightError, duration
 from voicewright._api import storage as disk
 from voicewright._api import voices as library
 from voicewright._api.hardware import pretrained_weights
@@ -28,8 +27,15 @@ from voicewright._api.recordings import (
 )
 from voicewright._api.voices import list_unfinished
 from voicewright._api.workspace import Workspace, as_paths, tidy_name
-from voicewright._cli.flags import AsJson, number, with_flags
-from voicewright._cli.terminal import TerminalProgress, print_json, print_result, stderr_console
+from voicewright._cli.terminal import (
+    AsJson,
+    TerminalProgress,
+    number,
+    print_json,
+    print_result,
+    stderr_console,
+    with_flags,
+)
 from voicewright._wording import (
     counted,
     describe_checkpoint,
@@ -148,11 +154,7 @@ def weights(
     """List the pretrained weights, and where they are on this computer."""
     with TerminalProgress() as terminal:
         found = pretrained_weights(
-            Workspace(),
-            borrow_from=borrow_from,
-            download=download,
-            notify=terminal.notify,
-            on_progress=terminal.report,
+            Workspace(), borrow_from=borrow_from, download=download, **terminal.callbacks
         )
     lines = (f"{each.name:<22} {each.folder or 'not here yet'}" for each in found)
     print_result(found, lines, as_json)
@@ -183,13 +185,11 @@ def recordings(
     leaving = dict.fromkeys(check_removable(workspace, name, each, now).id for each in remove or ())
     with TerminalProgress() as terminal:
         if not Job.running(workspace, tidy_name(name)):
-            join_waiting(workspace, name, Monitor(report=terminal.report, notify=terminal.notify))
+            join_waiting(workspace, name, terminal.monitor)
         for recording_id in leaving:
             _remove(workspace, name, recording_id, now, terminal.notify)
         if add:
-            add_recordings(
-                workspace, name, add, notify=terminal.notify, on_progress=terminal.report
-            )
+            add_recordings(workspace, name, add, **terminal.callbacks)
     found = list_recordings(workspace, name, removed=removed)
     lines = [
         f"{each.id}  {duration(each.seconds):>12}  {each.source or each.name}"

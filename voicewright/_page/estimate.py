@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from infer.pretrained.catalogue import catalogue
-from infer.pretrained.store import WeightStore
 from runtime.hardware.machine import Device
 from runtime.validation import parse
 from train.engines.registry import ENGINES, workload_of
@@ -11,7 +10,9 @@ from train.loop.budget import Budget
 from train.options import TrainOptions
 from voicewright._api.hardware import HardwareReport
 from voicewright._api.workspace import Workspace
+from voicewright._language import _
 from voicewright._page.voice_state import VoiceState
+from voicewright._wording import lasting
 
 WANTED_SECONDS = 600
 
@@ -45,19 +46,20 @@ def next_budget(report: HardwareReport | None, voice: VoiceState, options: Train
 def wait_for_training(
     shared: Workspace, report: HardwareReport, voice: VoiceState, options: TrainOptions
 ) -> Wait:
-    from infer.pretrained.store import WeightStore  # Late: the hub's library is slow to load.
 
-    store, budget = WeightStore(shared.models), next_budget(report, voice, options)
-    megabytes = 0 if voice.engine else download_megabytes(report.plan.engine, options, store)
+    store, budget = shared.weights(), next_budget(report, voice, options)
+    needed = [] if voice.engine else ENGINES[report.plan.engine].weights_needed(options)
+    megabytes = sum(catalogue()[name].megabytes for name in needed if not store.find(name))
     training = budget.seconds_left
     if training is None and budget.last_step and report.estimate_steps and report.estimate_seconds:
         step_seconds = report.estimate_seconds / report.estimate_steps
         training = (budget.last_step - budget.step) * step_seconds
     audio_seconds = voice.unprepared_seconds if voice.recordings else WANTED_SECONDS
+    per_second = _ENCODER_GFLOP / device_of(report).gflops + _PROCESSOR_SECONDS
     return Wait(
         download_megabytes=megabytes,
-        download_seconds=download_seconds(megabytes),
-        preparing_seconds=preparing_seconds(audio_seconds, device_of(report).gflops),
+        download_seconds=8 * megabytes / ASSUMED_MEGABITS,
+        preparing_seconds=_STARTING_SECONDS + audio_seconds * per_second,
         training_seconds=training,
         assumes_recordings=not voice.recordings,
     )
@@ -69,14 +71,32 @@ def device_of(report: HardwareReport) -> Device:
     return next(d for d in devices if d.kind == plan.device and d.index in plan.indices)
 
 
-def download_megabytes(engine: str, options: TrainOptions, store: WeightStore) -> int:
-    needed = ENGINES[engine].weights_needed(options)
-    return sum(catalogue()[name].megabytes for name in needed if not store.find(name))
+def describe_wait(wait: Wait) -> str:
+    preparing = _("{time} to prepare", time=roughly(wait.preparing_seconds))
+    if wait.download_megabytes:
+        preparing = _(
+            "{time} to download {megabytes} MB, {preparing}",
+            time=roughly(wait.download_seconds),
+            megabytes=wait.download_megabytes,
+            preparing=preparing,
+        )
+    if wait.training_seconds is None:
+        return _(
+            "It takes {preparing}. Try the plan to learn how long training takes.",
+            preparing=preparing,
+        )
+    total = roughly(wait.download_seconds + wait.preparing_seconds + wait.training_seconds)
+    parts = {"total": total, "preparing": preparing, "training": roughly(wait.training_seconds)}
+    if wait.assumes_recordings:
+        return _(
+            "With ten minutes of recordings, the wait is about {total}: {preparing} and "
+            "{training} to train.",
+            **parts,
+        )
+    return _("The wait is about {total}: {preparing} and {training} to train.", **parts)
 
 
-def download_seconds(megabytes: int) -> float:
-    return 8 * megabytes / ASSUMED_MEGABITS
-
-
-def preparing_seconds(audio_seconds: float, gflops: float) -> float:
-    return _STARTING_SECONDS + audio_seconds * (_ENCODER_GFLOP / gflops + _PROCESSOR_SECONDS)
+def roughly(seconds: float) -> str:
+    """Return a duration to the nearest ten seconds, or from 100 seconds on the nearest minute."""
+    step = 10 if seconds < 100 else 60
+    return lasting(max(step, round(seconds / step) * step), short=True)

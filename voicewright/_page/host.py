@@ -14,7 +14,7 @@ from weakref import WeakValueDictionary
 from starlette.middleware import Middleware
 
 from infer.options import ConvertOptions
-from runtime.files.leftovers import remove
+from runtime.files.storage import remove
 from runtime.messages import Message, VoicewrightError
 from train.options import TrainOptions
 from voicewright._api.conversion.speech import MAX_SECONDS

@@ -1,23 +1,33 @@
-"""Lay out the page: the hardware on top, the voices at the side, and the selected one's studio."""
+"""Lay out the page, give it its look, and show it to each visitor in their own language."""
 
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
 import gradio as gr
+from gradio.context import LocalContext
 
-from voicewright._language import _
+from voicewright._language import (
+    ENGLISH,
+    LANGUAGES,
+    SOURCES,
+    _,
+    current_language,
+    language_of,
+    translations,
+)
 from voicewright._page.controller import Action, Controller, View
 from voicewright._page.host import Host
-from voicewright._page.language import masthead, translate_on_load
 from voicewright._page.sections.conversion import ConversionSection
 from voicewright._page.sections.hardware import HardwareSection
 from voicewright._page.sections.library import LibrarySection
 from voicewright._page.sections.live import LiveSection
-from voicewright._page.sections.player import add_player
+from voicewright._page.sections.playback import add_player
 from voicewright._page.sections.recordings import RecordingsSection
 from voicewright._page.sections.title import TitleSection
 from voicewright._page.sections.training import TrainingSection
 from voicewright._page.widgets import markup
+from voicewright._page.widgets.fields import QUIET
 
 _HERE = Path(__file__).parent
 
@@ -111,3 +121,55 @@ def _add_notice(controller: Controller) -> None:
     controller.messages(
         "room", lambda view: len(view.voices), confirm=make_room, keep=lambda _: None
     )
+
+
+def masthead() -> str:
+    own = current_language()
+    choices = "".join(
+        f'<option value="{code}"{" selected" * (code == own)}>{name}</option>'
+        for code, name in LANGUAGES.items()
+    )
+    label = markup.text(_("Language"))
+    slogan = _("Turn recordings into a voice, then speak or sing in it.")
+    credit = "" if own == ENGLISH else _("This page was translated by a language model.")
+    return (
+        '<header class="vw-masthead"><svg viewBox="0 0 28 24" aria-hidden="true">'
+        '<path d="M2 10v4M8 5v14M14 2v20M20 7v10M26 11v2"/></svg><h1>Voicewright</h1>'
+        f"<p>{markup.text(slogan)}</p><small>{markup.text(credit)}</small>"
+        f'<select id="language" aria-label="{label}">{choices}</select></header>'
+    )
+
+
+def translate_on_load(page: gr.Blocks, redrawn: Collection[Any]) -> None:
+    """The controls are built once, in English. Give each tab their words in its own language."""
+    SOURCES[:] = [_language_of_request]
+    for code in LANGUAGES:
+        translations(code)  # A broken catalogue is reported now, and not to a visitor.
+    controls = [
+        each
+        for each in page.blocks.values()
+        if words_of(each, str) and not (isinstance(each, gr.Button) and each in redrawn)
+    ]
+
+    def in_language() -> Any:
+        if current_language() == ENGLISH:
+            return gr.skip()
+        return {each: gr.update(**words_of(each, _)) for each in controls}
+
+    page.load(in_language, None, controls, concurrency_limit=None, **QUIET)
+
+
+def words_of(control: Any, say: Callable[[str], str]) -> dict[str, Any]:
+    """Return a control's properties that hold words, after `say`."""
+    names = ["label", "info", "placeholder", *["value"] * isinstance(control, gr.Button)]
+    words: dict[str, Any] = {n: say(text) for n in names if (text := getattr(control, n, None))}
+    # A choice that is shown as its own value, such as fp16, is a name.
+    choices = getattr(control, "choices", None) or []
+    if any(shown != str(value) for shown, value in choices):
+        words["choices"] = [(s if s == str(value) else say(s), value) for s, value in choices]
+    return words
+
+
+def _language_of_request() -> str:
+    request = LocalContext.request.get(None)
+    return language_of(request.request) if request and request.request else ENGLISH

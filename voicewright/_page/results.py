@@ -12,9 +12,8 @@ from typing import Annotated
 from pydantic import BeforeValidator
 
 from infer.convert.results import Converted
-from runtime.files.leftovers import partial_name, remove
-from runtime.files.storage import DamagedFile, Format
-from runtime.validation import Text
+from runtime.files.storage import DamagedFile, Format, partial_name, remove
+from runtime.messages import Text
 from voicewright._api.workspace import UNLISTED, Workspace
 
 CLIPS = Format("clips", 1, "Delete it, and add the clips again")

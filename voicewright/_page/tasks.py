@@ -6,7 +6,7 @@ from contextvars import copy_context
 from dataclasses import dataclass, field
 from typing import Any
 
-from runtime.progress import Monitor, Progress
+from runtime.messages import Monitor, Progress
 from voicewright._page.widgets import markup
 
 

@@ -12,6 +12,7 @@ from runtime.files import tensor_file
 from runtime.files.storage import DamagedFile
 from runtime.messages import VoicewrightError
 from train.loop.budget import Budget
+from train.project.history import finished_stages
 from train.project.record import (
     CHECKPOINT,
     Project,
@@ -19,7 +20,6 @@ from train.project.record import (
     load_verdicts,
     waiting_batches,
 )
-from train.project.status import finished_stages
 from voicewright._api.history import CheckpointInfo, VersionInfo, list_versions, training_history
 from voicewright._api.jobs import Job, JobStatus, idle_project
 from voicewright._api.recordings import RecordingInfo, list_recordings

@@ -16,12 +16,10 @@ from starlette.routing import WebSocketRoute
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from infer.options import ConvertOptions
-from runtime.messages import VoicewrightError
-from runtime.progress import Monitor
+from runtime.messages import Monitor, VoicewrightError
 from voicewright._api.conversion.live import Stream
-from voicewright._language import _, use_language
+from voicewright._language import _, language_of, use_language
 from voicewright._page.host import ISSUED, Host, Ticket
-from voicewright._page.language import language_of
 from voicewright._page.widgets import markup
 
 _HEADER_BYTES, _FULL_SCALE = 4, 32767

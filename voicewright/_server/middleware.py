@@ -1,19 +1,111 @@
-"""Mend the answers that Gradio gives by itself, so that they suit the visitor."""
+"""Decide who may reach the page, and mend the answers that Gradio gives by itself."""
 
+import ipaddress
 import re
+import secrets
 from dataclasses import dataclass
+from urllib.parse import urlencode
 
 from starlette.datastructures import Headers, MutableHeaders
-from starlette.requests import HTTPConnection
+from starlette.requests import HTTPConnection, Request
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.websockets import WebSocketClose
 
-from voicewright._language import _, use_language
-from voicewright._page.language import language_of
+from runtime.messages import VoicewrightError
+from voicewright._language import _, language_of, use_language
+
+# These routes fetch a web address on the visitor's behalf.
+_RELAYING = re.compile(r"/(proxy=|file[=/]\s*https?:)", re.IGNORECASE)
 
 _FILE_ROUTE = re.compile(r"/file[=/](?:.*[/\\])?(.*)", re.DOTALL)
 
 _SCRIPT = '<head><script>Object.defineProperty(navigator, "language", {{ value: "{}" }})</script>'
+
+
+@dataclass(frozen=True, kw_only=True)
+class Access:
+    host: str
+    password: str | None = None
+    open_to_all: bool = False
+
+    def __post_init__(self) -> None:
+        if self.is_private and not is_loopback(self.host):
+            raise VoicewrightError(
+                f"On {self.host}, other computers could use and delete your voices. Set "
+                "VOICEWRIGHT_PASSWORD or give --password, or allow that with --no-password."
+            )
+
+    @property
+    def is_private(self) -> bool:
+        """Return whether the page is only for this computer: no password, and not open to all."""
+        return not (self.password or self.open_to_all)
+
+    def check_password(self, user: str, password: str) -> bool:
+        return secrets.compare_digest(password.encode(), (self.password or "").encode())
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+@dataclass(frozen=True)
+class HostCheck:
+    app: ASGIApp
+    access: Access
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "websocket" and (self._refusal(scope) or _is_cross_site(scope)):
+            return await WebSocketClose()(scope, receive, send)
+        refusal = self._refusal(scope) if scope["type"] == "http" else None
+        if not refusal and is_login(scope):
+            scope, receive = await _complete_login(Request(scope, receive))
+        await (PlainTextResponse(refusal, 403) if refusal else self.app)(scope, receive, send)
+
+    def _refusal(self, scope: Scope) -> str | None:
+        if _RELAYING.search(scope["path"]):
+            return "Voicewright hands out only its own results."
+        # A web site can point its own name at this computer, and so reach the page in a browser.
+        name = re.sub(r":\d+$", "", Headers(scope=scope).get("host", ""))
+        if self.access.is_private and not is_loopback(name):
+            return (
+                "To reach Voicewright under this name, start it with --password or --no-password."
+            )
+        return None
+
+
+def _is_cross_site(scope: Scope) -> bool:
+    """A browser lets any site open a socket to any address, and only says which site it is."""
+    headers = Headers(scope=scope)
+    own = headers.get("host"), headers.get("x-forwarded-host")
+    return "origin" in headers and headers["origin"].partition("://")[2] not in own
+
+
+def is_login(scope: Scope) -> bool:
+    return scope.get("method") == "POST" and scope["path"].rstrip("/") == "/login"
+
+
+def replay_body(body: bytes, receive: Receive) -> Receive:
+    waiting = [{"type": "http.request", "body": body}]
+
+    async def replay() -> Message:
+        return waiting.pop() if waiting else await receive()
+
+    return replay
+
+
+async def _complete_login(request: Request) -> tuple[Scope, Receive]:
+    """Fill in empty boxes, for which Gradio would say nothing. The user name does not matter."""
+    async with request.form(max_files=0, max_fields=4) as form:
+        typed = {"username": form.get("username") or "-", "password": form.get("password") or "\0"}
+    body, scope = urlencode(typed).encode(), dict(request.scope)
+    headers = MutableHeaders(scope=scope)
+    headers["content-type"] = "application/x-www-form-urlencoded"
+    headers["content-length"] = str(len(body))
+    return scope, replay_body(body, request.receive)
 
 
 @dataclass(frozen=True)

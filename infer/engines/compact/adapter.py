@@ -11,10 +11,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from infer.audio.rates import CONTENT_RATE
+from infer.audio.grid import CONTENT_RATE
 from infer.engines.compact.network import Block
 from infer.kernels.graph import quantise_layer
-from infer.live.statistics import RunningMean
+from infer.live.analysis import RunningMean
 from infer.voice import EncoderSpec
 from runtime.bundled import ASSETS
 from runtime.files import tensor_file

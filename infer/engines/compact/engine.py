@@ -6,26 +6,30 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from infer.audio.loudness import ACTIVE_DB, levelling_gain
-from infer.audio.rates import ANALYSIS_RATE, CONTENT_RATE, FRAMES_PER_CONTENT, Samples
+from infer.audio.grid import (
+    ACTIVE_DB,
+    ANALYSIS_RATE,
+    CONTENT_RATE,
+    FRAMES_PER_CONTENT,
+    Samples,
+    levelling_gain,
+)
 from infer.audio.waveform import Audio
 from infer.effects.timbre import without_noise
 from infer.effects.tuning import transposed
-from infer.engines.base import LoadedVoice, Warn, ignore
+from infer.engines.base import LoadedVoice
 from infer.engines.compact import adapter as adapters
 from infer.engines.compact import enhance
 from infer.engines.compact.network import ROOM_FRAMES
 from infer.engines.compact.retrieval import fit_map
-from infer.engines.compact.synthesis import Synthesiser
 from infer.engines.compact.vocoder import WINDOW_HOPS, frame_phase
-from infer.engines.compact.voice import CompactVoice
+from infer.engines.compact.voice import CompactVoice, Synthesiser
 from infer.features.analysis import analyse
-from infer.features.frames import ClipFeatures
-from infer.live.analysis import PAST_FRAMES, Speaker
-from infer.live.statistics import RunningMean, last, slide
+from infer.features.frames import Features
+from infer.live.analysis import PAST_FRAMES, RunningMean, Speaker, last, slide
 from infer.live.stream import VoiceStream
 from infer.options import ConvertOptions
-from runtime.progress import UNREPORTED, Reporter
+from runtime.messages import UNREPORTED, Reporter
 
 _IGNORED_OPTIONS = ("protect", "loudness_mix", "fill_pitch_gaps")
 
@@ -44,11 +48,7 @@ class LoadedCompact(LoadedVoice):
     voice_class, streams_on_card = CompactVoice, False
 
     def convert(
-        self,
-        audio: Audio,
-        options: ConvertOptions,
-        reporter: Reporter = UNREPORTED,
-        warn: Warn = ignore,
+        self, audio: Audio, options: ConvertOptions, reporter: Reporter = UNREPORTED
     ) -> Audio:
         extractor, (analysing, synthesising) = self.extractor(options), reporter.split([6, 1])
         audio = without_noise(audio, options.denoise_db)
@@ -56,7 +56,7 @@ class LoadedCompact(LoadedVoice):
         levelled = source.scaled(levelling_gain(source.samples)).samples
         analysis = analyse(levelled, extractor.tracker, extractor.encoder, analysing)
         moved = transposed(analysis.features, options, self.header.pitch_range)
-        self.warn_of(analysis, moved, warn)
+        self.warn_of(analysis, moved, reporter)
         synthesiser = Synthesiser(self.voice, self.device, self.plan.chunk_seconds, options.seed)
         sound = synthesiser.synthesise(moved, options.retrieval, synthesising, options.breathiness)
         rate = self.header.sample_rate
@@ -118,7 +118,7 @@ class CompactStream(VoiceStream):
         self.noise, self.phase = torch.zeros(frames * self.vocoder.hop), 0.0
         self.dry = torch.zeros((ROOM_FRAMES + self.frames) * self.vocoder.hop)
 
-    def render(self, samples: Tensor, tracks: ClipFeatures, options: ConvertOptions) -> Samples:
+    def render(self, samples: Tensor, tracks: Features, options: ConvertOptions) -> Samples:
         active = tracks.loudness_db[PAST_FRAMES::FRAMES_PER_CONTENT] > ACTIVE_DB
         embedded = self._embed(self.content.push(samples), active[: self.block])
         self._renew_map(embedded[: self.block][active[: self.block]], options.retrieval)
@@ -174,7 +174,7 @@ class CompactStream(VoiceStream):
             self.spectrum.add(count * heard / self.correction.exp(), count)
             self.correction = _trust(self.spectrum) * self.synthesiser.balance(self.spectrum.value)
 
-    def _vocode(self, filters: Tensor, tracks: ClipFeatures) -> Tensor:
+    def _vocode(self, filters: Tensor, tracks: Features) -> Tensor:
         """Render the block with a window's length to each side, and keep the block."""
         frames, hop = self.frames, self.vocoder.hop
         start = PAST_FRAMES - WINDOW_HOPS

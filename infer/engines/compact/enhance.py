@@ -4,12 +4,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from infer.audio.loudness import REFERENCE_DBFS
-from infer.audio.rates import VOICED
+from infer.audio.grid import REFERENCE_DBFS, VOICED
 from infer.engines.compact.config import Enhancement
 from infer.engines.compact.network import CompactNetwork
 from infer.engines.compact.vocoder import HARMONIC, NEPERS_PER_DB, NOISE, Vocoder, points_hz
-from infer.features.frames import BatchFeatures
+from infer.features.frames import Features
 from infer.voice import PitchRange
 from runtime.files.lazy_array import LazyArray, blocks
 
@@ -38,7 +37,7 @@ def moving_average(values: Tensor, width: int) -> Tensor:
     return F.avg_pool1d(rows, width, stride=1).reshape(values.shape)
 
 
-def correct(filters: Tensor, source: BatchFeatures, network: CompactNetwork) -> Tensor:
+def correct(filters: Tensor, source: Features, network: CompactNetwork) -> Tensor:
     """Make the corrections to [frames, 2, points] filters that training sees too."""
     settings = network.config.finish
     filters = sharpen(filters, source.voicing, settings)
@@ -107,7 +106,7 @@ def hold_pitch(f0_hz: Tensor, voicing: Tensor) -> Tensor:
     return f0_hz[voiced[torch.bucketize(torch.arange(len(f0_hz)), halfway)]]
 
 
-def lift_voiced(filters: Tensor, source: BatchFeatures, vocoder: Vocoder) -> Tensor:
+def lift_voiced(filters: Tensor, source: Features, vocoder: Vocoder) -> Tensor:
     """Raise the pulses of [frames, 2, points] filters where a voiced sound would go missing.
 
     The soft end of a word often retrieves the pause that follows it in the recordings.

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from infer.audio.rates import ANALYSIS_RATE, FRAME_RATE, FRAMES_PER_CONTENT
+from infer.audio.grid import ANALYSIS_RATE, FRAME_RATE, FRAMES_PER_CONTENT
 from infer.engines.compact.config import CompactConfig
 from infer.engines.compact.vocoder import NEPERS_PER_DB, Vocoder
-from infer.features.frames import BatchFeatures
+from infer.features.frames import Features
 
 ROOM_FRAMES = 12
 _FIRST_REFLECTION_SECONDS, _DECAY_NEPERS = 0.001, 3.0
@@ -121,7 +121,7 @@ class CompactNetwork(nn.Module):
             standard = standard * F.dropout(torch.ones_like(standard[:, :1]), dropout)
         return self.content_in(standard)
 
-    def filters(self, embedded: BatchFeatures) -> Tensor:
+    def filters(self, embedded: Features) -> Tensor:
         """Predict the filters' log magnitudes, [batch, frames, harmonic and noise, points]."""
         octaves = torch.log2(embedded.f0_hz / self.median_f0_hz)
         inputs = [2 * octaves, 2 * embedded.voicing - 1, embedded.loudness_db / 15 + 1]

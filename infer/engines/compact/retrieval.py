@@ -9,13 +9,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from infer.audio.loudness import ACTIVE_DB
-from infer.audio.rates import FRAME_RATE, FRAMES_PER_CONTENT
+from infer.audio.grid import ACTIVE_DB, FRAME_RATE, FRAMES_PER_CONTENT
 from infer.engines.compact.config import Enhancement
 from infer.engines.compact.enhance import hold_pitch, moving_average
 from infer.engines.compact.network import CompactNetwork
 from infer.engines.pooling import whitener
-from infer.features.frames import BatchFeatures, ClipFeatures
+from infer.features.frames import Features
 from infer.kernels.graph import QuantisedProduct
 from infer.kernels.matmul import product
 from infer.kernels.threads import SMALL_STEP_THREADS
@@ -112,9 +111,7 @@ class Retrieval:
         wanted = (_SHRINKAGE * found.content - sample) * _trust(found, settings)[:, None]
         return torch.stack([sample.T @ sample, sample.T @ wanted])
 
-    def blend(
-        self, features: BatchFeatures, amount: float, settings: Enhancement = _PLAIN
-    ) -> BatchFeatures:
+    def blend(self, features: Features, amount: float, settings: Enhancement = _PLAIN) -> Features:
         """Blend in the voice's nearest content: none at `amount` 0, and nothing else at 1."""
         if amount == 0:
             return features
@@ -172,15 +169,15 @@ def fit_map(moments: Tensor, amount: float) -> Tensor:
     return identity + amount * torch.linalg.solve(scatter + ridge, wanted)
 
 
-def trust_in(source: ClipFeatures) -> float:
+def trust_in(source: Features) -> float:
     """Return how far a clip's averages describe its speaker, from 0 to 1."""
     active = int((source.loudness_db > ACTIVE_DB).sum())
     return active / (active + _HALF_TRUST_FRAMES)
 
 
 def match_clip(
-    source: ClipFeatures, network: CompactNetwork, retrieval: Retrieval, amount: float
-) -> ClipFeatures:
+    source: Features, network: CompactNetwork, retrieval: Retrieval, amount: float
+) -> Features:
     """Embed the content, remove the clip's own mean, and shape the rest more as the voice's."""
     settings, trust = network.config.finish, trust_in(source)
     content = embed_all(network, source.content)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from infer.audio.rates import ANALYSIS_RATE, FRAME_RATE
+from infer.audio.grid import ANALYSIS_RATE, FRAME_RATE
 from infer.kernels import stft
 
 HARMONIC, NOISE = 0, 1
@@ -34,10 +34,8 @@ class Vocoder(nn.Module):
     def __init__(self, points: int, filter_rate: int, sample_rate: int | None = None) -> None:
         super().__init__()
         self.sample_rate = sample_rate or filter_rate
-        self.hop, self.level = (
-            self.sample_rate // FRAME_RATE,
-            level_at(self.sample_rate, filter_rate),
-        )
+        self.hop = self.sample_rate // FRAME_RATE
+        self.level = level_at(self.sample_rate, filter_rate)
         size = WINDOW_HOPS * self.hop
         warped = torch.log1p(torch.fft.rfftfreq(size, 1 / self.sample_rate) / _WARP_HZ)
         position = warped / _warped_top(filter_rate) * (points - 1)

@@ -10,31 +10,31 @@ import torch
 from scipy import signal
 from torch import Tensor
 
-from infer.audio.loudness import hop_power, levelling_gain
-from infer.audio.rates import (
+from infer.audio.grid import (
     ANALYSIS_RATE,
     FRAME_RATE,
     FRAMES_PER_CONTENT,
     VOICED,
     Chunk,
     Samples,
+    hop_power,
+    levelling_gain,
     plan_chunks,
 )
 from infer.audio.waveform import Audio
 from infer.effects.excitation import restore_notes
 from infer.effects.timbre import without_noise
 from infer.effects.tuning import transposed
-from infer.engines.base import LoadedVoice, Warn, ignore
+from infer.engines.base import LoadedVoice
 from infer.engines.full.synthesis import Synthesiser
 from infer.engines.full.voice import FullVoice
 from infer.features.analysis import analyse
-from infer.features.frames import ClipFeatures
-from infer.live.analysis import PAST_FRAMES, Speaker
-from infer.live.statistics import last, slide
+from infer.features.frames import Features
+from infer.live.analysis import PAST_FRAMES, Speaker, last, slide
 from infer.live.stream import VoiceStream
 from infer.options import ConvertOptions
 from runtime.files.lazy_array import BLOCK_VALUES, LazyArray, concatenate, mirrored, part_of
-from runtime.progress import UNREPORTED, Reporter
+from runtime.messages import UNREPORTED, Reporter
 
 # A mirror image of this length on both sides keeps the networks' edge effects out of the result.
 _PAD_SECONDS = 1
@@ -53,11 +53,7 @@ class LoadedFull(LoadedVoice):
     voice_class, streams_on_card = FullVoice, True
 
     def convert(
-        self,
-        audio: Audio,
-        options: ConvertOptions,
-        reporter: Reporter = UNREPORTED,
-        warn: Warn = ignore,
+        self, audio: Audio, options: ConvertOptions, reporter: Reporter = UNREPORTED
     ) -> Audio:
         extractor, (analysing, synthesising) = self.extractor(options), reporter.split([1, 5])
         audio, rate = without_noise(audio, options.denoise_db), self.header.sample_rate
@@ -68,7 +64,7 @@ class LoadedFull(LoadedVoice):
         moved = transposed(padded.features, options, self.header.pitch_range)
         inner = _PAD_SECONDS * FRAME_RATE, moved.frames - _PAD_SECONDS * FRAME_RATE
         analysis, notes = padded.part(*inner), moved.part(*inner)
-        self.warn_of(analysis, notes, warn)
+        self.warn_of(analysis, notes, reporter)
 
         synthesiser = Synthesiser(self.voice, options, self.device, self.plan.chunk_seconds)
         inputs, config = synthesiser.inputs(moved), self.voice.config
@@ -125,22 +121,18 @@ class FullStream(VoiceStream):
         self.content = loaded.content_stream(_PROVISIONAL)
         config, hop = loaded.voice.config, loaded.header.sample_rate / FRAME_RATE
         self.settled = torch.zeros(PAST_FRAMES // FRAMES_PER_CONTENT, config.content_width)
-        self.pace, self.reach = (
-            self.synthesiser.pace,
-            self.synthesiser.network.decoder.context_frames,
-        )
+        self.pace = self.synthesiser.pace
+        self.reach = self.synthesiser.network.decoder.context_frames
         waiting = FRAMES_PER_CONTENT * math.ceil((self.reach + 1) / self.pace / FRAMES_PER_CONTENT)
         self.ahead_frames += waiting
-        self.sound, self.block_samples = (
-            np.zeros(round(waiting * hop), "f"),
-            round(self.frames * hop),
-        )
+        self.sound = np.zeros(round(waiting * hop), "f")
+        self.block_samples = round(self.frames * hop)
         # The number of our frames and of the network's that are fixed, and the latest of those.
         self.heard, self.fixed = 0, 0
         self.latent = torch.zeros(self.reach, config.latent_channels)
         self.f0_hz, self.phase = torch.zeros(self.reach), self.synthesiser.first_phase
 
-    def render(self, samples: Tensor, tracks: ClipFeatures, options: ConvertOptions) -> Samples:
+    def render(self, samples: Tensor, tracks: Features, options: ConvertOptions) -> Samples:
         self.synthesiser.options, count = options, _PROVISIONAL + self.block
         fresh = self.content.push(samples)
         fresh = last(torch.cat([fresh[:1].expand(count, -1), fresh]), count)
@@ -151,7 +143,7 @@ class FullStream(VoiceStream):
         done, self.sound = np.split(self.sound, [self.block_samples])
         return done
 
-    def _fix(self, features: ClipFeatures) -> None:
+    def _fix(self, features: Features) -> None:
         """Draw the latent of the network's frames that lie in the block that has just settled."""
         origin, self.heard = self.heard - PAST_FRAMES, self.heard + self.frames
         first, stop = (math.ceil(n * self.pace) for n in (origin, origin + features.frames - 1))
@@ -168,11 +160,9 @@ class FullStream(VoiceStream):
         tile = Chunk(stop - len(self.latent), self.fixed - count, self.fixed, stop)
         phase = self.synthesiser.phase(self.f0_hz, self.phase)
         sound = self.synthesiser.decode(self.latent, self.f0_hz, phase, tile)
-        self.latent, self.f0_hz, self.phase = (
-            self.latent[count:],
-            self.f0_hz[count:],
-            phase[count].double(),
-        )
+        self.latent = self.latent[count:]
+        self.f0_hz = self.f0_hz[count:]
+        self.phase = phase[count].double()
         return sound
 
 

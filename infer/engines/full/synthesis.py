@@ -6,17 +6,24 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from infer.audio.loudness import REFERENCE_DBFS
-from infer.audio.rates import FRAME_RATE, FRAMES_PER_CONTENT, VOICED, Chunk, Samples, plan_chunks
+from infer.audio.grid import (
+    FRAME_RATE,
+    FRAMES_PER_CONTENT,
+    REFERENCE_DBFS,
+    VOICED,
+    Chunk,
+    Samples,
+    plan_chunks,
+)
 from infer.engines.full.config import SOVITS
 from infer.engines.full.prior import Frames, SovitsPrior
 from infer.engines.full.voice import FullVoice
-from infer.features.frames import ClipFeatures
+from infer.features.frames import Features
 from infer.kernels.threads import lanes_on, parallel_map
 from infer.options import NO_PROTECTION, ConvertOptions
 from runtime.files.lazy_array import LazyArray, Spool, concatenate, part_of
 from runtime.hardware.system import return_freed_memory
-from runtime.progress import UNREPORTED, Reporter
+from runtime.messages import UNREPORTED, Reporter
 
 _BLOCK_FRAMES = 100
 PRIOR, SOURCE, PHASE = range(3)
@@ -49,11 +56,9 @@ class Synthesiser:
         self.options, self.device = options, device
         self.network, self.retrieval = voice.network(device), voice.retrieval(device)
         self.speaker = self.network.speaker([voice.header.speaker_row(options.speaker)])
-        self.noise, self.hop, self.rate = (
-            Noise(options.seed),
-            voice.config.hop,
-            voice.header.sample_rate,
-        )
+        self.noise = Noise(options.seed)
+        self.hop = voice.config.hop
+        self.rate = voice.header.sample_rate
         self.first_phase = self.noise.phase_offsets(self.network.sines)
         # The network's frames for each of ours: so-vits-svc has about 86 a second.
         self.pace = self.rate / (FRAME_RATE * self.hop)
@@ -61,7 +66,7 @@ class Synthesiser:
             chunk_seconds = min(chunk_seconds, _PROCESSOR_CHUNK_SECONDS)
         self.chunk_frames = max(1, int(chunk_seconds * self.rate / self.hop))
 
-    def inputs(self, features: ClipFeatures, at: Tensor | None = None) -> FrameInputs:
+    def inputs(self, features: Features, at: Tensor | None = None) -> FrameInputs:
         """Read features at the network's frames: all of them, or those at these of our frames."""
         if at is None:
             frames = features.frames * self.rate // (FRAME_RATE * self.hop)

@@ -7,10 +7,10 @@ import voicewright
 from benchmarks.takes import as_played, write_video
 from infer.audio.waveform import Audio
 from infer.convert import cover, songs
+from infer.effects.dynamics import lufs
 from infer.effects.key_shift import shift_key
-from infer.effects.loudness import lufs
-from infer.effects.room import add_reverb
-from infer.separation.stems import without_bleed
+from infer.effects.mix import add_reverb
+from infer.separation import without_bleed
 from tests.helpers.songs import BELL_HZ, RATE, band, song, stock_separator
 from tests.helpers.support import invoke, measured_pitch_hz, on_disk, read_audio, rms, write_audio
 from voicewright import CoverOptions, VoicewrightError

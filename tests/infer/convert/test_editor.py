@@ -10,7 +10,7 @@ import soundfile
 import voicewright
 from benchmarks.takes import RATE, as_played, delay_ms, in_turn, level_db, middle, note, write_video
 from infer.audio.waveform import Audio
-from infer.effects.loudness import lufs
+from infer.effects.dynamics import lufs
 from tests.helpers.support import invoke, measured_pitch_hz, on_disk, read_audio, sung, write_audio
 from voicewright import ConvertOptions, VoicewrightError
 

@@ -13,8 +13,8 @@ import pytest
 import voicewright
 from infer.audio import write
 from infer.audio.formats import OUTPUT_FORMATS
-from infer.audio.tags import CONVERTED_TAG, Mark, is_tagged
-from runtime.files.leftovers import partial_name
+from infer.audio.sources import CONVERTED_TAG, Mark, is_tagged
+from runtime.files.storage import partial_name
 from runtime.files.user_files import write_result
 from tests.helpers.support import sung, write_audio
 from voicewright import ConvertOptions, VoicewrightError

@@ -10,10 +10,10 @@ from scipy import signal
 
 import voicewright
 from benchmarks.takes import RATE, as_played, in_turn, level_db, note, write_video
-from infer.audio import matroska
+from infer.audio import video as matroska
 from infer.audio.formats import OUTPUT_FORMATS
 from infer.audio.read import Origin, Picture, read_recording
-from infer.audio.tags import CONVERTED_TAG, Mark, is_tagged
+from infer.audio.sources import CONVERTED_TAG, Mark, is_tagged
 from infer.audio.waveform import Audio
 from infer.audio.write import encode_audio
 from tests.helpers.songs import song, stock_separator

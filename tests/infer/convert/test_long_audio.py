@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file
 
 import voicewright
-from infer.audio import spectral
-from infer.audio.rates import plan_chunks
+from infer.audio import waveform as spectral
+from infer.audio.grid import plan_chunks
 from infer.audio.read import decode
 from infer.audio.waveform import Audio
 from infer.features.pitch import classic_tracker, track_pitch

@@ -18,7 +18,7 @@ from infer.audio.notes import pitch_classes
 from infer.audio.waveform import Audio
 from infer.effects.timbre import shift_formants
 from infer.effects.tuning import autotune_notes, pitch_range, transpose
-from infer.features.frames import ClipFeatures
+from infer.features.frames import Features
 from tests.helpers.support import measured_pitch_hz, read_audio, rms, sung, write_audio
 from voicewright import ConvertOptions, VoicewrightError
 from voicewright._cli import cli
@@ -63,7 +63,7 @@ def test_vibrato_does_not_make_autotune_flutter():
 
 def features_of(f0_hz):
     ones = torch.ones(len(f0_hz))
-    return ClipFeatures(content=torch.empty(0), f0_hz=f0_hz, voicing=ones, loudness_db=ones)
+    return Features(content=torch.empty(0), f0_hz=f0_hz, voicing=ones, loudness_db=ones)
 
 
 def melody(median_hz):

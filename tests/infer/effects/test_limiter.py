@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from infer.audio.waveform import Audio
-from infer.effects.loudness import lufs, match_loudness
+from infer.effects.dynamics import lufs, match_loudness
 from tests.helpers.support import on_disk, sung
 
 

@@ -12,7 +12,7 @@ from infer.features.content import ContentEncoder, choose_encoder, load_up_to
 from infer.kernels.encoder import QuantisedEncoder
 from infer.pretrained.store import WeightStore
 from infer.voice import EncoderSpec
-from runtime.progress import Monitor
+from runtime.messages import Monitor
 from tests.helpers.formula import saved
 from tests.helpers.hub import RVC_REPO, folder_of
 from tests.helpers.published import fairseq_hubert

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from infer.engines.full.convolution import Conv, fold_weights, tune_for_processor
 from infer.engines.full.synthesis import Synthesiser
 from infer.features.content import ContentEncoder
-from infer.features.frames import ClipFeatures
+from infer.features.frames import Features
 from infer.kernels import matmul, stft, winograd
 from infer.kernels.encoder import Front
 from infer.kernels.threads import parallel_map
@@ -139,9 +139,7 @@ def test_conversion_in_lanes_sounds_the_same(two_threads, tiny_encoder, tmp_path
     encoder = ContentEncoder(tiny_encoder, EncoderSpec(name="tiny", layers=(2, 4)), True, cpu)
     synthesiser = Synthesiser(voice, ConvertOptions(), cpu, chunk_seconds=0.3)
     flat = torch.ones(100)
-    clip = ClipFeatures(
-        content=torch.randn(50, 768), f0_hz=200 * flat, voicing=flat, loudness_db=flat
-    )
+    clip = Features(content=torch.randn(50, 768), f0_hz=200 * flat, voicing=flat, loudness_db=flat)
 
     def results():
         audio = torch.cat(list(synthesiser.synthesise(frame_inputs(clip), 0, 100)))

@@ -17,7 +17,7 @@ from infer.live.content import ContentStream
 from infer.live.stream import DELAY_MS, Resampler
 from infer.pretrained.store import DownloadFailed, WeightStore
 from infer.voice import EncoderSpec
-from runtime.progress import Monitor
+from runtime.messages import Monitor
 from tests.helpers import formula
 from tests.helpers.support import (
     invoke,

@@ -8,7 +8,7 @@ from huggingface_hub import constants
 
 from infer.pretrained.catalogue import catalogue
 from infer.pretrained.store import DownloadFailed, NotOffered, WeightStore
-from runtime.progress import Monitor, Stopped
+from runtime.messages import Monitor, Stopped
 from tests.helpers.hub import RVC_REPO, folder_of, serving
 from tests.helpers.published import publish
 from tests.helpers.support import run_command

@@ -8,7 +8,7 @@ import voicewright
 from infer.pretrained.store import WeightStore, downloads_folder
 from infer.tts.piper import fetch_pinyin_files
 from infer.tts.voices import choose_reader, describe_reader, fetch_reader, language_of, speaker_for
-from runtime.progress import Monitor
+from runtime.messages import Monitor
 from tests.helpers.hub import folder_of
 from voicewright import VoicewrightError
 

@@ -10,8 +10,7 @@ from benchmarks import covers
 from benchmarks.separator import make_separator
 from infer.audio.waveform import Audio
 from infer.kernels.graph import Graph
-from infer.separation.spleeter import BINS, HOP, TILE_FRAMES, WINDOW, Spleeter
-from infer.separation.stems import vocals_of
+from infer.separation import BINS, HOP, TILE_FRAMES, WINDOW, Spleeter, vocals_of
 from tests.helpers.published import publish
 from tests.helpers.songs import RATE, band, song, stock_separator, tiny_htdemucs
 from tests.helpers.support import SHARED, lacking, read_audio, rms, write_audio

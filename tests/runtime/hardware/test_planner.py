@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from runtime.hardware import recovery, system
+from runtime.hardware import plan as recovery
+from runtime.hardware import system
 from runtime.hardware.machine import Card, Device, Machine, System, pci_cards, unusable_cards
-from runtime.hardware.plan import Overrides, Plan, Workloads
+from runtime.hardware.plan import Fallbacks, Fault, Overrides, Plan, Workloads, fault_of
 from runtime.hardware.planner import (
     Measurement,
     choose_batch,
@@ -15,7 +16,6 @@ from runtime.hardware.planner import (
     sizes_to_try,
     within_dataset,
 )
-from runtime.hardware.recovery import Fallbacks, Fault, fault_of
 from runtime.hardware.system import usable_cores, usable_memory
 from runtime.messages import VoicewrightError
 from train.engines.registry import FALLBACK, PREFERRED, workload_of

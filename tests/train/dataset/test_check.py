@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 import voicewright
 from infer.audio.read import read_recording
 from infer.audio.waveform import Audio
-from runtime.progress import Monitor
+from runtime.messages import Monitor
 from tests.helpers.songs import song, stock_separator
 from tests.helpers.support import SHARED, TINY_STEPS, sung, train_in_process, write_audio
 from train.dataset.slices import read_slices

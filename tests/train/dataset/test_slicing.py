@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from infer.audio.waveform import Audio
-from runtime.progress import Monitor
+from runtime.messages import Monitor
 from tests.helpers.support import rms, sung, train_in_process
 from train.dataset.slices import read_slices
 from train.dataset.slicing import level_recording

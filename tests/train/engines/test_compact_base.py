@@ -8,12 +8,13 @@ import torch
 
 from infer.engines.compact.network import CompactNetwork
 from infer.engines.compact.voice import CompactVoice
-from infer.features.frames import BatchFeatures
+from infer.features.frames import Features
 from infer.voice import EncoderSpec
-from runtime.progress import Monitor
+from runtime.messages import Monitor
 from tests.helpers.support import sung, train_in_process, write_audio
 from train.base import __main__ as making
-from train.base import fitting, takes
+from train.base import network as fitting
+from train.base import takes
 from train.engines.compact import engine
 from train.engines.compact import engine as config
 from train.engines.compact.base import read_base_header, start_from
@@ -51,7 +52,7 @@ def test_the_base_makes_the_same_sound_at_every_rate(rate):
     def spectrum_db(network):
         torch.manual_seed(0)
         content, ones = 3 * torch.randn(1, 1, 192).expand(1, 50, -1), torch.ones(1, 100)
-        given = BatchFeatures(content=content, f0_hz=125 * ones, voicing=ones, loudness_db=0 * ones)
+        given = Features(content=content, f0_hz=125 * ones, voicing=ones, loudness_db=0 * ones)
         audio = network.vocoder.crops(network.filters(given), given.f0_hz, ones)
         power = torch.fft.rfft(audio[0], norm="forward").abs().square()[:-1]
         return 10 * power.reshape(-1, 500).sum(dim=1).log10()

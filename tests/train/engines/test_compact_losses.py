@@ -12,10 +12,10 @@ from infer.audio.read import decode
 from infer.engines.compact.retrieval import PooledRetrieval
 from infer.engines.compact.vocoder import HARMONIC, NOISE, Vocoder
 from infer.engines.compact.voice import CompactVoice
-from infer.features.frames import BatchFeatures
+from infer.features.frames import Features
 from infer.pretrained.catalogue import CAMPPLUS, catalogue
 from runtime.bundled import ASSETS
-from runtime.progress import Monitor
+from runtime.messages import Monitor
 from tests.helpers.hub import folder_of
 from tests.helpers.speaker_model import FILE, exported, stock_speaker_model, tiny_speaker_model
 from tests.helpers.support import train_in_process
@@ -38,7 +38,7 @@ CPU = torch.device("cpu")
 def test_the_reported_error_tells_pulses_from_air_of_the_same_power(rate, f0_hz):
     torch.manual_seed(0)
     ones, vocoder = torch.ones(4, 64), Vocoder(16, rate)
-    given = BatchFeatures(content=ones, f0_hz=f0_hz * ones, voicing=ones, loudness_db=0 * ones)
+    given = Features(content=ones, f0_hz=f0_hz * ones, voicing=ones, loudness_db=0 * ones)
     buzzing = torch.tensor([-3.0, -9.0])[:, None].repeat(4, 64, 1, 16)
     airy = buzzing.clone()
     airy[..., HARMONIC, 8:], airy[..., NOISE, 8:] = -9, -3
@@ -125,7 +125,7 @@ def test_training_gives_a_voice_its_room(trained_once):
 def test_a_conversion_that_has_lost_its_pitch_is_noticed():
     torch.manual_seed(0)
     ones, vocoder = torch.ones(2, 64), Vocoder(16, 16_000)
-    given = BatchFeatures(content=ones, f0_hz=130 * ones, voicing=ones, loudness_db=0 * ones)
+    given = Features(content=ones, f0_hz=130 * ones, voicing=ones, loudness_db=0 * ones)
     clear = torch.tensor([-3.0, -6.0])[:, None].repeat(2, 64, 1, 16)
     made = (vocoder.crops(each, given.f0_hz, ones) for each in (clear, clear.flip(2)))
     sung, whispered = (Periodicity(16_000).lost_pitch(each, given) for each in made)

@@ -6,7 +6,7 @@ import torch
 
 import voicewright
 from infer.pretrained.store import WeightStore
-from runtime.progress import Monitor
+from runtime.messages import Monitor
 from tests.helpers import formula, published
 from tests.helpers.formula import checkpoint, saved
 from tests.helpers.support import read_audio, rms, train_in_process

@@ -9,7 +9,7 @@ from tensorboardX.proto.event_pb2 import Event
 
 import voicewright
 from infer.engines.compact.voice import CompactVoice
-from runtime.progress import Monitor
+from runtime.messages import Monitor
 from tests.helpers.support import (
     TINY_STEPS,
     measured_pitch_hz,
@@ -21,10 +21,9 @@ from tests.helpers.support import (
     write_audio,
 )
 from train.engines.compact.trainer import CompactTrainer
-from train.loop.samples import sound_defect
+from train.loop.validation import sound_defect
 from train.pipeline import train_voice
-from train.project.history import History, Point
-from train.project.status import finished_stages
+from train.project.history import History, Point, finished_stages
 from voicewright import TrainOptions, VoicewrightError, training_history
 
 

@@ -12,9 +12,8 @@ import voicewright
 from runtime import bundled
 from runtime.hardware import devices
 from runtime.hardware.machine import Card
-from runtime.hardware.plan import Plan
+from runtime.hardware.plan import Fault, Plan
 from runtime.hardware.planner import Measurement
-from runtime.hardware.recovery import Fault
 from runtime.processes import parent
 from tests.helpers import simulation
 from tests.helpers.faults import AMPERE, TURING, heal, report_for

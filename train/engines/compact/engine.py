@@ -11,9 +11,10 @@ from infer.engines.compact.config import CompactConfig
 from infer.options import COMPACT, PITCH_METHODS
 from infer.pretrained.catalogue import CAMPPLUS, RMVPE, WAV2VEC2, catalogue
 from runtime.bundled import ASSETS, reading_config
+from runtime.hardware.plan import Costs
 from runtime.messages import Message, VoicewrightError, sentences
 from runtime.validation import parse_settings
-from train.engines.protocol import Costs, ModelSize, Settings, Share, TrainingEngine
+from train.engines.protocol import ModelSize, Settings, Share, TrainingEngine
 from train.options import TrainOptions
 from train.project.record import Recipe
 

@@ -7,13 +7,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torchaudio.functional import melscale_fbanks
 
-from infer.audio.loudness import ACTIVE_DB
-from infer.audio.rates import FRAME_RATE
+from infer.audio.grid import ACTIVE_DB, FRAME_RATE
 from infer.engines.compact.network import zero_what_is_missing
-from infer.features.frames import BatchFeatures
+from infer.features.frames import Features
 from infer.kernels.stft import powers
+from train.engines.compact.base import WIDTHS, SpeakerNetwork, distance, moments
 from train.engines.compact.campplus import CamPlusPlus
-from train.engines.compact.speaker import WIDTHS, SpeakerNetwork, distance, moments
 
 # Perceived loudness grows about as magnitude to this power.
 _COMPRESSION = 0.6
@@ -60,7 +59,7 @@ class ReconstructionLoss(nn.Module):
         )
         self.periodicity = Periodicity(sample_rate)
 
-    def forward(self, generated: Tensor, real: Tensor, given: BatchFeatures) -> Errors:
+    def forward(self, generated: Tensor, real: Tensor, given: Features) -> Errors:
         made, wanted = self._views(generated.float()), self._views(real.float())
         short, long, detail, flatness = (
             (ours - theirs).abs().mean() for ours, theirs in zip(made, wanted, strict=True)
@@ -137,7 +136,7 @@ class Periodicity(nn.Module):
         real, imaginary = (each @ self.bands * scale for each in (cross.real, cross.imag))
         return (real.square() + imaginary.square() + 1e-6).sqrt()
 
-    def lost_pitch(self, audio: Tensor, given: BatchFeatures) -> Tensor:
+    def lost_pitch(self, audio: Tensor, given: Features) -> Tensor:
         """Return how far voiced frames fall short of repeating at their pitch.
 
         This needs no recording to compare with, so it can judge a conversion.
@@ -159,7 +158,7 @@ class Periodicity(nn.Module):
         return audio.float().gather(1, places.flatten(1)).view(places.shape) * self.window
 
 
-def _voiced_shares(given: BatchFeatures) -> Tensor:
+def _voiced_shares(given: Features) -> Tensor:
     weight = (given.voicing * (given.loudness_db > ACTIVE_DB))[:, ::2]
     return weight / weight.sum().clamp(min=1)
 

@@ -9,27 +9,25 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from infer.audio.rates import ANALYSIS_HOP, ANALYSIS_RATE, FRAMES_PER_CONTENT, VOICED
+from infer.audio.grid import ANALYSIS_HOP, ANALYSIS_RATE, FRAMES_PER_CONTENT, VOICED
 from infer.effects.tuning import pitch_range
 from infer.engines.compact import enhance
 from infer.engines.compact.network import CompactNetwork, zero_what_is_missing
 from infer.engines.compact.retrieval import Retrieval, match_clip
 from infer.engines.compact.vocoder import Vocoder
-from infer.features.frames import BatchFeatures, ClipFeatures
+from infer.features.frames import TRACKS, Features
 from infer.options import ConvertOptions
 from train.dataset.examples import Example
-from train.engines.compact.base import load_speaker_network, read_part
+from train.engines.compact.base import load_speaker_network, read_part, to_analysis_rate
 from train.engines.compact.campplus import CamPlusPlus
 from train.engines.compact.engine import BASE_FOLDER, OTHERS_FILE, SPEAKER_FILE
 from train.engines.compact.losses import Periodicity, SpeakerLoss, SpeakerMemory
-from train.engines.compact.speaker import to_analysis_rate
 from train.loop.compute import Compute
 
 _RENEWAL, _FLUTTER_WEIGHT = 0.02, 9.0
 
 # The clips take turns: most get a file's retrieval, and some the weaker one of a live stream.
 _AMOUNTS = (ConvertOptions.retrieval, ConvertOptions.retrieval, 0.45)
-TRACKS = ("f0_hz", "voicing", "loudness_db")
 
 _DRIFT_WEIGHT, _PITCH_WEIGHT = 0.3, 3.0
 # The speaker network hears crops of this length: so many in a step, to score, and of the person.
@@ -55,7 +53,7 @@ class Anchor(nn.Module):
             average[name].lerp_(weight, share)
         self.is_set.fill_(1)
 
-    def drift(self, filters: Tensor, embedded: BatchFeatures) -> Tensor:
+    def drift(self, filters: Tensor, embedded: Features) -> Tensor:
         """Count quick changes more, since a flutter is less natural than a steady difference."""
         change = filters - self.average.filters(embedded)
         return change.abs().mean() + _FLUTTER_WEIGHT * change.diff(dim=1).abs().mean()
@@ -65,8 +63,8 @@ class Anchor(nn.Module):
 class Others:
     """These are [clips, frames] as conversion has them before and after its retrieval."""
 
-    source: BatchFeatures
-    blended: BatchFeatures
+    source: Features
+    blended: Features
 
     @staticmethod
     @torch.no_grad()
@@ -80,11 +78,11 @@ class Others:
             tracks = {name: stored[name][index].float() for name in TRACKS}
             own_hz = tracks["f0_hz"][tracks["voicing"] >= VOICED].median()
             tracks["f0_hz"] *= float(network.median_f0_hz) / own_hz
-            clip = ClipFeatures(content=(codes.float() @ decoder + mean).numpy(), **tracks)
+            clip = Features(content=(codes.float() @ decoder + mean).numpy(), **tracks)
             amount = _AMOUNTS[index % len(_AMOUNTS)]
             sources.append(match_clip(clip, network, retrieval, amount).cut(0, clip.frames))
             blends.append(retrieval.blend(sources[-1], amount, network.config.finish))
-        return Others(BatchFeatures.stack(sources), BatchFeatures.stack(blends))
+        return Others(Features.stack(sources), Features.stack(blends))
 
     def crops(self, count: int, frames: int) -> Others:
         clips, length = self.source.f0_hz.shape
@@ -163,7 +161,7 @@ class Practice:
         known_hz = enhance.known_pitch(source.f0_hz, self.pitches)
         return Others(source, replace(blended, f0_hz=known_hz))
 
-    def _render(self, filters: Tensor, source: BatchFeatures) -> Tensor:
+    def _render(self, filters: Tensor, source: Features) -> Tensor:
         whole = source.apply(lambda t: t.flatten(0, 1))
         corrected = enhance.correct(filters.flatten(0, 1), whole, self.network)
         dry = self.vocoder.crops(corrected.view(filters.shape), source.f0_hz, source.voicing)

@@ -10,17 +10,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from infer.audio.loudness import ACTIVE_DB
-from infer.audio.rates import ANALYSIS_RATE, FRAMES_PER_CONTENT, Samples
+from infer.audio.grid import ACTIVE_DB, ANALYSIS_RATE, FRAMES_PER_CONTENT, Samples
 from infer.engines.compact import enhance
 from infer.engines.compact.config import CompactConfig
 from infer.engines.compact.network import CompactNetwork
 from infer.engines.compact.retrieval import PooledRetrieval, embed_all
-from infer.engines.compact.synthesis import Synthesiser
 from infer.engines.compact.vocoder import WIDE_RATE
-from infer.engines.compact.voice import CompactVoice
+from infer.engines.compact.voice import CompactVoice, Synthesiser
 from infer.engines.pooling import pool
-from infer.features.frames import ClipFeatures
+from infer.features.frames import Features
 from infer.options import ConvertOptions
 from infer.voice import VoiceHeader
 from runtime.messages import Notify, VoicewrightError, sentences
@@ -155,7 +153,7 @@ class CompactTrainer(Trainer):
         )
 
     def render(
-        self, voice: CompactVoice, clips: list[ClipFeatures], chunk_seconds: float
+        self, voice: CompactVoice, clips: list[Features], chunk_seconds: float
     ) -> list[Samples]:
         synthesiser = Synthesiser(voice, self.device, chunk_seconds)
         return [synthesiser.synthesise(clip, ConvertOptions.retrieval)[:] for clip in clips]

@@ -11,8 +11,9 @@ from infer.engines.full.config import V1_WIDTH, V2_WIDTH, preset_rates, preset_s
 from infer.options import FULL
 from infer.pretrained.catalogue import CONTENTVEC, RMVPE, base_name, base_rates
 from runtime.bundled import reading_config
+from runtime.hardware.plan import Costs
 from runtime.validation import parse_settings
-from train.engines.protocol import Costs, ModelSize, Settings, Share, TrainingEngine
+from train.engines.protocol import ModelSize, Settings, Share, TrainingEngine
 from train.options import NARROW, TrainOptions
 from train.project.record import Recipe
 

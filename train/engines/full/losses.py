@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torchaudio.functional import melscale_fbanks
 
-from infer.audio.rates import FRAME_RATE
+from infer.audio.grid import FRAME_RATE
 from infer.engines.full.convolution import Conv
 from infer.engines.full.prior import Gaussian
 

@@ -8,13 +8,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from infer.audio.rates import FRAMES_PER_CONTENT, VOICED, Samples
+from infer.audio.grid import FRAMES_PER_CONTENT, VOICED, Samples
 from infer.engines.full.config import FullConfig
 from infer.engines.full.prior import Frames
 from infer.engines.full.synthesis import Synthesiser
 from infer.engines.full.voice import FullVoice, to_float16
 from infer.engines.pooling import pool
-from infer.features.frames import ClipFeatures
+from infer.features.frames import Features
 from infer.options import ConvertOptions
 from infer.voice import VoiceHeader
 from runtime.validation import parse
@@ -88,7 +88,7 @@ class FullTrainer(Trainer):
         )
 
     def render(
-        self, voice: FullVoice, clips: list[ClipFeatures], chunk_seconds: float
+        self, voice: FullVoice, clips: list[Features], chunk_seconds: float
     ) -> list[Samples]:
         synthesiser = Synthesiser(voice, ConvertOptions(), self.device, chunk_seconds)
         return [synthesiser.synthesise(synthesiser.inputs(clip))[:] for clip in clips]

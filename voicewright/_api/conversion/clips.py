@@ -1,4 +1,4 @@
-"""Convert clips into a voice, and report beforehand how their pitch will move."""
+"""Convert clips, separate and cover songs, and report beforehand how a pitch will move."""
 
 import functools
 from collections.abc import Callable
@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from infer.audio.rates import FRAME_RATE, SOURCE_RATES, VOICED, Samples
-from infer.options import ConvertOptions
+from infer.audio.grid import FRAME_RATE, SOURCE_RATES, VOICED, Samples
+from infer.convert.results import BACKING, CONVERTED_VOCALS, VOCALS, Converted
+from infer.options import ConvertOptions, CoverOptions
 from infer.voice import VoiceHeader
 from runtime.files.archives import pack
 from runtime.files.lazy_array import spooling_in
 from runtime.files.user_files import find_files, identity, pasted_path
 from runtime.hardware.plan import Plan
-from runtime.messages import Notify, VoicewrightError
-from runtime.progress import Monitor
+from runtime.messages import Monitor, Notify, VoicewrightError
 from runtime.validation import check_value
 from voicewright._api.conversion.live import LIVE_RATE, Stream, as_array
 from voicewright._api.conversion.runner import Runner, files_monitor, new_batch, run_batch
@@ -217,3 +217,76 @@ def _contour(path: Path, changed_at: int, scratch: Path, options: ConvertOptions
     with spooling_in(scratch):
         source = read_recording(path, track=options.track, keep_time=True)
         return contour_of(source.audio.part(*span_of(source, options)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class SongFiles:
+    """These files were written for one song. Those that were not asked for are None.
+
+    suggested_key_shift: the shift in semitones that suits the voice best, if its pitch is known.
+    """
+
+    song: Path
+    cover: Path | None
+    vocals: Path | None
+    backing: Path | None
+    converted_vocals: Path | None
+    suggested_key_shift: int | None
+
+
+def separate(
+    workspace: Workspace,
+    songs: Paths,
+    out: PathLike,
+    *,
+    separator: PathLike = CoverOptions.separator,
+    device: str = "auto",
+    track: int | None = None,
+    keep_folders: bool = False,
+    notify: Notify = log.warning,
+    on_file: Callable[[Path], None] = lambda written: None,
+    on_progress: OnProgress = lambda progress: None,
+    should_stop: Callable[[], bool] = lambda: False,
+) -> list[SongFiles]:
+    """Write `out/<stem> (vocals).wav` and `out/<stem> (backing).wav`, which add up to each song.
+
+    The options are those of `CoverOptions`. Names, skipping and stopping are as in `convert`.
+    """
+    options = CoverOptions(
+        separator=str(separator), device=device, track=track, keep_folders=keep_folders
+    )
+    batch = new_batch(workspace, songs, None, out, options, notify)
+    monitor = files_monitor(notify, on_file, on_progress, should_stop)
+    return [_files_of(each, None) for each in run_batch(workspace, batch, monitor)]
+
+
+def cover(
+    workspace: Workspace,
+    songs: Paths,
+    voice: str,
+    out: PathLike,
+    options: CoverOptions | None = None,
+    *,
+    notify: Notify = log.warning,
+    on_file: Callable[[Path], None] = lambda written: None,
+    on_progress: OnProgress = lambda progress: None,
+    should_stop: Callable[[], bool] = lambda: False,
+) -> list[SongFiles]:
+    """Write `out/<stem>.wav` for each song: in stereo, at its rate, length and loudness.
+
+    A song without singing is reported to `notify` and skipped. The rest is as in `convert`.
+    """
+    batch = new_batch(workspace, songs, voice, out, options or CoverOptions(), notify)
+    monitor = files_monitor(notify, on_file, on_progress, should_stop)
+    return [_files_of(each, each.result) for each in run_batch(workspace, batch, monitor)]
+
+
+def _files_of(done: Converted, cover: Path | None) -> SongFiles:
+    return SongFiles(
+        song=done.source,
+        cover=cover,
+        vocals=done.stems.get(VOCALS),
+        backing=done.stems.get(BACKING),
+        converted_vocals=done.stems.get(CONVERTED_VOCALS),
+        suggested_key_shift=done.suggested_key_shift,
+    )

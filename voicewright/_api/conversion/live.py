@@ -12,13 +12,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from infer.audio.rates import CONTENT_RATE, FRAME_RATE, Samples
+from infer.audio.grid import CONTENT_RATE, FRAME_RATE, Samples
 from infer.options import LIVE_OPTIONS, ConvertOptions
 from infer.voice import VoiceHeader
-from runtime.hardware.plan import Plan
-from runtime.hardware.recovery import Fallbacks
-from runtime.messages import Message, VoicewrightError
-from runtime.progress import Monitor
+from runtime.hardware.plan import Fallbacks, Plan
+from runtime.messages import Monitor, VoicewrightError
 from runtime.validation import check_value
 from voicewright._api.conversion.runner import plan_for
 from voicewright._api.workspace import Workspace
@@ -132,7 +130,6 @@ class Stream:
     def _start(self, name: str, options: ConvertOptions, before: VoiceHeader | None) -> VoiceStream:
         """Load a voice on the first device on which it works, and see that it keeps up."""
         from infer.engines.loading import engine_of, load_voice  # Late, as above.
-        from infer.pretrained.store import WeightStore
 
         path, monitor = self._workspace.existing_voice(name), self._monitor
         first = (
@@ -143,7 +140,7 @@ class Stream:
         fallbacks = Fallbacks(first, monitor.notify)
         while True:
             with fallbacks.attempt() as plan:
-                voice = load_voice(path, WeightStore(self._workspace.models, monitor), plan)
+                voice = load_voice(path, self._workspace.weights(monitor), plan)
                 load_at, header = partial(_load_at, voice, options, self.sample_rate), voice.header
                 is_unlike = before and (header.engine, header.config) != (
                     before.engine,
@@ -154,11 +151,10 @@ class Stream:
                 elif is_unlike or plan.device != "cpu":  # A card shows its faults only at work.
                     is_too_slow = load_at(self._block) > _MAX_LOAD_AFTER_CHANGE
                     if is_too_slow and before:
-                        problem = Message(
+                        raise VoicewrightError(
                             "“{name}” needs a longer delay. Stop, and start again with it.",
                             name=name,
                         )
-                        raise VoicewrightError(problem)
                 return voice.stream(options, self.sample_rate, self._block, self._speaker)
 
     def _live_part(self, options: ConvertOptions) -> ConvertOptions:
@@ -188,13 +184,12 @@ def _shortest_block(load_at: Callable[[int], float], share: float, name: str) ->
             if (load := load_at(block)) <= most:
                 return block
             least = block * load / most
-    problem = Message(
+    raise VoicewrightError(
         "This computer cannot keep up with “{name}” live: it would be busy {share} of the time, "
         "even with a long delay. Close other programs, or use a Compact voice.",
         name=name,
         share=f"{load:.0%}",
     )
-    raise VoicewrightError(problem)
 
 
 def as_array(samples: ArrayLike) -> NDArray[Any]:

@@ -6,19 +6,16 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from infer.audio.sources import find_sources
-from infer.audio.tags import ALL_TAGS, NOT_SOURCES
+from infer.audio.sources import ALL_TAGS, NOT_SOURCES, find_sources
 from infer.convert.results import Converted
 from infer.options import CoverOptions, VoiceOptions
 from runtime.environment import current_limits
 from runtime.files.user_files import common_folder
-from runtime.hardware.plan import Overrides, Plan
+from runtime.hardware.plan import Fallbacks, Overrides, Plan
 from runtime.hardware.planner import plan_inference
-from runtime.hardware.recovery import Fallbacks
-from runtime.messages import Message, Notify, VoicewrightError, sentences
+from runtime.messages import Message, Monitor, Notify, Stopped, VoicewrightError, sentences
 from runtime.processes.probe import HardwareCache
 from runtime.processes.task import Result, Task
-from runtime.progress import Monitor, Stopped
 from voicewright._api.conversion.zero_gpu import convert_on_borrowed_card
 from voicewright._api.jobs import CARD_WORKER, Job
 from voicewright._api.storage import tidy_now_and_then

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from infer.audio.rates import Samples
+from infer.audio.grid import Samples
 from infer.audio.waveform import Audio
+from infer.convert.batch import Source, recipe_of
 from infer.convert.results import Converted
-from infer.convert.source import Source, recipe_of
 from infer.options import ConvertOptions
 from runtime.files.lazy_array import concatenate, pad_or_trim
-from runtime.progress import Monitor, Reporter
+from runtime.messages import Monitor, Reporter
 from voicewright._api.conversion.live import LIVE_RATE, Stream
 from voicewright._api.conversion.runner import new_batch, no_audio
 from voicewright._api.workspace import Paths, Workspace
@@ -43,7 +43,7 @@ def simulate(
 
     def work(source: Source) -> Converted:
         nonlocal block_ms, delay_ms, working_seconds, seconds
-        decoded = source.read(options)
+        decoded = source.read(options, source.reporter.part(0, 0))
         stream = Stream(workspace, voice, options, LIVE_RATE, block_ms, monitor)
         delay_ms, block_ms = stream.delay_ms, stream.delay_ms - stream.look_ahead_ms
         heard = Audio(concatenate(_heard(stream, decoded.audio, source.reporter)), LIVE_RATE)

@@ -12,8 +12,7 @@ from infer.voice import VoiceHeader
 from runtime.files.lazy_array import spooling_in
 from runtime.files.storage import scratch_folder, writing
 from runtime.files.user_files import pasted_path
-from runtime.messages import Message, Notify, VoicewrightError
-from runtime.progress import Monitor, Stopped
+from runtime.messages import Message, Monitor, Notify, Stopped, VoicewrightError
 from runtime.validation import check_value
 from voicewright._api.conversion.runner import new_batch, run_batch
 from voicewright._api.workspace import OnProgress, PathLike, Workspace, log
@@ -85,10 +84,9 @@ def say(
 
 def list_readers(workspace: Workspace, language: str | None = None) -> list[ReaderInfo]:
     """List the hub's readers. For one language, their licences are downloaded too."""
-    from infer.pretrained.store import WeightStore  # Late: the hub's library is slow to import.
-    from infer.tts import voices
+    from infer.tts import voices  # Late: slow to import.
 
-    store = WeightStore(workspace.models)
+    store = workspace.weights()
     names = sorted(voices.hub_readers(store, language or ""))
     for name in names if language else ():
         voices.fetch_card(name, store)
@@ -121,15 +119,14 @@ def synthesise_speech(
     max_seconds: float = MAX_SECONDS,
 ) -> None:
     """Write a reading of the lines, by the reader of that choice who best suits the voice."""
-    from infer.pretrained.store import WeightStore  # Late: slow to import.
-    from infer.tts import piper, timeline, voices
+    from infer.tts import piper, timeline, voices  # Late: slow to import.
 
     speed = check_value("speed", float, speed, SPEEDS)
     timeline.refuse_if_too_long(lines, speed, max_seconds)
     own = VoiceHeader.read(workspace.existing_voice(voice)).pitch_range
     if reader.strip().lower() == AUTO:
         reader = voices.language_of(" ".join(line.text for line in lines))
-    store = WeightStore(workspace.models, monitor)
+    store = workspace.weights(monitor)
     voice_hz = own.median_hz if own else None
     chosen = voices.choose_reader(reader, voice_hz, store)
     piper.PIPER.require(monitor.notify)

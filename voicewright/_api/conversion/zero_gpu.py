@@ -13,10 +13,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from infer.convert.results import Converted
-from runtime.hardware.plan import CUDNN, Plan
-from runtime.hardware.recovery import Fault
+from runtime.hardware.plan import CUDNN, Fault, Plan
+from runtime.messages import Monitor
 from runtime.processes.task import Outcome, outcome_of
-from runtime.progress import Monitor
 
 if TYPE_CHECKING:
     from infer.convert.batch import Batch

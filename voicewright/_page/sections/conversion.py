@@ -13,9 +13,8 @@ from infer.audio.formats import USUAL_FORMAT
 from infer.convert.results import CONVERTING, Converted
 from infer.options import ConvertOptions, CoverOptions, VoiceOptions
 from runtime.files.archives import pack
-from runtime.files.leftovers import remove
-from runtime.messages import Message, VoicewrightError
-from runtime.progress import Stopped
+from runtime.files.storage import remove
+from runtime.messages import Message, Stopped, VoicewrightError
 from voicewright._api.conversion.clips import check_pitch
 from voicewright._api.conversion.runner import new_batch, run_batch
 from voicewright._api.history import training_history
@@ -25,7 +24,7 @@ from voicewright._language import _, ngettext
 from voicewright._page import results
 from voicewright._page.controller import Action, Controller, View
 from voicewright._page.results import Conversion
-from voicewright._page.sections.result_list import CONVERSION, add_results, hear
+from voicewright._page.sections.playback import CONVERSION, add_results, hear
 from voicewright._page.sections.sound_controls import SONG, SongControls, SoundControls
 from voicewright._page.sections.typed_text import Speak, TypedText
 from voicewright._page.tasks import PageTask
@@ -119,10 +118,8 @@ class ConversionSection:
             )
             if not preview:
                 results.mark_clips_used(workspace)
-            job, notices = (
-                partial(_run, action, conversion, options, held, None),
-                self.songs.unused(sound) if is_song else [],
-            )
+            job = partial(_run, action, conversion, options, held, None)
+            notices = self.songs.unused(sound) if is_song else []
             action.later(CONVERTING, job, queue=_AREA, notices=notices)
 
     def _say(self, action: Action) -> None:
@@ -168,11 +165,9 @@ def _run(
     task: PageTask,
 ) -> str | None:
     """Convert the clips, or what `speak` makes, and list each result as soon as it is written."""
-    workspace, out, written = (
-        action.workspace,
-        action.workspace.results / conversion.folder,
-        list[Path](),
-    )
+    workspace = action.workspace
+    out = action.workspace.results / conversion.folder
+    written = list[Path]()
     conversion = replace(conversion, settings=_settings(workspace, conversion.voice, options))
 
     def keep(done: Converted) -> None:

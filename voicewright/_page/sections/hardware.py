@@ -13,19 +13,17 @@ from runtime.environment import current_limits
 from runtime.hardware.plan import DEVICE_KINDS
 from runtime.hardware.planner import CHOSEN
 from runtime.messages import VoicewrightError
-from train.options import TrainOptions
+from train.options import PLAN_OPTIONS, TrainOptions
 from voicewright._api.hardware import HardwareReport, check_hardware, pretrained_weights
 from voicewright._api.selftest import self_test
 from voicewright._language import _, translate
 from voicewright._page.controller import Action, Context, Controller, View
-from voicewright._page.estimate import Wait, device_of, wait_for_training
+from voicewright._page.estimate import Wait, describe_wait, device_of, wait_for_training
 from voicewright._page.tasks import PageTask
 from voicewright._page.widgets import markup
 from voicewright._page.widgets.fields import LATEST, Form, Values, fold, html, read_fields
-from voicewright._wording import describe_wait
 
 _BATCH_SIZES, _CHUNKS = (1, 2, 4, 6, 8, 12, 16, 24, 32), (1, 2, 4, 8, 16, 32)
-_TESTED = ("engine", "device", "backend", "precision", "batch_size")
 _TILES = {
     "device": ("Device", DEVICE_KINDS),
     "engine": ("Engine", None),
@@ -37,11 +35,9 @@ _MORE = "More settings, the self-test and a report"
 
 class HardwareSection:
     def __init__(self, controller: Controller) -> None:
-        self.controller, self.form, conversion = (
-            controller,
-            Form(TrainOptions),
-            Form(ConvertOptions),
-        )
+        self.controller = controller
+        self.form = Form(TrainOptions)
+        conversion = Form(ConvertOptions)
         is_own = not controller.host.is_public
         with gr.Column(elem_id="hardware", elem_classes="vw-card"):
             self.summary = html("wait", markup.heading("Hardware"))
@@ -107,7 +103,7 @@ class HardwareSection:
         return retest
 
     def _self_test(self) -> None:
-        fields = {name: self.form.fields[name] for name in _TESTED}
+        fields = {name: self.form.fields[name] for name in ("engine", *PLAN_OPTIONS)}
 
         def run(action: Action) -> None:
             if action.host.is_training():

@@ -8,8 +8,7 @@ from pathlib import PurePath
 import gradio as gr
 
 from runtime.bundled import ASSETS
-from runtime.messages import Message
-from runtime.progress import Progress
+from runtime.messages import Message, Progress
 from train.dataset.report import ADVISED_SECONDS, HAS_MUSIC
 from train.options import TrainOptions
 from train.project.record import TAKE
@@ -27,8 +26,8 @@ from voicewright._api.recordings import (
 from voicewright._language import ENGLISH, _, current_language, ngettext, translate
 from voicewright._page.controller import Action, Context, Controller, View
 from voicewright._page.estimate import WANTED_SECONDS
-from voicewright._page.sections import player
-from voicewright._page.sections.player import forget_played, recording_to_play
+from voicewright._page.sections import playback as player
+from voicewright._page.sections.playback import forget_played, recording_to_play
 from voicewright._page.sections.title import TitleSection
 from voicewright._page.tasks import PageTask
 from voicewright._page.widgets import markup

@@ -65,8 +65,8 @@ class PitchControls:
         )
 
     def setting(self, values: Values) -> str | float:
-        meanings = {_MANUAL: values[self.semitones], SONG: "octave"}
-        return meanings.get(values[self.pitch], values[self.pitch])
+        meanings: dict[str, str | float] = {_MANUAL: values[self.semitones], SONG: "octave"}
+        return meanings.get(values[self.pitch], str(values[self.pitch]))
 
 
 class SoundControls(PitchControls):

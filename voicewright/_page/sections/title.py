@@ -5,7 +5,7 @@ from functools import partial
 
 import gradio as gr
 
-from runtime.files.leftovers import remove
+from runtime.files.storage import remove
 from runtime.messages import VoicewrightError
 from voicewright._api.storage import files_given
 from voicewright._api.voices import blend_voices, delete_voice, export_voice
@@ -13,7 +13,7 @@ from voicewright._api.workspace import tidy_name
 from voicewright._language import _
 from voicewright._page import results
 from voicewright._page.controller import Action, Controller, View
-from voicewright._page.sections import player
+from voicewright._page.sections import playback as player
 from voicewright._page.tasks import PageTask
 from voicewright._page.voice_state import (
     UNTITLED,

@@ -5,10 +5,9 @@ from typing import Any
 
 import gradio as gr
 
-from runtime.messages import VoicewrightError
-from runtime.progress import Progress
+from runtime.messages import Progress, VoicewrightError
 from train.options import TrainOptions
-from train.project.status import ACTIVITIES, FEATURES, INDEX, SLICES, TRAINING
+from train.project.history import ACTIVITIES, FEATURES, INDEX, SLICES, TRAINING
 from train.project.versions import CHOSEN, REMOVED, TRAINED
 from voicewright._api.history import (
     CheckpointInfo,
@@ -22,9 +21,9 @@ from voicewright._api.training import start_training
 from voicewright._language import _, ngettext, translate
 from voicewright._page.controller import Action, Context, Controller, View
 from voicewright._page.estimate import next_budget
-from voicewright._page.sections import player
+from voicewright._page.sections import playback as player
 from voicewright._page.sections.hardware import HardwareSection
-from voicewright._page.sections.player import sample_to_play
+from voicewright._page.sections.playback import sample_to_play
 from voicewright._page.sections.title import TitleSection
 from voicewright._page.tasks import PageTask
 from voicewright._page.voice_state import VoiceState

@@ -7,15 +7,13 @@ from typing import Any
 
 import gradio as gr
 
-from infer.pretrained.store import WeightStore
 from infer.tts import voices
-from runtime.messages import VoicewrightError
-from runtime.progress import Monitor
+from runtime.messages import Monitor, VoicewrightError
 from voicewright._api.conversion.speech import AUTO, SPEEDS, lines_to_say, synthesise_speech
 from voicewright._language import _, current_language, translate
 from voicewright._page import results
 from voicewright._page.controller import Action, Controller, View
-from voicewright._page.sections.result_list import CONVERSION
+from voicewright._page.sections.playback import CONVERSION
 from voicewright._page.widgets import markup
 
 # It has a voice's reader read the text into a folder, and returns the clip.
@@ -67,7 +65,7 @@ class TypedText:
         choice = view.values[self.reader]
         if not voices.is_name(choice or ""):
             return markup.hint(_("The reader that suits the voice's pitch is downloaded once."))
-        store = WeightStore(view.host.shared.models)
+        store = view.host.shared.weights()
         return markup.hint(translate(voices.describe_reader(choice, store)))
 
 

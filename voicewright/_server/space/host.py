@@ -14,7 +14,7 @@ from starlette.middleware import Middleware
 from infer.options import PREVIEW_SECONDS
 from runtime.environment import current_limits, set_limits
 from runtime.files.archives import is_zip
-from runtime.files.leftovers import remove, size_of
+from runtime.files.storage import remove, size_of
 from runtime.messages import Message, VoicewrightError
 from train.options import DEFAULT_MINUTES, TrainOptions
 from voicewright._api.conversion.zero_gpu import gpu_function
@@ -23,8 +23,7 @@ from voicewright._api.workspace import Workspace
 from voicewright._language import _
 from voicewright._page.host import Host
 from voicewright._server.space.middleware import ALIAS, COOKIE, VisitorMiddleware
-from voicewright._server.space.settings import space_limit, space_limits
-from voicewright._server.space.visitors import Visitor, Visitors
+from voicewright._server.space.visitors import Visitor, Visitors, space_limit, space_limits
 
 _BUSY_TRAINING = Message(
     "This Space is busy training other visitors' voices. Your uploads are kept; "
@@ -103,22 +102,18 @@ class SpaceHost(Host):
         self.visitors.set_up(self.visitor)
         if size_of(self.workspace.root) > 1e6 * (max_mb := space_limit("workspace_mb")):
             raise VoicewrightError(
-                Message(
-                    "Your voices and results fill the {megabytes} MB that a visitor has here. "
-                    "Download what you want to keep. Then delete a voice, or press Make room.",
-                    megabytes=f"{max_mb:g}",
-                )
+                "Your voices and results fill the {megabytes} MB that a visitor has here. "
+                "Download what you want to keep. Then delete a voice, or press Make room.",
+                megabytes=f"{max_mb:g}",
             )
 
     def limit_options(self, options: TrainOptions) -> TrainOptions:
         most = space_limit("training_minutes")
         if options.steps or (options.minutes or 0) > most:
             raise VoicewrightError(
-                Message(
-                    "This Space trains for at most {minutes} minutes at a time. Give that many "
-                    "minutes or fewer; training again goes on from there.",
-                    minutes=f"{most:g}",
-                )
+                "This Space trains for at most {minutes} minutes at a time. Give that many "
+                "minutes or fewer; training again goes on from there.",
+                minutes=f"{most:g}",
             )
         if options.asks_for_full:
             raise VoicewrightError(
@@ -156,12 +151,10 @@ class SpaceHost(Host):
         # A zip would hide how many clips it holds, and how long they are.
         if len(clips) > count or seconds > 60 * minutes or any(map(is_zip, clips)):
             raise VoicewrightError(
-                Message(
-                    "This Space converts at most {count} clips and {minutes} minutes at a time, "
-                    "and no zips. Give fewer or shorter clips.",
-                    count=f"{count:g}",
-                    minutes=f"{minutes:g}",
-                )
+                "This Space converts at most {count} clips and {minutes} minutes at a time, "
+                "and no zips. Give fewer or shorter clips.",
+                count=f"{count:g}",
+                minutes=f"{minutes:g}",
             )
         self.check_quota()
         with self._joining:

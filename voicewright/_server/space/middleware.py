@@ -17,9 +17,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from runtime.hardware.machine import GB
 from runtime.hardware.system import free_disk_bytes
-from voicewright._server.access import is_login, replay_body
-from voicewright._server.space.settings import space_limit
-from voicewright._server.space.visitors import Visitor, Visitors
+from voicewright._server.middleware import is_login, replay_body
+from voicewright._server.space.visitors import Visitor, Visitors, space_limit
 
 COOKIE = "voicewright_visitor"
 # What visitors see in place of the folder that holds their files.

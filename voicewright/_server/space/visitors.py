@@ -1,6 +1,8 @@
-"""Keep each visitor's workspace and uploads, and remove them once the visitor has left."""
+"""Read a Space's limits, and keep each visitor's files until the visitor has left."""
 
+import functools
 import hashlib
+import os
 import shutil
 import threading
 import time
@@ -8,12 +10,35 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from runtime.files.leftovers import size_of
+from pydantic import PositiveFloat
+
+from runtime.bundled import reading_config
+from runtime.environment import Limits
+from runtime.files.storage import size_of
+from runtime.validation import parse_settings
 from voicewright._api.jobs import Job
 from voicewright._api.workspace import Workspace
-from voicewright._server.space.settings import space_limit
 
 _SWEEP_SECONDS = 60
+
+
+def on_space() -> bool:
+    return bool(os.environ.get("SPACE_ID"))
+
+
+@functools.cache
+def space_limit(name: str) -> float:
+    with reading_config("space") as config:
+        return parse_settings(dict[str, PositiveFloat], config)[name]
+
+
+def space_limits() -> Limits:
+    return Limits(
+        audio_seconds=60 * space_limit("recordings_minutes"),
+        unpacked_bytes=1e6 * space_limit("uploads_mb"),
+        hides_paths=True,
+        borrows_card=os.environ.get("SPACES_ZERO_GPU", "").lower() in ("1", "t", "true"),
+    )
 
 
 @dataclass

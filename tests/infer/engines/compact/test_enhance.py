@@ -5,11 +5,11 @@ from dataclasses import replace
 import pytest
 import torch
 
-from infer.audio.loudness import loudness_db
+from infer.audio.grid import loudness_db
 from infer.engines.compact.config import Enhancement
 from infer.engines.compact.enhance import hold_pitch, lift_voiced, quieten_pauses, sharpen
 from infer.engines.compact.vocoder import HARMONIC, NEPERS_PER_DB, NOISE, Vocoder
-from infer.features.frames import BatchFeatures
+from infer.features.frames import Features
 
 SIZES = {"content_width": 4, "channels": 4, "content_blocks": 1, "frame_blocks": 1}
 
@@ -29,9 +29,7 @@ def test_a_gap_holds_the_pitch_of_its_nearer_side():
 def test_a_voiced_sound_stays_audible(source_db, made_db, expected_db):
     vocoder = Vocoder(16, 16_000)
     f0_hz, voiced, level = (torch.full((40,), float(v)) for v in (200, 1, source_db))
-    source = BatchFeatures(
-        content=torch.zeros(20, 4), f0_hz=f0_hz, voicing=voiced, loudness_db=level
-    )
+    source = Features(content=torch.zeros(20, 4), f0_hz=f0_hz, voicing=voiced, loudness_db=level)
     filters = torch.full((40, 2, 16), -20.0)
     filters[:, HARMONIC] = torch.tensor(10 ** ((made_db - 20) / 20)).log()
 

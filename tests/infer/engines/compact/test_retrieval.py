@@ -5,7 +5,7 @@ import torch
 
 from infer.engines.compact.config import Enhancement
 from infer.engines.compact.retrieval import Retrieval, fit_map
-from infer.features.frames import BatchFeatures
+from infer.features.frames import Features
 
 
 def test_a_direction_that_only_the_source_varies_in_is_damped():
@@ -36,7 +36,7 @@ def test_a_sound_that_the_voice_never_made_is_left_more_as_it_is():
     retrieval, ones = Retrieval(vectors[:20].repeat(8, 1), torch.zeros(160, 2), 0.3), torch.ones(40)
 
     def share_of_loudness(content, good_match):
-        source = BatchFeatures(content=content, f0_hz=ones, voicing=ones, loudness_db=ones)
+        source = Features(content=content, f0_hz=ones, voicing=ones, loudness_db=ones)
         blended = retrieval.blend(source, 1, Enhancement(good_match=good_match))
         return 1 - float(blended.loudness_db.mean())
 

@@ -10,7 +10,7 @@ from scipy import signal
 import voicewright
 from infer.effects.tuning import transpose
 from infer.engines.compact.network import Room
-from infer.features.frames import ClipFeatures
+from infer.features.frames import Features
 from infer.voice import PitchRange
 from tests.helpers.support import converter_for, rms, sung, train_in_process
 from train.engines.compact.losses import Periodicity
@@ -59,9 +59,7 @@ def test_breathiness_trades_pulses_for_air_at_the_same_level(trained_once):
 def test_intonation_gives_speech_the_voices_range_and_leaves_a_singers_alone(amount, semitones):
     f0_hz = 120 * 2 ** (torch.sin(torch.arange(1000) / 5) / 4)
     ones = torch.ones(1000)
-    source = ClipFeatures(
-        content=np.zeros((500, 2)), f0_hz=f0_hz, voicing=ones, loudness_db=0 * ones
-    )
+    source = Features(content=np.zeros((500, 2)), f0_hz=f0_hz, voicing=ones, loudness_db=0 * ones)
     voice = PitchRange(low_hz=200 * 2 ** (-9 / 24), median_hz=200, high_hz=200 * 2 ** (9 / 24))
     for usual, wanted in ((voice, semitones), (replace(voice, sung=True), 6)):
         moved = transpose(source, ConvertOptions(intonation=amount), usual)

@@ -14,7 +14,7 @@ from infer.audio.waveform import Audio
 from infer.engines.full.prior import coarse_pitch
 from infer.pretrained.store import WeightStore
 from runtime.hardware.plan import Plan
-from runtime.progress import Monitor
+from runtime.messages import Monitor
 from tests.helpers import formula
 from tests.helpers.formula import saved, tiny_voice_file
 from tests.helpers.support import on_disk, rms, sung

@@ -1,1 +1,0 @@
-"""Split a song into its vocals and its backing."""
