@@ -23,7 +23,8 @@ from benchmarks.memory import PeakMemory
 from benchmarks.printing import show
 from benchmarks.separator import from_package
 from infer.audio.grid import SEPARATION_RATE as RATE
-from infer.audio.grid import Samples, hop_power
+from infer.audio.grid import Samples
+from infer.audio.loudness import hop_power
 from infer.audio.read import read_recording
 
 MUSIC = Path("/usr/share/games/fretsonfire/data/songs/sectoid")

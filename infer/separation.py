@@ -13,7 +13,8 @@ from scipy import ndimage
 from torch import Tensor
 
 from infer.audio.channels import fold_down
-from infer.audio.grid import FRAME_RATE, SEPARATION_RATE, Samples, hop_power
+from infer.audio.grid import FRAME_RATE, SEPARATION_RATE, Samples
+from infer.audio.loudness import hop_power
 from infer.audio.read import Decoded
 from infer.audio.waveform import Audio, apply_envelope
 from infer.kernels.graph import open_session

@@ -68,7 +68,7 @@ def test_a_version_1_project_resumes(version_1):
 
 
 def test_a_version_1_job_opens(version_1):
-    job = Job.latest(version_1)
+    job = next(Job.all(version_1), None)
     assert job.request().options.steps == 30
     assert voicewright.job_status(version_1, job.id).state == "done"
 
@@ -89,7 +89,7 @@ def test_a_version_2_full_voice_sounds_the_same(version_2):
 
 
 def test_a_version_2_data_folder_opens_whole(version_2, monkeypatch):
-    job = Job.latest(version_2)
+    job = next(Job.all(version_2), None)
     assert (job.request().options.preset, job.status().state) == ("narrow", "done")
     monkeypatch.chdir(version_2.root)
     assert WeightStore(version_2.root / "models").find("rmvpe") == Path("install")
@@ -102,7 +102,7 @@ def test_a_version_2_data_folder_opens_whole(version_2, monkeypatch):
 
 def test_a_version_3_data_folder_opens_whole(tmp_path):
     workspace = Workspace(shutil.copytree(SAMPLES / "version-3", tmp_path / "version-3"))
-    request = Job.latest(workspace).request()
+    request = next(Job.all(workspace), None).request()
     assert (request.stage, request.options.keep) == ("index", "last")
     assert Project.load(workspace.project_folder("sample")).cleaning.high_pass_hz == 80
     preset = ConvertOptions(pitch=3, autotune="D minor", format="mp3")

@@ -65,8 +65,8 @@ def lead(task: FitTask, compute: Compute, batch_size: int, monitor: Monitor) -> 
     if checkpoint:
         restore(trainer, checkpoint.tensors)
         checkpoint.tensors.clear()  # For Full, these copies would hold on to a gigabyte.
-    else:
-        ENGINES[recipe.engine].load_base(trainer, recipe)
+    elif recipe.base_files:
+        trainer.load_base(recipe)
     if budget.finished and not task.resuming and task.stage != INDEX:
         monitor.notify(
             f"The voice already has {budget.step} steps. Ask for more to train it further."
@@ -74,14 +74,7 @@ def lead(task: FitTask, compute: Compute, batch_size: int, monitor: Monitor) -> 
     header = VoiceHeader(
         **recipe.spec_fields(), config=asdict(trainer.config), pitch_range=pitches, steps=0
     )
-    validator = Validator(
-        trainer=trainer,
-        header=header,
-        options=options,
-        paths=task.paths,
-        run=task.run_id,
-        notify=monitor.notify,
-    )
+    validator = Validator(trainer, header, options, task.paths, task.run_id, monitor.notify)
     validator.begin(budget, recordings_id(map(Path, task.examples)))
     compute.group.share(None, state_of(trainer))
     budget = _train(task, budget, validator, monitor)

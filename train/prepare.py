@@ -14,6 +14,7 @@ from infer.features.analysis import FeatureExtractor, load_extractor, unload_mod
 from infer.features.content import resolve_encoder, with_fingerprint
 from infer.features.frames import TRACKS, Features
 from infer.pretrained.store import WeightStore
+from runtime import messages
 from runtime.files import tensor_file
 from runtime.files.lazy_array import Spool, concatenate, spooling_in
 from runtime.files.storage import DamagedFile, remove
@@ -26,7 +27,6 @@ from runtime.messages import (
     Reporter,
     UnusableAudio,
     VoicewrightError,
-    sentences,
 )
 from train.dataset.examples import EXAMPLES, Example, write_examples
 from train.dataset.flaws import rate_for
@@ -37,23 +37,14 @@ from train.engines.registry import ENGINES
 from train.loop.trainer import latest_settings
 from train.options import Cleaning, TrainOptions
 from train.pipeline import Prepared, PrepareTask
-from train.project.history import (
-    ACTIVITIES,
-    FEATURES,
-    INDEX,
-    OWN,
-    SLICES,
-    TRAINING,
-    forget_samples,
-    history_folder,
-)
+from train.project import history
 from train.project.record import Project, Recipe, Recording, VoiceSpec, listed
 from train.project.versions import TRAINED, keep_recordings, keep_version, tidy_project
 
 _ADVISED_SECONDS = 120
 _MORE_IS_CLEARER = Message("The voice will be much clearer with five to ten minutes.")
 
-_STAGE = ACTIVITIES[FEATURES]
+_STAGE = history.ACTIVITIES[history.FEATURES]
 _OWN_CLIP_SECONDS = 8
 
 
@@ -67,14 +58,14 @@ def prepare(task: PrepareTask, monitor: Monitor) -> Prepared:
         held = Message(
             "The recordings hold only {seconds} seconds of sound.", seconds=round(seconds)
         )
-        monitor.notify(sentences(held, _MORE_IS_CLEARER))
+        monitor.notify(messages.sentences(held, _MORE_IS_CLEARER))
     if earlier.spec and settings:
         recipe = resume_recipe(options, earlier.spec, settings, store)
     else:
         recipe = new_recipe(options, task.plan.engine, project.recordings, store)
     spec = VoiceSpec(**recipe.spec_fields())
     if earlier.spec != spec:
-        forget_samples(folder, OWN)
+        history.forget_samples(folder, history.OWN)
     if earlier.spec and earlier.spec.encoder.fingerprint not in (None, spec.encoder.fingerprint):
         remove(folder / "examples")  # Their names tell the encoder, but not its weights.
     _announce_drops(task, earlier, project, monitor.notify)
@@ -82,13 +73,13 @@ def prepare(task: PrepareTask, monitor: Monitor) -> Prepared:
     project.save(folder)
     tidy_project(folder)
     examples = {}
-    if task.stage != SLICES:
+    if task.stage != history.SLICES:
         device = analysis_device(task.plan)
         with spooling_in(folder):
             if options.sample_clip:
                 prepare_own_clip(Path(options.sample_clip), spec, folder, store, device)
             examples = extract_examples(project, spec, folder, store, device)
-    if task.stage in (TRAINING, INDEX):
+    if task.stage in (history.TRAINING, history.INDEX):
         recipe = replace(recipe, speaker_model=ENGINES[recipe.engine].speaker_model(store))
     return Prepared(
         recipe=recipe,
@@ -171,7 +162,10 @@ def prepare_own_clip(
 ) -> None:
     """Replace the user's sample clip. One that cannot be used does not hold up the training."""
     try:
-        path = history_folder(folder) / f"{OWN}-{spec.examples_name(content_digest(clip))}"
+        path = (
+            history.history_folder(folder)
+            / f"{history.OWN}-{spec.examples_name(content_digest(clip))}"
+        )
         if _is_cached(path):
             return
         audio = decode(clip, store.monitor.notify)
@@ -182,7 +176,7 @@ def prepare_own_clip(
         return
     extractor = _extractor_for(spec, store, device)
     features = extractor.features(piece.on_grid(ANALYSIS_RATE))
-    forget_samples(folder, OWN)
+    history.forget_samples(folder, history.OWN)
     write_examples(path, Example(piece.on_grid(spec.sample_rate), features), [features.frames])
 
 

@@ -41,11 +41,8 @@ def current_language() -> str:
 def negotiate(chosen: str | None, accepted: str) -> str:
     """Return the user's choice, or else the first language of the browser's that the page has."""
     wanted = [each.split(";")[0].split("-")[0].strip() for each in accepted.split(",")]
-    return (
-        chosen
-        if chosen in LANGUAGES
-        else negotiate_locale(wanted, LANGUAGES, aliases={"zh": "zh_CN"}) or ENGLISH
-    )
+    found = negotiate_locale(wanted, LANGUAGES, aliases={"zh": "zh_CN"})
+    return chosen if chosen in LANGUAGES else found or ENGLISH
 
 
 def _(message: str, /, **values: object) -> str:

@@ -27,7 +27,7 @@ def describe_progress(progress: Progress) -> str:
 def describe_checkpoint(checkpoint: CheckpointInfo) -> str:
     error = checkpoint.heldout_error
     score = "" if error is None else f" · held-out error {error:.3f}"
-    return f"Step {checkpoint.step}{score}{' · ★ the voice' * checkpoint.kept}"
+    return f"Step {checkpoint.step}{score}{' · ★ the voice' if checkpoint.kept else ''}"
 
 
 def describe_version(version: VersionInfo) -> str:
@@ -40,16 +40,16 @@ def describe_version(version: VersionInfo) -> str:
 
 def describe_voice(voice: VoiceInfo, kept_step: int | None) -> str:
     facts = [f"{voice.engine.title()}, {voice.sample_rate / 1000:g} kHz"]
-    facts += [_("step {step}", step=kept_step or voice.steps)] * bool(voice.steps)
+    facts += [_("step {step}", step=kept_step or voice.steps)] if voice.steps else []
     facts += [_("around {hz} Hz", hz=round(voice.median_pitch_hz))] if voice.median_pitch_hz else []
-    lacks = [_("trained without CAM++")] * voice.lacks_campplus
+    lacks = [_("trained without CAM++")] if voice.lacks_campplus else []
     return " · ".join([*facts, voice.encoder, *lacks])
 
 
 def lasting(seconds: float, short: bool = False) -> str:
     """Return a duration in the user's language. A short one leaves out "0 s" after minutes."""
     units = {"h": _("{count} h"), "min": _("{count} min"), "s": _("{count} s")}
-    words = duration(seconds).removesuffix(" 0 s" * short)
+    words = duration(seconds).removesuffix(" 0 s" if short else "")
     return re.sub(r"(\d+) (\w+)", lambda part: units[part[2]].format(count=part[1]), words)
 
 
@@ -66,7 +66,7 @@ def describe_removal(recording: RecordingInfo, is_held: bool) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number} {noun}s"
 
 
 def megabytes(size: int) -> str:
@@ -80,23 +80,12 @@ def describe_pitch(report: PitchReport) -> str:
 
 
 def _describe_move(semitones: float) -> str:
-    size = f"{round(abs(semitones), 1):g}"
-    count = 1 if size == "1" else 2
-    if size == "0":
+    if (size := f"{round(abs(semitones), 1):g}") == "0":
         return _("The pitch stays where it is.")
+    distance = ngettext("{size} semitone", "{size} semitones", 1 if size == "1" else 2, size=size)
     if semitones > 0:
-        return ngettext(
-            "The pitch moves up {size} semitone.",
-            "The pitch moves up {size} semitones.",
-            count,
-            size=size,
-        )
-    return ngettext(
-        "The pitch moves down {size} semitone.",
-        "The pitch moves down {size} semitones.",
-        count,
-        size=size,
-    )
+        return _("The pitch moves up {distance}.", distance=distance)
+    return _("The pitch moves down {distance}.", distance=distance)
 
 
 def _describe_fit(heard_hz: list[float], voice_hz: tuple[float, float, float] | None) -> str:

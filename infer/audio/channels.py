@@ -5,7 +5,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from infer.audio.grid import Samples, hop_power
+from infer.audio.grid import Samples
+from infer.audio.loudness import hop_power
 from infer.audio.waveform import Audio
 from runtime.files.lazy_array import blocks
 

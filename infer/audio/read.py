@@ -15,17 +15,10 @@ import soundfile
 from av.container import InputContainer
 from av.stream import Disposition
 
+from infer.audio import container
 from infer.audio import container as headers
 from infer.audio.channels import downmix
-from infer.audio.container import (
-    Piece,
-    check_length,
-    choose_track,
-    has_picture,
-    no_such_track,
-    on_time,
-    origin_seconds,
-)
+from infer.audio.container import Piece, choose_track, has_picture, on_time, origin_seconds
 from infer.audio.grid import Samples
 from infer.audio.waveform import Audio
 from runtime.files.lazy_array import concatenate, joined, map_blocks
@@ -102,7 +95,9 @@ class _Decoding:
                 headers.check_decoded_size(self.name, self.decoded_bytes, size)
                 second, self.seconds = int(self.seconds), self.seconds + len(piece) / sample_rate
                 if int(self.seconds) > second:
-                    check_length(self.name, self.seconds)  # Its header may have said less.
+                    container.check_length(
+                        self.name, self.seconds
+                    )  # Its header may have said less.
                     self.reporter.tick(self.file.tell() / size)
                 if not np.isfinite(piece).all():
                     self.all_finite, piece = False, _finite(piece)
@@ -147,7 +142,7 @@ def read_array(samples: Samples, sample_rate: int, name: str) -> Decoded:
     """Check and mix [time, channels] as a file's samples are."""
     if not len(samples):
         raise _no_samples(name)
-    check_length(name, len(samples) / sample_rate)
+    container.check_length(name, len(samples) / sample_rate)
     all_finite = bool(np.isfinite(samples).all())
     audio = Audio(samples if all_finite else _finite(samples), sample_rate)
     return _decoded(name, audio, [], Origin(depth="f32"), all_finite)
@@ -211,7 +206,7 @@ def _read_with_soundfile(decoding: _Decoding) -> Audio:
         if sound.frames == 0:
             raise _no_samples(decoding.name)
         if (decoding.track or 1) > 1:
-            raise no_such_track(decoding.name, decoding.track or 1, 1)
+            raise container.no_such_track(decoding.name, decoding.track or 1, 1)
         decoding.origin = Origin(depth=_SOUNDFILE_DEPTHS.get(sound.subtype, "s16"))
         pieces = sound.blocks(_SOUNDFILE_BLOCK, dtype="float32", always_2d=True)
         return decoding.gather(pieces, sound.samplerate)

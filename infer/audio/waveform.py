@@ -10,23 +10,11 @@ import soxr
 from numpy.typing import NDArray
 from scipy import fft, signal
 
-from infer.audio.grid import (
-    ANALYSIS_RATE,
-    FRAME_RATE,
-    RUMBLE_HZ,
-    Samples,
-    frames_covering,
-    levelling_gain,
-    plan_chunks,
-)
-from runtime.files.lazy_array import (
-    LazyArray,
-    blocks,
-    concatenate,
-    map_blocks,
-    pad_or_trim,
-    part_of,
-)
+from infer.audio import grid
+from infer.audio.grid import ANALYSIS_RATE, FRAME_RATE, RUMBLE_HZ, Samples, plan_chunks
+from infer.audio.loudness import levelling_gain
+from runtime.files import lazy_array
+from runtime.files.lazy_array import LazyArray
 
 WINDOW_HOPS = 4
 CHUNK_FRAMES, _CONTEXT_FRAMES = 10 * FRAME_RATE, 20
@@ -59,15 +47,15 @@ class Audio:
         return Audio(self.samples[start : start + length], self.sample_rate)
 
     def part(self, start: int, stop: int) -> Audio:
-        return Audio(part_of(self.samples, start, stop), self.sample_rate)
+        return Audio(lazy_array.part_of(self.samples, start, stop), self.sample_rate)
 
     def with_length(self, length: int) -> Audio:
         """Cut the audio to that many samples, or pad it with silence."""
-        return Audio(pad_or_trim(self.samples, length), self.sample_rate)
+        return Audio(lazy_array.pad_or_trim(self.samples, length), self.sample_rate)
 
     def map_blocks(self, change: Callable[[Samples, int], Samples]) -> Audio:
         """Apply `change(block, first_sample)` as the samples are read."""
-        return Audio(map_blocks(self.samples, change), self.sample_rate)
+        return Audio(lazy_array.map_blocks(self.samples, change), self.sample_rate)
 
     def scaled(self, gain: float) -> Audio:
         factor = np.float32(gain)
@@ -89,11 +77,11 @@ class Audio:
         def filter_blocks() -> Iterator[Samples]:
             # Starting from the first sample's steady state keeps an offset from ringing.
             state = signal.sosfilt_zi(sections) * self.samples[:1]
-            for block in blocks(self.samples):
+            for block in lazy_array.blocks(self.samples):
                 passed, state = signal.sosfilt(sections, block, zi=state)
                 yield passed.astype(np.float32)
 
-        return Audio(concatenate(filter_blocks()), self.sample_rate)
+        return Audio(lazy_array.concatenate(filter_blocks()), self.sample_rate)
 
     def resampled(self, sample_rate: int) -> Audio:
         """Return the audio at another rate. It may have any number of channels."""
@@ -103,8 +91,10 @@ class Audio:
 
     def on_grid(self, sample_rate: int) -> LazyArray:
         """Resample, and pad with silence to a whole number of content frames."""
-        frames = frames_covering(len(self.samples), self.sample_rate)
-        return pad_or_trim(self._resample(sample_rate), frames * sample_rate // FRAME_RATE)
+        frames = grid.frames_covering(len(self.samples), self.sample_rate)
+        return lazy_array.pad_or_trim(
+            self._resample(sample_rate), frames * sample_rate // FRAME_RATE
+        )
 
     def for_analysis(self) -> tuple[LazyArray, float]:
         """Return levelled samples on the analysis grid, and the gain that levelled them."""
@@ -118,11 +108,11 @@ class Audio:
         stream = soxr.ResampleStream(self.sample_rate, sample_rate, self.channels)
 
         def resample_blocks() -> Iterator[Samples]:
-            for block in blocks(self.samples):
+            for block in lazy_array.blocks(self.samples):
                 yield stream.resample_chunk(np.ascontiguousarray(block, np.float32))
             yield stream.resample_chunk(np.zeros((0, *self.samples.shape[1:]), "f"), last=True)
 
-        return concatenate(resample_blocks())
+        return lazy_array.concatenate(resample_blocks())
 
 
 def apply_envelope(
@@ -135,7 +125,7 @@ def apply_envelope(
         curve = np.interp(np.arange(start, start + len(block)), at, envelope)
         return (block.T * curve).T.astype(np.float32)
 
-    return map_blocks(samples, shape)
+    return lazy_array.map_blocks(samples, shape)
 
 
 def spectra(samples: Samples, hop: int) -> Spectrum:
@@ -163,7 +153,7 @@ def transform(audio: Audio, change: Callable[[Spectrum, int], Spectrum]) -> Audi
             spectrum = change(spectra(samples, hop), chunk.context_start)
             yield _overlap_add(spectrum, hop)[: len(samples)][chunk.times(hop).kept]
 
-    return Audio(concatenate(pieces()), audio.sample_rate)
+    return Audio(lazy_array.concatenate(pieces()), audio.sample_rate)
 
 
 def _window(hop: int) -> Samples:

@@ -22,20 +22,13 @@ from infer.options import ConvertOptions, CoverOptions, VoiceOptions
 from infer.pretrained.catalogue import RMVPE
 from infer.pretrained.store import WeightStore
 from infer.voice import VoiceHeader
+from runtime import messages
 from runtime.files.archives import folders_in, is_zip
 from runtime.files.lazy_array import spooling_in
 from runtime.files.storage import remove_partials, sha256_of, version_of, writing
 from runtime.files.user_files import absolute, identity, write_result
 from runtime.hardware.plan import Plan
-from runtime.messages import (
-    DISK_FULL,
-    Message,
-    Monitor,
-    Reporter,
-    UnusableAudio,
-    WriteError,
-    skipped,
-)
+from runtime.messages import Message, Monitor, Reporter, UnusableAudio, WriteError
 from runtime.processes.task import Task
 
 # These do not change a result.
@@ -194,7 +187,7 @@ class Batch(Task[None, Converted]):
                 try:
                     done = work(Source(shown, file, wanted, reporter, monitor, taken))
                 except (UnusableAudio, OSError) as error:
-                    monitor.notify(skipped(self._only_for_one_file(error, wanted)))
+                    monitor.notify(messages.skipped(self._only_for_one_file(error, wanted)))
                 else:
                     if done:
                         monitor.deliver(done)
@@ -208,7 +201,7 @@ class Batch(Task[None, Converted]):
         for given, reporter in zip(files, monitor.reporter(stage).split(shares), strict=True):
             for start, stop, shown, file in each_recording([given], self.out, monitor.notify):
                 if isinstance(file, UnusableAudio):
-                    monitor.notify(skipped(file))
+                    monitor.notify(messages.skipped(file))
                 elif shown not in finished:
                     yield shown, file, reporter.part(start, stop).about(file.name, monitor.notify)
 
@@ -220,14 +213,14 @@ class Batch(Task[None, Converted]):
         if self.root:
             folder /= absolute(given).parent.relative_to(self.root)
         if archive:
-            own = [archive.stem] * (len(self.files) > 1)
+            own = [archive.stem] if len(self.files) > 1 else []
             folder = folder.joinpath(*own, *folders_in(str(shown.relative_to(archive))))
         return folder
 
     def _only_for_one_file(self, error: Exception, wanted: Path) -> Exception:
         """Return an error that concerns one file, and raise one that would stop the others too."""
         if isinstance(error, OSError):
-            if error.errno not in (*_ONE_FILE, *DISK_FULL):
+            if error.errno not in (*_ONE_FILE, *messages.DISK_FULL):
                 raise error
             error = error if isinstance(error, WriteError) else WriteError(wanted, error)
             if error.errno not in _ONE_FILE or (len(self.files) == 1 and not is_zip(self.files[0])):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from infer.audio.grid import hop_power
+from infer.audio.loudness import hop_power
 from infer.audio.waveform import Audio
 from infer.convert.results import STEM, stems_prefix
 from infer.effects.dynamics import lufs, match_loudness

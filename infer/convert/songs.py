@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from infer import separation
 from infer.audio.formats import OUTPUT_FORMATS
 from infer.audio.read import Decoded, Origin
 from infer.audio.sources import BACKING_TAG, CONVERTED_TAG, VOCALS_TAG, Mark
@@ -16,14 +17,6 @@ from infer.convert.results import BACKING, CONVERTED_VOCALS, VOCALS, Converted
 from infer.engines.loading import load_voice
 from infer.options import CoverOptions
 from infer.pretrained.store import WeightStore
-from infer.separation import (
-    find_separator,
-    load_separator,
-    song_of,
-    vocals_of,
-    without,
-    without_bleed,
-)
 from infer.voice import VoiceHeader
 from runtime.bundled import our_version
 from runtime.hardware.devices import analysis_device
@@ -91,7 +84,7 @@ class SongBatch(Batch):
                 Message("seems to have no singing"), Message("Its vocals are nearly silent")
             )
         recipe = recipe_of(source.file, self.options.separator, self.options.track)
-        stems = {VOCALS: song.vocals, BACKING: without(song.whole, song.vocals)}
+        stems = {VOCALS: song.vocals, BACKING: separation.without(song.whole, song.vocals)}
         paths = _save_stems(source, stems, source.wanted, recipe, saving)
         return Converted(source=source.shown, result=paths[VOCALS], stems=paths)
 
@@ -132,7 +125,9 @@ class SongBatch(Batch):
         done = replace(source.save(mix, origin, options, recipe, saving), suggested_key_shift=shift)
         if not options.stems:
             return done
-        backing = cover.backing if options.key_shift else without(song.whole, song.vocals)
+        backing = (
+            cover.backing if options.key_shift else separation.without(song.whole, song.vocals)
+        )
         stems = {VOCALS: song.vocals, BACKING: backing, CONVERTED_VOCALS: cover.vocals}
         return replace(
             done, stems=_save_stems(source, stems, done.result, recipe, saving.part(1, 1))
@@ -140,19 +135,21 @@ class SongBatch(Batch):
 
     def _read(self, source: Source, reporter: Reporter) -> _Song:
         reading, separating = reporter.split([1, 8])
-        whole = song_of(decoded := source.read(self.options, reading))
+        whole = separation.song_of(decoded := source.read(self.options, reading))
         # Found only once a file has proved usable, because that may be a download.
-        found = find_separator(self.options.separator, WeightStore(self.models, source.monitor))
+        found = separation.find_separator(
+            self.options.separator, WeightStore(self.models, source.monitor)
+        )
         cache = StemCache(
             self.cache, (our_version(), recipe_of(source.file), self.options.track, found)
         )
 
         def separate() -> Stem:
-            separator = load_separator(found, analysis_device(self.plan))
-            return Stem(vocals_of(whole, separator, separating))
+            separator = separation.load_separator(found, analysis_device(self.plan))
+            return Stem(separation.vocals_of(whole, separator, separating))
 
         vocals = cache.get(separate).audio
-        sung = without_bleed(vocals, whole)
+        sung = separation.without_bleed(vocals, whole)
         return _Song(decoded=decoded, whole=whole, vocals=vocals, sung=sung, cache=cache)
 
     def _vocals_cache(self, song: _Song, voice: Path) -> StemCache:

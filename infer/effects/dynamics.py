@@ -6,16 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage, signal
 
-from infer.audio.grid import (
-    ANALYSIS_RATE,
-    FLOOR_DB,
-    FRAME_RATE,
-    VOICED,
-    Samples,
-    frame_dbfs,
-    hop_power,
-    plan_chunks,
-)
+from infer.audio.grid import ANALYSIS_RATE, FRAME_RATE, VOICED, Samples, plan_chunks
+from infer.audio.loudness import FLOOR_DB, frame_dbfs, hop_power
 from infer.audio.waveform import Audio, apply_envelope
 from infer.features.analysis import Mask, SourceAnalysis
 from runtime.files.lazy_array import LazyArray, blocks, concatenate, peak_of
@@ -199,9 +191,7 @@ def _k_weighting(sample_rate: int) -> NDArray[np.float64]:
     shelf_hz = min(_SHELF_HZ, 0.4 * sample_rate)
     shelf = [_SHELF_GAIN, _SHELF_GAIN**0.5 / _SHELF_Q, 1], [1, 1 / _SHELF_Q, 1]
     stages = ((shelf, shelf_hz), (([1, 0, 0], [1, 2, 1]), _LOW_CUT_HZ))
-    return np.array(
-        [
-            np.concatenate(signal.bilinear(*analog, 0.5 / np.tan(np.pi * hz / sample_rate)))
-            for analog, hz in stages
-        ]
+    digital = (
+        signal.bilinear(*analog, 0.5 / np.tan(np.pi * hz / sample_rate)) for analog, hz in stages
     )
+    return np.array([np.concatenate(each) for each in digital])

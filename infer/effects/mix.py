@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import fft, ndimage, signal
 
-from infer.audio.grid import FRAME_RATE, Samples, hop_power, plan_chunks
+from infer.audio.grid import FRAME_RATE, Samples, plan_chunks
+from infer.audio.loudness import hop_power
 from infer.audio.waveform import Audio, apply_envelope
 from runtime.files.lazy_array import concatenate, joined, map_blocks, pad_or_trim, part_of, spans
 

@@ -3,7 +3,8 @@
 import numpy as np
 from scipy import fft, ndimage
 
-from infer.audio.grid import FRAME_RATE, Samples, loudness_db, rate_at_least
+from infer.audio.grid import FRAME_RATE, Samples, rate_at_least
+from infer.audio.loudness import loudness_db
 from infer.audio.waveform import WINDOW_HOPS, Audio, apply_gains, spectra
 
 _PAUSE_SHARE, _MAX_PAUSE_FRAMES = 0.1, 1000

@@ -15,9 +15,8 @@ from infer.features.analysis import FeatureExtractor, SourceAnalysis, load_extra
 from infer.features.content import check_fingerprint, read_projection
 from infer.features.frames import Features
 from infer.features.pitch import ADD_PYWORLD, is_installed
-from infer.live.analysis import Speaker
 from infer.live.content import ContentStream, load_stream_encoder
-from infer.live.stream import VoiceStream
+from infer.live.stream import Blocks, VoiceStream
 from infer.options import PITCH_METHODS, ConvertOptions
 from infer.pretrained.store import WeightStore
 from infer.voice import Voice, VoiceHeader
@@ -54,10 +53,8 @@ class LoadedVoice(ABC):
         """Return mono audio at the voice's rate, as long as the source and about as loud."""
 
     @abstractmethod
-    def stream(
-        self, options: ConvertOptions, sample_rate: int, block: int, speaker: Speaker | None = None
-    ) -> VoiceStream:
-        """Start converting blocks of that many content frames. `speaker` is known so far."""
+    def stream(self, options: ConvertOptions, blocks: Blocks) -> VoiceStream:
+        """Start converting block by block."""
 
     @abstractmethod
     def notices(self, options: ConvertOptions) -> Iterator[str]:

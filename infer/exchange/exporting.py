@@ -44,7 +44,7 @@ def export_rvc(voice_path: Path, name: str, out: Path, notify: Notify) -> list[P
 
     def contents(number: int) -> dict[Path, bytes]:
         # RVC finds an index by its voice's name, so both files take the same number.
-        stem = _stem(name) + f"_{number}" * (number > 1)
+        stem = f"{_stem(name)}_{number}" if number > 1 else _stem(name)
         files = {out / f"{stem}.pth": packed.getvalue()}
         index_name = f"added_IVF{list_count(rows)}_Flat_nprobe_1_{stem}_{version}.index"
         return files | {out / index_name: index} if index else files

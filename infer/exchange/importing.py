@@ -16,10 +16,9 @@ from torch import Tensor
 from infer.engines.full.config import RVC, V1_WIDTH, V2_WIDTH
 from infer.engines.full.voice import FullVoice, to_float16
 from infer.engines.loading import read_voice
-from infer.exchange import rvc, sovits
-from infer.exchange.foreign_voice import ForeignVoice, StatedEncoder, unsupported
+from infer.exchange import foreign_voice, rvc, sovits
+from infer.exchange.foreign_voice import DISCRIMINATOR_PREFIX, ForeignVoice, StatedEncoder
 from infer.exchange.index import read_index
-from infer.exchange.names import DISCRIMINATOR_PREFIX
 from infer.options import FULL, PITCH_METHODS, ImportOptions
 from infer.pretrained.catalogue import RMVPE
 from infer.pretrained.foreign import read_torch_file
@@ -78,7 +77,7 @@ def _foreign_voice(
     model = _read_model(_find_voice(files, notify), files)
     weights, width = model.weights(), model.config.content_width
     if width not in (V1_WIDTH, V2_WIDTH) and options.encoder is None:
-        raise unsupported(model.path, f"content features {width} wide")
+        raise foreign_voice.unsupported(model.path, f"content features {width} wide")
     index = _choose_index(files)
     vectors = _read_vectors(index, model, notify)
     stated = model.encoder if model.encoder != StatedEncoder() else _read_encoder_notes(files)

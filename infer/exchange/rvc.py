@@ -9,14 +9,8 @@ from torch import Tensor
 from infer.audio.grid import FRAME_RATE
 from infer.engines.full.config import V1_WIDTH, FullConfig, preset_rates, preset_settings
 from infer.engines.full.voice import FullVoice
-from infer.exchange.foreign_voice import (
-    ForeignVoice,
-    StatedEncoder,
-    unsupported,
-    unusable_settings,
-    whole_number,
-)
-from infer.exchange.names import generator_names
+from infer.exchange import foreign_voice
+from infer.exchange.foreign_voice import ForeignVoice, StatedEncoder, generator_names
 from infer.pretrained.foreign import foreign_name, rename_weight_norm
 from runtime.messages import VoicewrightError
 
@@ -48,7 +42,7 @@ def read_voice(stored: dict[str, Any], path: Path) -> ForeignVoice:
         value = stored.get(key)
         if isinstance(value, str | int) and value and str(value).lower() not in standard:
             feature = f"the option {key}" if value is True else f"the {key} {str(value)[:40]}"
-            raise unsupported(path, feature)
+            raise foreign_voice.unsupported(path, feature)
     try:
         tensors, entries = rename_weight_norm(stored["weight"]), list(stored["config"])
         if len(entries) == len(_CONFIG_LIST) + 1:
@@ -67,12 +61,12 @@ def read_voice(stored: dict[str, Any], path: Path) -> ForeignVoice:
             config=config,
             sample_rate=rate,
             speakers=_speakers(stored, config.speaker_slots),
-            steps=whole_number(stored.get("step")),
+            steps=foreign_voice.whole_number(stored.get("step")),
             encoder=StatedEncoder.read(stored),
-            pooled_rows=whole_number(stored.get("pooled_rows")),
+            pooled_rows=foreign_voice.whole_number(stored.get("pooled_rows")),
         )
     except _MALFORMED as error:
-        raise unusable_settings(path) from error
+        raise foreign_voice.unusable_settings(path) from error
 
 
 def read_checkpoint(stored: dict[str, Any], path: Path) -> tuple[ForeignVoice, dict[str, Any]]:
@@ -81,7 +75,7 @@ def read_checkpoint(stored: dict[str, Any], path: Path) -> tuple[ForeignVoice, d
         tensors = rename_weight_norm(stored["model"])
         measured = _infer_sizes(tensors)
         if "dec.ups.0.weight_v" not in tensors or not any("resblocks" in n for n in tensors):
-            raise unsupported(path, "a vocoder other than HiFi-GAN")
+            raise foreign_voice.unsupported(path, "a vocoder other than HiFi-GAN")
         layouts = {
             rate: settings
             for preset in ("v1", "v2")
@@ -91,7 +85,7 @@ def read_checkpoint(stored: dict[str, Any], path: Path) -> tuple[ForeignVoice, d
         [(rate, settings)] = layouts.items()
         config, encoder = FullConfig(**settings["network"] | measured), StatedEncoder.read(stored)
     except _MALFORMED as error:
-        raise unusable_settings(path) from error
+        raise foreign_voice.unusable_settings(path) from error
     model = ForeignVoice(
         path=path,
         tensors=tensors,
@@ -147,7 +141,11 @@ def _speakers(stored: dict[str, Any], slots: int) -> dict[str, int]:
     """Return speakers' rows. Applio counts them, ddPn08 names them, and RVC records neither."""
     if named := stored.get("speaker_info"):
         return {str(name): int(row) for row, name in named.items()}
-    count = max(1, whole_number(stored["speakers_id"])) if "speakers_id" in stored else None
+    count = (
+        max(1, foreign_voice.whole_number(stored["speakers_id"]))
+        if "speakers_id" in stored
+        else None
+    )
     return {str(row): row for row in range(slots)[:count]}
 
 

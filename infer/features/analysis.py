@@ -8,19 +8,14 @@ import torch
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from infer.audio.grid import ACTIVE_DB, ANALYSIS_HOP, FRAME_RATE, VOICED, Samples, loudness_db
+from infer.audio.grid import ANALYSIS_HOP, FRAME_RATE, VOICED, Samples
+from infer.audio.loudness import ACTIVE_DB, loudness_db
 from infer.audio.waveform import Audio, apply_envelope
-from infer.features import background
+from infer.features import background, pitch
 from infer.features.background import find_hum
 from infer.features.content import ContentEncoder, check_fingerprint, load_encoder
 from infer.features.frames import Features
-from infer.features.pitch import (
-    Tracker,
-    add_extreme_notes,
-    classic_tracker,
-    excerpt_of,
-    track_pitch,
-)
+from infer.features.pitch import Tracker, add_extreme_notes, classic_tracker, track_pitch
 from infer.features.rmvpe import load_rmvpe
 from infer.options import CENTRES_CONTENT
 from infer.pretrained.store import WeightStore
@@ -171,6 +166,6 @@ def contour_of(source: Audio) -> Contour:
     samples, _ = source.without_rumble().for_analysis()
     loudness = loudness_db(samples)
     first_sound = float(np.argmax(loudness > ACTIVE_DB)) / FRAME_RATE
-    samples, _ = excerpt_of(samples, loudness, _EXCERPT_PIECES)
+    samples, _ = pitch.excerpt_of(samples, loudness, _EXCERPT_PIECES)
     tracks = analyse(samples, classic_tracker("swiftf0"), None).features
     return Contour(tracks, max(0.0, first_sound - _LEAD_IN_SECONDS))

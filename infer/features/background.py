@@ -7,15 +7,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy import fft, ndimage, signal
 
-from infer.audio.grid import (
-    ANALYSIS_HOP,
-    ANALYSIS_RATE,
-    FLOOR_DB,
-    FRAME_RATE,
-    VOICED,
-    Samples,
-    plan_chunks,
-)
+from infer.audio.grid import ANALYSIS_HOP, ANALYSIS_RATE, FRAME_RATE, VOICED, Samples, plan_chunks
+from infer.audio.loudness import FLOOR_DB
 from infer.audio.waveform import spectra
 from runtime.files.lazy_array import LazyArray, pad_or_trim
 

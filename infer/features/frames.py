@@ -1,7 +1,5 @@
 """Define the features of audio that training and conversion both work from."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self

@@ -57,14 +57,10 @@ class Graph:
         self, inputs: Mapping[str, Sequence[int | str | None]], outputs: Sequence[str]
     ) -> bytes:
         """Return the model's bytes. `inputs` gives the shapes. Everything is float32."""
-        typed = [
-            [
-                helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
-                for name, shape in each
-            ]
-            for each in (inputs.items(), dict.fromkeys(outputs).items())
-        ]
-        graph = helper.make_graph(self.nodes, "graph", typed[0], typed[1], self.constants)
+        describe, floats = helper.make_tensor_value_info, onnx.TensorProto.FLOAT
+        given = [describe(name, floats, shape) for name, shape in inputs.items()]
+        made = [describe(name, floats, None) for name in outputs]
+        graph = helper.make_graph(self.nodes, "graph", given, made, self.constants)
         opsets = [helper.make_opsetid(*each) for each in _OPSETS.items()]
         model = helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
         return bytes(model.SerializeToString())

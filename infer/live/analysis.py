@@ -10,17 +10,8 @@ from scipy import ndimage, signal
 from swift_f0 import SwiftF0
 from torch import Tensor
 
-from infer.audio.grid import (
-    ANALYSIS_HOP,
-    ANALYSIS_RATE,
-    FLOOR_DB,
-    FRAME_RATE,
-    REFERENCE_DBFS,
-    RUMBLE_HZ,
-    VOICED,
-    Samples,
-    frame_dbfs,
-)
+from infer.audio.grid import ANALYSIS_HOP, ANALYSIS_RATE, FRAME_RATE, RUMBLE_HZ, VOICED, Samples
+from infer.audio.loudness import FLOOR_DB, REFERENCE_DBFS, frame_dbfs
 from infer.features.frames import Features
 from infer.features.pitch import classic_tracker, track_pitch
 

@@ -1,9 +1,11 @@
 """Take blocks through the steps that every engine shares: analyse, transpose, and set the level."""
 
 import math
+import statistics
+import timeit
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -27,6 +29,15 @@ _OCTAVE_LEEWAY = (-3, 3)
 _KNEE, _OFFSET_HZ = 0.8, 15
 
 DELAY_MS = 2
+_WARM_UP_BLOCKS, _TIMED_BLOCKS = 2, 7
+
+
+class Blocks(NamedTuple):
+    """This says what a stream is fed."""
+
+    sample_rate: int
+    content_frames: int
+    speaker: Speaker
 
 
 class VoiceStream(ABC):
@@ -35,20 +46,15 @@ class VoiceStream(ABC):
     # Whether torch gains from a second thread. With very small steps it only adds waits.
     uses_all_threads: ClassVar[bool]
 
-    def __init__(
-        self,
-        header: VoiceHeader,
-        sample_rate: int,
-        block: int,
-        speaker: Speaker | None,
-        provisional: int,
-    ) -> None:
-        """`block` and `provisional` count content frames. The latter are not fixed at once."""
+    def __init__(self, header: VoiceHeader, blocks: Blocks, provisional: int) -> None:
+        """So many `provisional` content frames are encoded anew with each block."""
+        sample_rate, block, speaker = blocks
         self.header, self.block, self.provisional = header, block, provisional
+        self.sample_rate = sample_rate
         self.frames = FRAMES_PER_CONTENT * block
         # The frames that the sound lags.
         self.ahead_frames = FRAMES_PER_CONTENT * provisional
-        self.analyser = StreamAnalyser(speaker or Speaker(), self.frames, self.ahead_frames)
+        self.analyser = StreamAnalyser(speaker, self.frames, self.ahead_frames)
         self.inward = Resampler(sample_rate, ANALYSIS_RATE)
         self.outward = Resampler(header.sample_rate, sample_rate)
         self.semitones: float | None = None
@@ -124,6 +130,16 @@ class VoiceStream(ABC):
         self.gain = gains[-1]
         at = np.arange(len(sound)) * self.frames / len(sound)
         return np.asarray(sound * np.interp(at, np.arange(len(gains)), gains), np.float32)
+
+
+def load_of(stream: VoiceStream, options: ConvertOptions) -> float:
+    """Return the working time over the audio's time, for a buzz that keeps the gate open."""
+    times = np.arange(stream.block * stream.sample_rate // CONTENT_RATE) / stream.sample_rate
+    buzz = (0.2 * (times * 150 % 1) - 0.1).astype(np.float32)
+    seconds = timeit.repeat(
+        lambda: stream.push(buzz, options), number=1, repeat=_WARM_UP_BLOCKS + _TIMED_BLOCKS
+    )
+    return statistics.median(seconds[_WARM_UP_BLOCKS:]) * CONTENT_RATE / stream.block
 
 
 def _rounded_off(sound: Samples) -> Samples:

@@ -42,7 +42,7 @@ class Entry:
     folder: str
     files: tuple[str, ...]
     sources: tuple[Source, ...]
-    installed_as: tuple[str, ...]
+    installed_as: tuple[str, ...] = ()
     # Roughly, for an estimate of the wait.
     megabytes: int = 380
     # Of a content encoder, the layers to use.
@@ -72,7 +72,7 @@ def catalogue() -> dict[str, Entry]:
                         "title": f"RVC's {version} base for {rate // 1000} kHz{words}",
                         "files": [f"{prefix}{part}{rate // 1000}k.pth" for part in "GD"],
                     }
-        defaults = {name: {"name": name, "folder": name, "installed_as": ()} for name in tables}
+        defaults = {name: {"name": name, "folder": name} for name in tables}
         return {name: parse(Entry, defaults[name] | table) for name, table in tables.items()}
 
 

@@ -8,12 +8,7 @@ import transformers
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from infer.pretrained.foreign import (
-    FAIRSEQ_NAMES,
-    read_torch_file,
-    rename_weight_norm,
-    take_weights,
-)
+from infer.pretrained import foreign
 from runtime.files.storage import atomic_path
 from runtime.messages import VoicewrightError
 
@@ -22,8 +17,11 @@ _HEAD_WIDTH = 64
 
 
 def convert_hubert(path: Path, folder: Path) -> None:
+    """Turn RVC's hubert_base.pt into the layout of transformers, without fairseq."""
     try:
-        stored = rename_weight_norm(read_torch_file(path, _TRAINING_LEFTOVERS)["model"])
+        stored = foreign.rename_weight_norm(
+            foreign.read_torch_file(path, _TRAINING_LEFTOVERS)["model"]
+        )
         stored.pop("label_embs_concat", None)
         config = _infer_config(stored)
         stored["mask_emb"] = torch.zeros(config.hidden_size)  # Only pretraining reads it.
@@ -34,7 +32,7 @@ def convert_hubert(path: Path, folder: Path) -> None:
         raise VoicewrightError(
             f"“{path.name}” is not a HuBERT model; get the file again from its source."
         ) from error
-    weights = take_weights(network, stored, FAIRSEQ_NAMES, path, "HuBERT")
+    weights = foreign.take_weights(network, stored, foreign.FAIRSEQ_NAMES, path, "HuBERT")
     # The config comes last, because it marks the folder as complete.
     for name, content in (
         ("model.safetensors", save({n: t.contiguous() for n, t in weights.items()})),

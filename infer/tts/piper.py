@@ -51,7 +51,6 @@ G2PW = Entry(
     sources=(
         Source(repo="rhasspy/piper-checkpoints", folder="zh/zh_CN/_resources", kind="dataset"),
     ),
-    installed_as=(),
 )
 TOKENIZER = Entry(
     name="tokenizer",
@@ -59,7 +58,6 @@ TOKENIZER = Entry(
     folder="bert-base-chinese",
     files=("tokenizer_config.json", "vocab.txt"),
     sources=(Source(repo="google-bert/bert-base-chinese"),),
-    installed_as=(),
 )
 
 

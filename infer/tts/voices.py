@@ -80,9 +80,7 @@ def choose_reader(choice: str, voice_hz: float | None, store: WeightStore) -> st
             if each.pitch_hz and _speaks(name, choice)
         }
         return (
-            min(distances, key=distances.__getitem__)
-            if distances
-            else hub_readers(store, choice)[0]
+            min(distances, key=distances.__getitem__, default="") or hub_readers(store, choice)[0]
         )
     path = pasted_path(choice)
     models = sorted(path.glob("*.onnx")) if choice and path.is_dir() else [path]
@@ -145,11 +143,8 @@ def fetch_card(name: str, store: WeightStore) -> None:
 def licence_of(reader: str | Path, store: WeightStore) -> str | None:
     name = reader.stem if isinstance(reader, Path) else reader
     folder = reader.parent if isinstance(reader, Path) else store.find_entry(_files_of(name, _CARD))
-    card = (
-        (folder / _CARD).read_text("utf-8", "replace")
-        if folder and (folder / _CARD).is_file()
-        else ""
-    )
+    has_card = folder and (folder / _CARD).is_file()
+    card = (folder / _CARD).read_text("utf-8", "replace") if folder and has_card else ""
     stated = dict(re.findall(r"^\* *(License|URL): *(.+?) *$", card, re.MULTILINE))
     licence = stated.get("License") or usual_readers().get(name, _Listed()).licence
     return stated.get("URL") if licence and "see url" in licence.lower() else licence
@@ -193,6 +188,4 @@ def _files_of(name: str, *files: str) -> Entry:
 
 def _entry(title: str, folder: str, *files: str) -> Entry:
     sources = (Source(repo=REPO, folder=folder),)
-    return Entry(
-        name=title, title=title, folder="readers", files=files, sources=sources, installed_as=()
-    )
+    return Entry(name=title, title=title, folder="readers", files=files, sources=sources)

@@ -4,8 +4,6 @@ Files are read and never mapped: mapped pages count as the program's memory, and
 keep the file from being replaced.
 """
 
-from __future__ import annotations
-
 import math
 import tempfile
 import weakref

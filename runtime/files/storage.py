@@ -10,12 +10,13 @@ import shutil
 import time
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 import psutil
+from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from runtime import validation
@@ -127,6 +128,15 @@ def writing(path: Path) -> Iterator[None]:
         raise
     except OSError as error:
         raise WriteError(path, error) from error
+
+
+def lock(path: Path, wait_seconds: float, refusal: str) -> AbstractContextManager[object]:
+    """Take a lock that other processes respect, or raise that refusal."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        return FileLock(path).acquire(timeout=wait_seconds)
+    except Timeout as error:
+        raise VoicewrightError(refusal) from error
 
 
 def write_together(contents: Mapping[Path, bytes]) -> None:

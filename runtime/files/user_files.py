@@ -117,7 +117,8 @@ def write_beside(contents_for: Callable[[int], Mapping[Path, bytes]], notify: No
 
 
 def with_number(path: Path, number: int) -> Path:
-    return path.with_name(fit_name(path.stem, f" ({number})" * (number > 1) + path.suffix))
+    ending = f" ({number}){path.suffix}" if number > 1 else path.suffix
+    return path.with_name(fit_name(path.stem, ending))
 
 
 def fit_name(stem: str, ending: str) -> str:

@@ -5,19 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from runtime.hardware import plan
 from runtime.hardware.machine import Device, Machine, unusable_cards
-from runtime.hardware.plan import (
-    BF16,
-    CUDNN,
-    FP16,
-    FP32,
-    NATIVE,
-    Overrides,
-    Plan,
-    Workload,
-    Workloads,
-    changed,
-)
+from runtime.hardware.plan import BF16, FP32, NATIVE, Overrides, Plan, Workload, Workloads, changed
 from runtime.messages import Message, VoicewrightError
 
 CHOSEN = Message("You chose it.")
@@ -178,7 +168,9 @@ def _backend(device: Device, override: str | None) -> Choice:
     if device.kind != "cuda":
         return NATIVE, "cuDNN does not apply to this device."
     library = "cuDNN" if device.capability else "MIOpen, AMD's counterpart of cuDNN,"
-    return _override(override, (CUDNN, f"{library} is the fastest way to run convolutions here."))
+    return _override(
+        override, (plan.CUDNN, f"{library} is the fastest way to run convolutions here.")
+    )
 
 
 def _engine(machine: Machine, devices: Sequence[Device], workloads: Workloads) -> Choice:
@@ -228,7 +220,7 @@ def _precision(device: Device) -> Choice:
         return BF16, Message("This card computes it natively, and it cannot overflow as fp16 can.")
     if device.capability < 7 or _NO_TENSOR_CORES.search(device.name):
         return FP32, Message("Without tensor cores, fp16 is slow or gives broken numbers.")
-    return FP16, Message("This card has tensor cores for it, but none for bf16.")
+    return plan.FP16, Message("This card has tensor cores for it, but none for bf16.")
 
 
 def _overhead_gb(device: Device) -> float:

@@ -99,12 +99,12 @@ class ChildProcesses:
             request = to_json({"task": pack_task(own), "folder": folder})
             # In a thread, because a child that hangs as it starts never reads its input.
             threading.Thread(target=_send, args=[process, request], daemon=True).start()
-        deliver = monitor.deliver
-        monitor = replace(monitor, deliver=lambda part: deliver(task.parse_part(part)))
+        deliver, (of_result, of_part) = monitor.deliver, task.types()
+        monitor = replace(monitor, deliver=lambda part: deliver(parse(of_part, part)))
         self.is_busy = True
         outcome = self._wait_for_outcome(monitor, time_limit)
         self.is_busy = False
-        return task.parse_result(outcome.unwrap())
+        return parse(of_result, outcome.unwrap())
 
     def close(self) -> None:
         for process in self.processes:

@@ -34,14 +34,9 @@ class Task(Generic[Result, Part]):
     def run(self, monitor: Monitor) -> Result:
         raise NotImplementedError
 
-    def parse_result(self, data: Any) -> Result:
-        return parse(self._types()[0], data)
-
-    def parse_part(self, data: Any) -> Part:
-        return parse(self._types()[1], data)
-
     @classmethod
-    def _types(cls) -> tuple[Any, ...]:
+    def types(cls) -> tuple[Any, ...]:
+        """Return the types of the result and of a part."""
         return get_args(cls.__orig_bases__[0])  # type: ignore[attr-defined]
 
 

@@ -17,8 +17,8 @@ from infer.engines.full.config import preset_settings
 from infer.engines.full.prior import Frames, coarse_pitch
 from infer.engines.full.synthesis import Retrieval
 from infer.engines.full.voice import FullVoice
+from infer.exchange.foreign_voice import DISCRIMINATOR_NAMES, POSTERIOR_NAMES, generator_names
 from infer.exchange.index import read_index
-from infer.exchange.names import DISCRIMINATOR_NAMES, POSTERIOR_NAMES, generator_names
 from infer.features import rmvpe
 from infer.features.frames import Features
 from infer.pretrained.foreign import foreign_name, take_weights

@@ -10,7 +10,7 @@ import torch
 
 import voicewright
 from infer.engines.full.voice import FullVoice
-from infer.exchange.names import generator_names
+from infer.exchange.foreign_voice import generator_names
 from infer.features import rmvpe
 from infer.features.content import ContentEncoder
 from infer.pretrained.catalogue import catalogue

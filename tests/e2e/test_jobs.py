@@ -12,7 +12,7 @@ from voicewright._api.jobs import Job
 
 
 def wait_for_steps(workspace):
-    job = wait_until(lambda: Job.latest(workspace))
+    job = wait_until(lambda: next(Job.all(workspace), None))
     wait_until(lambda: job.status().progress.step)
     return job
 

@@ -11,8 +11,8 @@ import torch
 from infer.engines.full.config import FullConfig
 from infer.engines.full.network import meta_network
 from infer.engines.full.voice import FullVoice
+from infer.exchange.foreign_voice import generator_names
 from infer.exchange.importing import import_files
-from infer.exchange.names import generator_names
 from infer.options import ImportOptions
 from infer.pretrained.foreign import foreign_name
 from tests.compat.weights import tensor

@@ -8,6 +8,7 @@ from safetensors.torch import load_file
 import voicewright
 from infer.audio.grid import VOICE_RATES
 from infer.audio.waveform import Audio
+from infer.tts.piper import settings_of
 from runtime.hardware.plan import Fault
 from runtime.messages import Monitor, Stopped
 from tests.helpers.support import (
@@ -21,7 +22,7 @@ from tests.helpers.support import (
 )
 from train.dataset.examples import Corpus, load_corpus
 from train.engines.compact.trainer import CompactTrainer
-from train.engines.registry import ENGINES, settings_of
+from train.engines.registry import ENGINES
 from train.loop.budget import Budget
 from train.loop.compute import Compute
 from train.loop.loop import train_loop

@@ -11,7 +11,8 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from infer.audio.grid import ACTIVE_DB, ANALYSIS_RATE, FRAME_RATE, FRAMES_PER_CONTENT
+from infer.audio.grid import ANALYSIS_RATE, FRAME_RATE, FRAMES_PER_CONTENT
+from infer.audio.loudness import ACTIVE_DB
 from infer.engines.compact.config import CompactConfig
 from infer.engines.compact.network import CompactNetwork
 from infer.engines.compact.vocoder import (

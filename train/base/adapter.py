@@ -12,15 +12,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from infer.audio.grid import ACTIVE_DB, ANALYSIS_HOP, FRAMES_PER_CONTENT, REFERENCE_DBFS, VOICED
-from infer.engines.compact.adapter import (
-    ADAPTER,
-    ADAPTER_FILE,
-    PAST_FRAMES,
-    Adapter,
-    AdapterHeader,
-    speaker_mean,
-)
+from infer.audio.grid import ANALYSIS_HOP, FRAMES_PER_CONTENT, VOICED
+from infer.audio.loudness import ACTIVE_DB, REFERENCE_DBFS
+from infer.engines.compact import adapter
+from infer.engines.compact.adapter import ADAPTER, ADAPTER_FILE, PAST_FRAMES, Adapter, AdapterHeader
 from infer.features.content import load_up_to
 from infer.kernels.encoder import QuantisedEncoder
 from infer.live.analysis import RunningLevel
@@ -76,7 +71,7 @@ def read_take(example: Path, streamed: Tensor, prior: Tensor) -> Streamed:
     speaker, reach = Take.read(example), PAST_FRAMES + PROVISIONAL
     active = speaker.example.features.loudness_db[::FRAMES_PER_CONTENT] > ACTIVE_DB
     active = F.pad(active, (PROVISIONAL, 0))
-    mean, means = speaker_mean(prior), []
+    mean, means = adapter.speaker_mean(prior), []
     for settled, chosen in zip(streamed[:, :BLOCK], active.split(BLOCK), strict=False):
         mean.add_rows(settled[chosen].float())
         means.append(mean.value)

@@ -13,7 +13,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from infer.audio.grid import ACTIVE_DB, ANALYSIS_RATE, FRAMES_PER_CONTENT, VOICED, Samples
+from infer.audio.grid import ANALYSIS_RATE, FRAMES_PER_CONTENT, VOICED, Samples
+from infer.audio.loudness import ACTIVE_DB
 from infer.engines.compact.vocoder import WIDE_RATE
 from infer.features.frames import Features
 from infer.options import COMPACT

@@ -9,9 +9,7 @@ import librosa
 import numpy as np
 from numpy.typing import NDArray
 
-from infer.audio.grid import (
-    CONTENT_RATE,
-)
+from infer.audio.grid import CONTENT_RATE
 from infer.audio.read import read_recording
 from infer.audio.sources import each_recording
 from runtime.files.lazy_array import spooling_in

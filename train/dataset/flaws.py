@@ -9,15 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft, ndimage, signal
 
-from infer.audio.grid import (
-    ACTIVE_DB,
-    ANALYSIS_HOP,
-    ANALYSIS_RATE,
-    FRAME_RATE,
-    VOICE_RATES,
-    VOICED,
-    Samples,
-)
+from infer.audio.grid import ANALYSIS_HOP, ANALYSIS_RATE, FRAME_RATE, VOICE_RATES, VOICED, Samples
+from infer.audio.loudness import ACTIVE_DB
 from infer.audio.waveform import Audio
 from infer.features.background import has_notes, is_crowded, never_rests, quietest_frames
 from infer.features.pitch import classic_tracker, excerpt_of, track_pitch

@@ -9,16 +9,18 @@ from infer.audio.container import HOUR_SECONDS, in_words, max_file_seconds, stat
 from infer.audio.sources import each_recording
 from infer.pretrained.store import WeightStore
 from infer.separation import find_separator, load_separator
+from runtime import messages
 from runtime.environment import current_limits
 from runtime.hardware.devices import analysis_device
 from runtime.hardware.plan import Plan
-from runtime.messages import Message, Notify, Progress, UnusableAudio, VoicewrightError, skipped
+from runtime.messages import Message, Notify, Progress, UnusableAudio, VoicewrightError
 from train.dataset.slices import Slicer
 from train.options import TrainOptions
 from train.project import history as status
 from train.project.record import Project, Recording, is_meant
 
 MAX_PROJECT_SECONDS = 50 * HOUR_SECONDS
+_ADD_SOME = Message("Add recordings of the voice, such as WAV, FLAC, MP3 or M4A files.")
 
 
 def gather_recordings(
@@ -45,12 +47,15 @@ def gather_recordings(
     separator = functools.cache(
         lambda: load_separator(find_separator(options.separator, store), analysis_device(plan))
     )
-    staying = {
-        each.content
-        for each in earlier.recordings
-        if each.is_separated and options.separate is None
-    }
-    slicer = Slicer(folder, cleaning, monitor, separator, bool(options.separate), staying)
+    staying = {each.content for each in earlier.recordings if each.is_separated}
+    slicer = Slicer(
+        folder,
+        cleaning,
+        monitor,
+        separator,
+        bool(options.separate),
+        staying if options.separate is None else (),
+    )
     given = _slice_recordings(files, kept, leaving, slicer)
     if options.separate:
         again = {each.content for each in given}
@@ -59,10 +64,7 @@ def gather_recordings(
         monitor.notify(f"No recording matches “{typed}”, so it leaves nothing out. Check the name.")
     if files and not given and not (kept and leaving.said):
         raise VoicewrightError(
-            Message(
-                "None of the files holds usable audio. "
-                "Add recordings of the voice, such as WAV, FLAC, MP3 or M4A files."
-            )
+            messages.sentences(Message("None of the files holds usable audio."), _ADD_SOME)
         )
     recordings = tuple({item.content: item for item in (*kept, *given)}.values())
     if cleaning != earlier.cleaning and len(recordings) > len(given):
@@ -109,16 +111,13 @@ def _slice_recordings(
                 raise file
             recording = slicer.slice(file, progress)
         except UnusableAudio as error:
-            monitor.notify(skipped(error))
+            monitor.notify(messages.skipped(error))
             continue
         if leaving.takes(source, recording.id):
             continue
         if twin := recordings.get(recording.content):
-            monitor.notify(
-                skipped(
-                    Message("“{name}” is a copy of “{other}”.", name=shown.name, other=twin.name)
-                )
-            )
+            copy = Message("“{name}” is a copy of “{other}”.", name=shown.name, other=twin.name)
+            monitor.notify(messages.skipped(copy))
             continue
         recordings[recording.content] = replace(recording, source=source)
         # Files in zips, and files whose headers state no length, can be counted only now.

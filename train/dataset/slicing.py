@@ -7,14 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from infer.audio.grid import (
-    ACTIVE_DB,
-    CONTENT_RATE,
-    FRAMES_PER_CONTENT,
-    Samples,
-    loudness_db,
-    rate_at_least,
-)
+from infer.audio.grid import CONTENT_RATE, FRAMES_PER_CONTENT, Samples, rate_at_least
+from infer.audio.loudness import ACTIVE_DB, loudness_db
 from infer.audio.waveform import Audio
 from infer.effects.timbre import denoise
 from infer.features.background import room_db
@@ -72,12 +66,8 @@ def level_recording(audio: Audio, name: str, cleaning: Cleaning) -> LevelledReco
     analysed, gain = audio.for_analysis()
     loudness = loudness_db(analysed)
     if peak_of(audio.samples) < _SILENT_PEAK or loudness.max() <= ACTIVE_DB:
-        raise UnusableAudio(
-            name,
-            "silent",
-            Message("is silent"),
-            Message("Check the microphone and record it again"),
-        )
+        hint = Message("Check the microphone and record it again")
+        raise UnusableAudio(name, "silent", Message("is silent"), hint)
     return LevelledRecording(
         audio=audio.scaled(gain), analysed=analysed, loudness_db=loudness, cleaning=cleaning
     )

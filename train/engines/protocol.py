@@ -68,7 +68,3 @@ class TrainingEngine(Protocol):
     def trainer(
         self, settings: Settings, corpus: Corpus, compute: Compute, median_f0_hz: float
     ) -> Trainer: ...
-
-    def load_base(self, trainer: Trainer, recipe: Recipe) -> None:
-        """Give a new voice's networks the weights of the recipe's base, if it has one."""
-        return None

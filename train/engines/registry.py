@@ -24,12 +24,8 @@ FALLBACK: TrainingEngine = Compact()
 ENGINES = {engine.name: engine for engine in (FALLBACK, PREFERRED)}
 
 
-def settings_of(size: ModelSize) -> Settings:
-    return ENGINES[size.engine].settings(size)
-
-
 def workload_of(size: ModelSize) -> Workload:
-    training = settings_of(size)["training"]
+    training = ENGINES[size.engine].settings(size)["training"]
     return Workload(
         engine=size.engine,
         batch_size=training["batch_size"],

@@ -1,7 +1,5 @@
 """Track where a training run stands, and how much of its budget is left."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 from train.options import DEFAULT_MINUTES
@@ -56,12 +54,12 @@ class Budget:
         """Return how many times as fast a budget of time must be spent for the run to end soon."""
         return max(1.0, (1 - self.fraction) / (_WINDING_DOWN_SHARE * self.fraction))
 
-    def after_step(self, seconds: float) -> Budget:
+    def after_step(self, seconds: float) -> "Budget":
         return replace(self, step=self.step + 1, spent_seconds=self.spent_seconds + seconds)
 
     def with_budget(
         self, minutes: float | None, steps: int | None, default_steps: int | None = None
-    ) -> Budget:
+    ) -> "Budget":
         """Return this budget if it is unfinished and no other is asked for, or else a new one."""
         unspecified = minutes is None and steps is None
         if unspecified and default_steps:
@@ -70,10 +68,6 @@ class Budget:
         unchanged = (steps, seconds) == (self.last_step, self.budget_seconds)
         if not self.finished and (unspecified or unchanged):
             return self
-        return Budget(
-            seed=self.seed,
-            step=self.step,
-            first_step=self.step,
-            last_step=steps,
-            budget_seconds=seconds,
+        return replace(
+            self, first_step=self.step, last_step=steps, budget_seconds=seconds, spent_seconds=0.0
         )

@@ -1,7 +1,5 @@
 """Set up a trainer's arithmetic: its processes, its device, its precision, and guarded updates."""
 
-from __future__ import annotations
-
 import json
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -126,7 +124,7 @@ class Compute:
     group: ProcessGroup = field(default_factory=ProcessGroup)
 
     @staticmethod
-    def of(plan: Plan, group: ProcessGroup | None = None, card: int = 0) -> Compute:
+    def of(plan: Plan, group: ProcessGroup | None = None, card: int = 0) -> "Compute":
         if plan.device == "cpu":
             keep_freed_memory()
         return Compute(

@@ -22,7 +22,7 @@ from runtime.messages import Notify, VoicewrightError
 from train.dataset.examples import Corpus
 from train.loop.budget import Budget
 from train.loop.compute import Compute
-from train.project.record import CHECKPOINT, checkpoint_paths
+from train.project.record import CHECKPOINT, Recipe, checkpoint_paths
 
 _KEPT = 2
 
@@ -46,6 +46,9 @@ class Trainer(Protocol):
     last_crops: Sequence[slice] = ()
     # The last step's error on its batch, by the measure of `heldout_error`.
     last_error: float = math.nan
+
+    def load_base(self, recipe: Recipe) -> None:
+        """Give a new voice's networks the weights of the recipe's base."""
 
     def load_speaker_model(self, path: Path, notify: Notify) -> None:
         """Take the file that the engine's `speaker_model` has found."""

@@ -23,19 +23,8 @@ from train.dataset.examples import read_examples
 from train.loop.budget import Budget
 from train.loop.trainer import Trainer
 from train.options import TrainOptions
-from train.project import versions
-from train.project.history import (
-    HELDOUT,
-    OWN,
-    History,
-    Point,
-    drop_snapshot,
-    own_clip_paths,
-    sample_path,
-    snapshot_path,
-    snapshot_steps,
-    thin_snapshots,
-)
+from train.project import history, versions
+from train.project.history import HELDOUT, OWN, History, Point, sample_path, snapshot_path
 from train.project.record import CONTENT_DIGITS, Project, ProjectPaths
 from train.project.versions import tidy_project
 
@@ -54,7 +43,7 @@ _STEADY_VARIATION = 0.15
 _WINDOW = 1024
 
 
-@dataclass(kw_only=True)
+@dataclass
 class Validator:
     trainer: Trainer
     header: VoiceHeader
@@ -74,8 +63,8 @@ class Validator:
             self.history = History.load(folder) if step else History()
         except DamagedFile:
             self.notify("The training curves were damaged, so they start again from here.")
-        for earlier in () if step else snapshot_steps(folder):
-            drop_snapshot(folder, earlier)
+        for earlier in () if step else history.snapshot_steps(folder):
+            history.drop_snapshot(folder, earlier)
         is_restored, rivals = self.history.restored_at == step, set[int | None]()
         measure = self.trainer.measure
         if (recordings, measure) != (self.history.recordings, self.history.measure):
@@ -90,11 +79,8 @@ class Validator:
             self.trainer.optimisers["generator"].state.clear()
         rescored = dict(self.history.rescored)
         for each in filter(None, {*rivals, self.history.kept_step}):
-            weights = (
-                kept
-                if each == self.history.kept_step
-                else self._weights_in(snapshot_path(folder, each))
-            )
+            is_kept = each == self.history.kept_step
+            weights = kept if is_kept else self._weights_in(snapshot_path(folder, each))
             if weights and math.isfinite(error := self._score(weights)):
                 rescored[each] = error
         self.history = replace(self.history, rescored=rescored)
@@ -110,7 +96,7 @@ class Validator:
         with self._tolerate_failure("The samples of a checkpoint"):
             voice.save(snapshot_path(folder, point.step))
             write_samples(self.trainer, voice, folder, point.step)
-            thin_snapshots(folder, (self.history.kept_step, self.history.best_step))
+            history.thin_snapshots(folder, (self.history.kept_step, self.history.best_step))
         if self.options.tensorboard:
             with self._tolerate_failure("The TensorBoard log"):
                 self._log(point)
@@ -143,7 +129,7 @@ class Validator:
         if weights := self._weights_in(self.paths.voice):
             # Earlier releases kept no history, or no snapshots.
             step = self.history.kept_step or VoiceHeader.read(self.paths.voice).steps
-            if step not in snapshot_steps(folder):
+            if step not in history.snapshot_steps(folder):
                 copy_file(self.paths.voice, snapshot_path(folder, step))
         elif self.paths.voice.exists():
             self.notify("The voice file was damaged or replaced, so a checkpoint takes its place.")
@@ -241,7 +227,7 @@ def sampled_recordings(trainer: Trainer) -> tuple[str, ...]:
 
 def write_samples(trainer: Trainer, voice: Voice, project: Path, step: int) -> None:
     clips = {HELDOUT: trainer.corpus.heldout.part(0, _HELDOUT_FRAMES)}
-    for path in own_clip_paths(project):
+    for path in history.own_clip_paths(project):
         [own] = read_examples(path)
         moved = transposed(own.features, ConvertOptions(), voice.header.pitch_range)
         clips[OWN] = replace(own, features=moved)

@@ -145,10 +145,7 @@ class Assessment:
 
 
 def assess(
-    hardware: HardwareCache,
-    options: TrainOptions,
-    trying: str,
-    size: ModelSize | None = None,
+    hardware: HardwareCache, options: TrainOptions, trying: str, size: ModelSize | None = None
 ) -> Assessment:
     """Plan for these options. `size` is given once the voice's engine and rate are settled."""
     engine = size.engine if size else options.chosen_engine

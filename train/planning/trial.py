@@ -16,7 +16,7 @@ from runtime.hardware.planner import Measurement
 from runtime.messages import Monitor
 from train.dataset.examples import Corpus, Example
 from train.engines.protocol import ModelSize
-from train.engines.registry import TrainerSpec, settings_of, workload_of
+from train.engines.registry import ENGINES, TrainerSpec, workload_of
 from train.loop.budget import Budget
 from train.loop.compute import HALF_TYPES, Compute
 from train.loop.trainer import Trainer
@@ -60,7 +60,7 @@ def try_plan(task: TrialTask, monitor: Monitor) -> None:
 
 
 def synthetic_trainer(size: ModelSize, compute: Compute, batch_size: int) -> Trainer:
-    settings = settings_of(size)
+    settings = ENGINES[size.engine].settings(size)
     spec = TrainerSpec(engine=size.engine, settings=settings, median_f0_hz=_MEDIAN_F0_HZ, seed=0)
     return spec.build(_made_up_corpus(size), compute, batch_size)
 

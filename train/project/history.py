@@ -1,7 +1,5 @@
 """Store how a voice scored and sounded at each checkpoint, and tell which stages are done."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection
 from contextlib import suppress
@@ -63,12 +61,12 @@ class History:
     sampled: dict[int, tuple[str, ...]] = field(default_factory=dict)
 
     @staticmethod
-    def load(project: Path) -> History:
+    def load(project: Path) -> "History":
         path = history_folder(project) / "history.json"
         return HISTORY.load(History, path) if path.exists() else History()
 
     @staticmethod
-    def load_or_new(project: Path) -> History:
+    def load_or_new(project: Path) -> "History":
         with suppress(DamagedFile):
             return History.load(project)
         return History()
@@ -76,13 +74,13 @@ class History:
     def save(self, project: Path) -> None:
         HISTORY.write_json(history_folder(project) / "history.json", asdict(self))
 
-    def with_point(self, point: Point) -> History:
+    def with_point(self, point: Point) -> "History":
         by_step = {each.step: each for each in (*self.points, point)}
         rescored = {step: error for step, error in self.rescored.items() if step != point.step}
         points = tuple(by_step[step] for step in sorted(by_step))
         return replace(self, points=points, rescored=rescored)
 
-    def scoring_from(self, step: int) -> History:
+    def scoring_from(self, step: int) -> "History":
         """Return the history without the scores so far, which can no longer be compared."""
         return replace(self, since_step=step, rescored={})
 

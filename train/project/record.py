@@ -1,7 +1,5 @@
 """Store a voice's recordings, their flaws and its fixed settings, and lock its folder."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import unicodedata
@@ -11,12 +9,10 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path, PurePath
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from infer.options import CENTRES_CONTENT
 from infer.voice import EncoderSpec
-from runtime.files.storage import DamagedFile, Format, remove
-from runtime.messages import Text, VoicewrightError
+from runtime.files.storage import DamagedFile, Format, lock, remove
+from runtime.messages import Text
 from train.options import Cleaning
 
 PROJECT = Format("project", 6, "Restore it from a backup, or train under another name")
@@ -49,7 +45,7 @@ class VoiceSpec:
         encoder = "-".join(map(str, [self.encoder.name, *self.encoder.layers]))
         options = f"{self.sample_rate}-{encoder}-{self.pitch_method}"
         if not CENTRES_CONTENT.get(self.engine):
-            options += f"-{self.engine}{'-projected' * self.encoder.projected}"
+            options += f"-{self.engine}-projected" if self.encoder.projected else f"-{self.engine}"
         return f"{digest}-{options}.safetensors"
 
 
@@ -122,7 +118,7 @@ class Project:
         PROJECT.write_json(folder / "project.json", asdict(self))
 
     @staticmethod
-    def load(folder: Path) -> Project:
+    def load(folder: Path) -> "Project":
         if not (path := folder / "project.json").exists():
             return Project()
         stored = PROJECT.read_json(path)
@@ -165,12 +161,7 @@ def last_step(folder: Path) -> int:
 @contextmanager
 def lock_project(folder: Path, wait_seconds: float = _LOCK_WAIT_SECONDS) -> Iterator[None]:
     """Lock a project against other training runs, and clear away its temporary files."""
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / "lock").acquire(timeout=wait_seconds)
-    except Timeout as error:
-        raise VoicewrightError(BEING_TRAINED) from error
-    with lock:
+    with lock(folder / "lock", wait_seconds, BEING_TRAINED):
         # A killed run leaves temporary files behind: our own, and those of safetensors.
         for leftover in [*folder.rglob(".*.partial"), *folder.rglob(".tmp*")]:
             remove(leftover)

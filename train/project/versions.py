@@ -3,8 +3,6 @@
 All of this needs the project's lock.
 """
 
-from __future__ import annotations
-
 import filecmp
 import math
 import time
@@ -17,15 +15,9 @@ from pathlib import Path
 from infer.voice import VOICE, VoiceHeader
 from runtime.files import tensor_file
 from runtime.files.storage import DamagedFile, Format, copy_file, remove, size_of
+from train.project import record
 from train.project.history import History, forget_samples_of, snapshot_path, snapshot_steps
-from train.project.record import (
-    Project,
-    ProjectPaths,
-    Recording,
-    last_step,
-    recordings_id,
-    slices_path,
-)
+from train.project.record import Project, ProjectPaths, Recording
 
 VERSION = Format("version", 2, "Choose another version")
 TRAINED, RESTORED, CHOSEN = "training", "restoring a version", "choosing a checkpoint"
@@ -100,7 +92,7 @@ def keep_version(
         recordings=recordings or project.trained_on,
         trained_on=project.trained_on,
         kept_step=History.load_or_new(folder).kept_step,
-        last_step=last_step(folder),
+        last_step=record.last_step(folder),
     )
     copy_file(paths.voice, version.voice_path(folder))
     version.save(folder)
@@ -117,7 +109,7 @@ def keep_recordings(
         recordings=recordings,
         trained_on=(),
         kept_step=None,
-        last_step=last_step(folder),
+        last_step=record.last_step(folder),
         next_recordings=tuple(each.content for each in new),
     ).save(folder)
 
@@ -148,7 +140,7 @@ def restore_version(paths: ProjectPaths, version: Version) -> None:
     copy_file(version.voice_path(folder), paths.voice)
     restored.save(folder)
     indexed = replace(restored, recordings=restored.trained_on).examples_paths(folder)
-    _note_choice(folder, version.kept_step, recordings_id(indexed.values()))
+    _note_choice(folder, version.kept_step, record.recordings_id(indexed.values()))
     version.delete(folder)
 
 
@@ -222,7 +214,7 @@ def prune_versions(folder: Path) -> None:
 
 def _note_choice(folder: Path, kept_step: int | None, indexed: str) -> None:
     """Make the chosen weights the ones that training goes on from, and has to beat."""
-    step = last_step(folder)
+    step = record.last_step(folder)
     history = History.load_or_new(folder).scoring_from(step)
     replace(history, kept_step=kept_step, indexed=indexed, restored_at=step).save(folder)
 
@@ -230,9 +222,9 @@ def _note_choice(folder: Path, kept_step: int | None, indexed: str) -> None:
 def unneeded_files(folder: Path) -> list[Path]:
     project, held = Project.load(folder), held_recordings(folder).values()
     needed = {*project.examples_paths(folder).values()}
-    needed |= {slices_path(folder, each.digest) for each in held}
+    needed |= {record.slices_path(folder, each.digest) for each in held}
     # Features can be made again from slices, so versions keep them only where those are missing.
-    unsliced = tuple(each for each in held if not slices_path(folder, each.digest).exists())
+    unsliced = tuple(each for each in held if not record.slices_path(folder, each.digest).exists())
     needed |= {*replace(project, recordings=unsliced).examples_paths(folder).values()}
     found = [*folder.glob("slices/[!.]*.*"), *folder.glob("examples/*.safetensors")]
     return [path for path in found if path.with_suffix(".safetensors") not in needed]

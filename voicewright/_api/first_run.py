@@ -1,6 +1,6 @@
 """Test one engine as a user's first run would: train, convert, export and import."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -38,45 +38,24 @@ _MAX_LEVEL_DB, _MIN_MELODY, _MAX_SEMITONES = 15.0, 0.6, 1.0
 _DEMO_RATE = 32_000
 
 
-@dataclass(frozen=True, kw_only=True)
-class Fidelity:
-    """This tells whether a result that was not transposed is still the performance that went in."""
-
-    extra_seconds: float
-    level_db: float
-    # The share of the source's voiced frames in which the result has the same pitch.
-    melody: float
-
-    @staticmethod
-    def measure(source: Audio, result: Audio) -> "Fidelity":
-        before, after = (contour_of(audio).tracks for audio in (source, result))
-        frames = slice(min(before.frames, after.frames))
-        semitones = 12 * (after.f0_hz[frames] / before.f0_hz[frames]).log2().abs()
-        follows = (semitones <= _MAX_SEMITONES) & (after.voicing[frames] >= VOICED)
-        return Fidelity(
-            extra_seconds=result.seconds - source.seconds,
-            level_db=_level_db(result) - _level_db(source),
-            melody=float(follows[before.voicing[frames] >= VOICED].float().mean()),
-        )
-
-    def flaw(self, judge_melody: bool = True) -> str | None:
-        if abs(self.extra_seconds) > 0.001:
-            return f"The result's length is off by {self.extra_seconds:+.3f} s."
-        if not abs(self.level_db) <= _MAX_LEVEL_DB:
-            return f"The result's level is off by {self.level_db:+.0f} dB."
-        if judge_melody and not self.melody >= _MIN_MELODY:
-            return f"The result follows only {self.melody:.0%} of the clip's melody."
-        return None
-
-    def __str__(self) -> str:
-        return (
-            f"The result is as long as the clip, differs by {self.level_db:+.1f} dB in level, and "
-            f"follows {self.melody:.0%} of its melody."
-        )
-
-
-def _level_db(audio: Audio) -> float:
-    return float(10 * np.log10(np.var(audio.samples[:]) + 1e-12))
+def judge_fidelity(source: Audio, result: Audio, judge_melody: bool = True) -> str:
+    """Say how like its source an untransposed result is, or raise if it is another performance."""
+    before, after = (contour_of(audio).tracks for audio in (source, result))
+    frames = slice(min(before.frames, after.frames))
+    semitones = 12 * (after.f0_hz[frames] / before.f0_hz[frames]).log2().abs()
+    follows = (semitones <= _MAX_SEMITONES) & (after.voicing[frames] >= VOICED)
+    melody = float(follows[before.voicing[frames] >= VOICED].float().mean())
+    level_db = 10 * np.log10((np.var(result.samples[:]) + 1e-12) / np.var(source.samples[:]))
+    if abs(extra_seconds := result.seconds - source.seconds) > 0.001:
+        raise VoicewrightError(f"The result's length is off by {extra_seconds:+.3f} s.")
+    if not abs(level_db) <= _MAX_LEVEL_DB:
+        raise VoicewrightError(f"The result's level is off by {level_db:+.0f} dB.")
+    if judge_melody and not melody >= _MIN_MELODY:
+        raise VoicewrightError(f"The result follows only {melody:.0%} of the clip's melody.")
+    return (
+        f"The result is as long as the clip, differs by {level_db:+.1f} dB in level, and "
+        f"follows {melody:.0%} of its melody."
+    )
 
 
 def reason_to_skip(workspace: Workspace, options: TrainOptions, monitor: Monitor) -> str | None:
@@ -97,9 +76,7 @@ def train_and_convert(
 ) -> str:
     """Test the engine in `folder`. Return what was done, or raise what went wrong."""
     store, voice = workspace.weights(monitor), folder / "voice.safetensors"
-    paths = ProjectPaths(
-        data=workspace.root, models=store.models, project=folder / "run", voice=voice
-    )
+    paths = replace(workspace.project_paths("test"), project=folder / "run", voice=voice)
     steps = ENGINES[options.engine].self_test_steps
     CARD_WORKER.release()
     first_error, last_error = _train(replace(options, steps=steps), paths, monitor)
@@ -108,16 +85,19 @@ def train_and_convert(
     # A few steps from a base need not lower the error.
     if base is None and not last_error < first_error:
         raise VoicewrightError(f"{steps} steps of training did not lower the held-out error.")
-    fidelity = _convert(workspace, options, voice, monitor)
+    chosen = ConvertOptions(pitch=0, device=options.device, backend=options.backend)
+    batch = ClipBatch(
+        files=(DEMO_CLIP,), voice=voice, out=folder, models=store.models, options=chosen
+    )
+    [done] = run_batch(workspace, batch, monitor)
+    source, result = (decode(path, monitor.notify) for path in (DEMO_CLIP, done.result))
     # Weights that we do not know may not follow a melody, whatever the computer does.
     is_known = base is None or store.is_as_published(base)
-    if flaw := fidelity.flaw(judge_melody=is_known):
-        raise VoicewrightError(flaw)
     said = [
         f"It trained {steps} steps at {header.sample_rate // 1000} kHz, with the encoder "
         f"{header.encoder.name} and the pitch method {header.pitch_method}.",
         f"The held-out error went from {first_error:.2f} to {last_error:.2f}.",
-        str(fidelity),
+        judge_fidelity(source, result, judge_melody=is_known),
     ]
     if not is_known:
         said.append("The melody is not judged, because the base is not the published one.")
@@ -141,17 +121,6 @@ def _train(options: TrainOptions, paths: ProjectPaths, monitor: Monitor) -> tupl
     if not errors or last_error is None:
         raise VoicewrightError("Training gave a held-out error that is not finite.")
     return errors[0], last_error
-
-
-def _convert(
-    workspace: Workspace, options: TrainOptions, voice: Path, monitor: Monitor
-) -> Fidelity:
-    chosen = ConvertOptions(pitch=0, device=options.device, backend=options.backend)
-    batch = ClipBatch(
-        files=(DEMO_CLIP,), voice=voice, out=voice.parent, models=workspace.models, options=chosen
-    )
-    [done] = run_batch(workspace, batch, monitor)
-    return Fidelity.measure(*(decode(path, monitor.notify) for path in (DEMO_CLIP, done.result)))
 
 
 def _exchange(voice: Path, models: Path, monitor: Monitor) -> None:

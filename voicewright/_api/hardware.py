@@ -3,19 +3,19 @@
 import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from infer.pretrained.catalogue import catalogue
 from runtime.bundled import our_version
 from runtime.hardware.machine import Device, Machine, unusable_cards
 from runtime.hardware.plan import Plan
-from runtime.messages import Monitor, Notify, duration, sentences
+from runtime.messages import duration, sentences
 from runtime.processes.probe import HardwareCache
 from runtime.validation import check_choice
 from train.options import TrainOptions
 from train.planning.plan import ALWAYS, NEVER, Assessment, assess
 from voicewright._api.jobs import CARD_WORKER
-from voicewright._api.workspace import OnProgress, PathLike, Workspace, log
+from voicewright._api.workspace import Callbacks, PathLike, Workspace, monitor_of
 
 CHOICES = {
     "device": "Device",
@@ -56,14 +56,14 @@ def check_hardware(
     *,
     trial: bool = True,
     retest: bool = False,
-    on_progress: OnProgress = lambda progress: None,
+    **callbacks: Unpack[Callbacks],
 ) -> HardwareReport:
     """Probe the hardware, plan a training, and try the plan for a few steps.
 
     Without `trial`, only the result of an earlier trial is used. `retest` forgets earlier results.
     """
 
-    options, monitor = options or TrainOptions(), Monitor(report=on_progress)
+    options, monitor = options or TrainOptions(), monitor_of(**callbacks)
     hardware = HardwareCache(workspace.root, monitor)
     if retest:
         CARD_WORKER.release()
@@ -146,15 +146,14 @@ def pretrained_weights(
     *,
     borrow_from: PathLike | None = None,
     download: str | None = None,
-    notify: Notify = log.warning,
-    on_progress: OnProgress = lambda progress: None,
+    **callbacks: Unpack[Callbacks],
 ) -> list[WeightsInfo]:
     """List the pretrained weights that Voicewright can use.
 
     First adopt those in the RVC or Applio folder `borrow_from`, and fetch those named `download`.
     """
 
-    store = workspace.weights(Monitor(report=on_progress, notify=notify))
+    store = workspace.weights(monitor_of(**callbacks))
     if borrow_from is not None:
         store.borrow(Path(borrow_from).expanduser())
     if download is not None:

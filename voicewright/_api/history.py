@@ -6,14 +6,9 @@ from pathlib import Path
 
 from runtime.messages import VoicewrightError
 from runtime.validation import check_value
+from train.project import versions
 from train.project.history import HELDOUT, OWN, History, sample_path, snapshot_steps
-from train.project.versions import (
-    Version,
-    load_versions,
-    restore_step,
-    restore_version,
-    tidy_project,
-)
+from train.project.versions import Version, load_versions, restore_version, tidy_project
 from voicewright._api.jobs import changing
 from voicewright._api.voices import VoiceInfo, voice_info
 from voicewright._api.workspace import Workspace, tidy_name
@@ -112,7 +107,7 @@ def restore_voice(
             restore_version(paths, _version(folder, name, version))
         elif not (step == History.load(folder).kept_step and paths.voice.exists()):
             _check_step(folder, name, step)
-            restore_step(paths, step)
+            versions.restore_step(paths, step)
         tidy_project(folder)
     return voice_info(tidy_name(name), paths.voice) if paths.voice.exists() else None
 

@@ -109,10 +109,6 @@ class Job:
                     yield Job(path.parent)
 
     @staticmethod
-    def latest(workspace: Workspace, name: str | None = None) -> Job | None:
-        return next(Job.all(workspace, name), None)
-
-    @staticmethod
     def running(workspace: Workspace, name: str | None = None) -> Job | None:
         return next((job for job in Job.all(workspace) if job.is_running(name)), None)
 

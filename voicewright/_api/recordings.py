@@ -6,40 +6,27 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path, PurePath
+from typing import Unpack
 
 from infer.audio.sources import find_sources
 from runtime.files.lazy_array import spooling_in
 from runtime.files.storage import DamagedFile, Format, remove
 from runtime.hardware.plan import Plan
-from runtime.messages import Message, Monitor, Notify, VoicewrightError, WriteError
+from runtime.messages import Message, Monitor, VoicewrightError, WriteError
 from runtime.validation import check_value
 from train.dataset.report import DatasetReport
 from train.options import Cleaning, TrainOptions
-from train.project.record import (
-    Project,
-    Recording,
-    last_step,
-    load_verdicts,
-    lock_project,
-    meant,
-    waiting_batches,
-)
-from train.project.versions import (
-    REMOVED,
-    erase_recordings,
-    held_recordings,
-    keep_recordings,
-    tidy_project,
-)
+from train.project import record, versions
+from train.project.record import Project, Recording
 from voicewright._api.jobs import changing
 from voicewright._api.storage import erase_copies_of_recordings
 from voicewright._api.workspace import (
-    OnProgress,
+    Callbacks,
     PathLike,
     Paths,
     Workspace,
     as_paths,
-    log,
+    monitor_of,
     tidy_name,
 )
 
@@ -71,7 +58,9 @@ def list_recordings(
     """List a voice's recordings, or with `removed` those that are kept only for `restore_voice`."""
     project = Project.load(folder := workspace.existing_project(name))
     current = {each.content for each in project.recordings}
-    past = (each for each in held_recordings(folder).values() if each.content not in current)
+    past = (
+        each for each in versions.held_recordings(folder).values() if each.content not in current
+    )
     return _infos(past if removed else project.recordings, project, folder)
 
 
@@ -80,16 +69,15 @@ def add_recordings(
     name: str,
     recordings: Paths,
     options: TrainOptions | None = None,
-    *,
-    notify: Notify = log.warning,
-    on_progress: OnProgress = lambda progress: None,
+    **callbacks: Unpack[Callbacks],
 ) -> list[RecordingInfo]:
     """Add recordings to a voice, or to a new name, for its next training. Return the new ones.
 
     Of the options, only those for slicing, cleaning and separating count. Nothing but a
     separator is downloaded.
     """
-    if not (files := find_sources(as_paths(recordings), notify)):
+    monitor = monitor_of(**callbacks)
+    if not (files := find_sources(as_paths(recordings), monitor.notify)):
         raise VoicewrightError("There are no files to add. Choose a folder of recordings.")
     is_new = tidy_name(name) not in workspace.voice_names()
     by_case = {each.casefold(): each for each in workspace.voice_names()}
@@ -98,14 +86,13 @@ def add_recordings(
             f"There is a voice named “{twin}”. Type that, or quite another name."
         )
     with changing(workspace, name) as folder:
-        if workspace.voice_path(name).exists() and not last_step(folder):
+        if workspace.voice_path(name).exists() and not record.last_step(folder):
             raise VoicewrightError(
                 f"“{name}” was not trained here, so it cannot take recordings. Choose a new name."
             )
-        monitor = Monitor(report=on_progress, notify=notify)
         added = add_to_project(workspace, name, files, options or TrainOptions(), monitor)
     if is_new:
-        notify(f"“{name}” is a new voice. Train it once it has its recordings.")
+        monitor.notify(f"“{name}” is a new voice. Train it once it has its recordings.")
     return added
 
 
@@ -128,15 +115,13 @@ def separate_recordings(
     name: str,
     *,
     separator: PathLike = TrainOptions.separator,
-    notify: Notify = log.warning,
-    on_progress: OnProgress = lambda progress: None,
+    **callbacks: Unpack[Callbacks],
 ) -> list[RecordingInfo]:
     """Take the music out of those of a voice's recordings that have some, and return those."""
     options = TrainOptions(separate=True, separator=str(separator))
     workspace.existing_project(name)
     with changing(workspace, name) as folder:
-        monitor = Monitor(report=on_progress, notify=notify)
-        earlier, project = _gather(workspace, folder, [], options, monitor)
+        earlier, project = _gather(workspace, folder, [], options, monitor_of(**callbacks))
     return _infos([r for r in project.recordings if r not in earlier.recordings], project, folder)
 
 
@@ -153,7 +138,7 @@ def _gather(
         )
     named = (replace(r, source=_own_part(folder, r.source)) for r in project.recordings)
     (project := replace(project, recordings=tuple(named))).save(folder)
-    tidy_project(folder)
+    versions.tidy_project(folder)
     return earlier, project
 
 
@@ -170,12 +155,12 @@ def remove_recording(
         project, chosen = Project.load(folder), check_removable(workspace, name, recording, now)
         others = tuple(each for each in project.recordings if each.content != chosen.content)
         if chosen.is_only_copy and not now and chosen not in project.trained_on:
-            keep_recordings(folder, REMOVED, project.recordings, others)
+            versions.keep_recordings(folder, versions.REMOVED, project.recordings, others)
         replace(project, recordings=others).save(folder)
         if now:
-            erase_recordings(workspace.project_paths(name), [chosen.content])
+            versions.erase_recordings(workspace.project_paths(name), [chosen.content])
             erase_copies_of_recordings(workspace, name)
-        tidy_project(folder)
+        versions.tidy_project(folder)
     return _infos([chosen], project, folder)[0]
 
 
@@ -189,7 +174,7 @@ def review_recordings(workspace: Workspace, name: str, should_stop: Callable[[],
 def check_removable(workspace: Workspace, name: str, recording: str, now: bool) -> Recording:
     """Return the recording that `remove_recording` would take, or raise as it would."""
     folder = workspace.existing_project(name)
-    past = [*held_recordings(folder).values()] if now else []
+    past = [*versions.held_recordings(folder).values()] if now else []
     typed = check_value("recording", str, recording)
     return _only_one(typed, name, Project.load(folder).recordings, past)
 
@@ -202,7 +187,7 @@ def _own_part(folder: Path, source: str) -> str:
 
 
 def _only_one(typed: str, name: str, *lists: Sequence[Recording]) -> Recording:
-    found = next(filter(None, (meant(typed, each) for each in lists)), [])
+    found = next(filter(None, (record.meant(typed, each) for each in lists)), [])
     if not found:
         raise VoicewrightError(
             f"“{name}” has no recording “{typed}”. List its recordings, and give one's id."
@@ -214,7 +199,7 @@ def _only_one(typed: str, name: str, *lists: Sequence[Recording]) -> Recording:
 
 
 def _infos(recordings: Iterable[Recording], project: Project, folder: Path) -> list[RecordingInfo]:
-    trained, verdicts = {each.digest for each in project.trained_on}, load_verdicts(folder)
+    trained, verdicts = {each.digest for each in project.trained_on}, record.load_verdicts(folder)
     return [
         RecordingInfo(
             id=each.id,
@@ -232,17 +217,16 @@ def check(
     workspace: Workspace,
     recordings: Paths,
     options: TrainOptions | None = None,
-    *,
-    notify: Notify = log.warning,
-    on_progress: OnProgress = lambda progress: None,
+    **callbacks: Unpack[Callbacks],
 ) -> DatasetReport:
     """Report what in the recordings will hurt a voice. Nothing is changed or downloaded."""
-    if not (files := find_sources(as_paths(recordings), notify, sidecars=True)):
+    monitor = monitor_of(**callbacks)
+    if not (files := find_sources(as_paths(recordings), monitor.notify, sidecars=True)):
         raise VoicewrightError("There are no files to check. Choose a folder of recordings.")
     from train.dataset.check import inspect  # Late: the audio packages take seconds to import.
 
     cleaning = (options or TrainOptions()).cleaning_after(Cleaning())
-    return inspect(files, workspace.results, cleaning, Monitor(report=on_progress))
+    return inspect(files, workspace.results, cleaning, monitor)
 
 
 def store_waiting(workspace: Workspace, name: str, held: Path, options: TrainOptions) -> None:
@@ -253,16 +237,20 @@ def store_waiting(workspace: Workspace, name: str, held: Path, options: TrainOpt
 
 
 def waiting_files(workspace: Workspace, name: str) -> list[Path]:
-    return [file for each in waiting_batches(workspace.project_folder(name)) for file in _in(each)]
+    return [
+        file
+        for each in record.waiting_batches(workspace.project_folder(name))
+        for file in _in(each)
+    ]
 
 
 def join_waiting(workspace: Workspace, name: str, monitor: Monitor) -> list[RecordingInfo]:
     """Add all that waits, and return what is new. After a fault of the disk, it waits on."""
     folder, added = workspace.project_folder(name), list[RecordingInfo]()
-    if not waiting_batches(folder):
+    if not record.waiting_batches(folder):
         return added
-    with lock_project(folder):
-        for batch in waiting_batches(folder):
+    with record.lock_project(folder):
+        for batch in record.waiting_batches(folder):
             options = TrainOptions()
             with suppress(DamagedFile, FileNotFoundError):
                 options = WAITING.load(TrainOptions, batch / _OPTIONS)

@@ -1,22 +1,20 @@
 """Run the self-test, a first run in miniature, and word its result for a bug report."""
 
-import shutil
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-
-from filelock import FileLock, Timeout
+from typing import Unpack
 
 from infer.options import COMPACT, FULL
 from runtime.bundled import our_version
+from runtime.files.storage import lock, scratch_folder
 from runtime.hardware.plan import TO_PROCESSOR
-from runtime.messages import Monitor, Progress, VoicewrightError, duration, explain, place_of
+from runtime.messages import Monitor, Progress, duration, explain, place_of
 from train.options import PLAN_OPTIONS, TrainOptions
 from voicewright._api.hardware import HardwareReport, check_hardware, without_paths
-from voicewright._api.workspace import OnProgress, Workspace
+from voicewright._api.workspace import Callbacks, OnProgress, Workspace, monitor_of
 
 PASSED, FAILED, SKIPPED = "passed", "failed", "skipped"
 # A check returns its state and a sentence, or raises an error.
@@ -50,10 +48,7 @@ class SelfTestReport:
 
 
 def self_test(
-    workspace: Workspace,
-    options: TrainOptions | None = None,
-    *,
-    on_progress: OnProgress = lambda progress: None,
+    workspace: Workspace, options: TrainOptions | None = None, **callbacks: Unpack[Callbacks]
 ) -> SelfTestReport:
     """Train a few steps with each engine on the demo's recordings, convert, and check the result.
 
@@ -62,7 +57,7 @@ def self_test(
     """
     given = options or TrainOptions()
     chosen = TrainOptions(**given.values_of(PLAN_OPTIONS))
-    found: list[HardwareReport] = []
+    found, on_progress = list[HardwareReport](), monitor_of(**callbacks).report
 
     def hardware(monitor: Monitor) -> tuple[str, str]:
         asked = replace(chosen, engine=given.engine)
@@ -85,7 +80,11 @@ def self_test(
             return SKIPPED if given.engine == "auto" else FAILED, reason
         return PASSED, first_run.train_and_convert(workspace, asked, scratch / name, monitor)
 
-    with _scratch_folder(workspace) as scratch:
+    busy = "A self-test is already running. Wait for it to end."
+    with (
+        lock(workspace.root / ".selftest.lock", 0, busy),
+        scratch_folder(workspace.root) as scratch,
+    ):
         checks = [_run("hardware", hardware, on_progress)]
         checks += [_run(n, partial(engine, n, scratch), on_progress) for n in (COMPACT, FULL)]
     passed = all(check.state != FAILED for check in checks)
@@ -120,20 +119,3 @@ def _describe(check: SelfTestCheck) -> str:
     took = "" if check.state == SKIPPED else f" after {duration(check.seconds)}"
     heading = f"{check.name.title()}: {check.state}{took}. {check.detail}"
     return "\n- ".join([heading, *check.notices])
-
-
-@contextmanager
-def _scratch_folder(workspace: Workspace) -> Iterator[Path]:
-    """Lock and yield an empty folder. Its name is fixed, so a killed test's files get cleared."""
-    folder, lock = workspace.root / ".selftest", FileLock(workspace.root / ".selftest.lock")
-    workspace.root.mkdir(parents=True, exist_ok=True)
-    try:
-        lock.acquire(timeout=0)
-    except Timeout as error:
-        raise VoicewrightError("A self-test is already running. Wait for it to end.") from error
-    try:
-        shutil.rmtree(folder, ignore_errors=True)
-        yield folder
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
-        lock.release()

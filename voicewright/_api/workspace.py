@@ -11,14 +11,15 @@ import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypedDict
 from urllib.parse import unquote
 
 import platformdirs
 
+from infer.convert.results import Converted
 from runtime.files.storage import Format
 from runtime.files.user_files import pasted_path
-from runtime.messages import Monitor, Progress, VoicewrightError
+from runtime.messages import Monitor, Notify, Progress, VoicewrightError
 from runtime.validation import check_value
 from train.project.record import ProjectPaths, holds_work
 
@@ -155,6 +156,30 @@ class Workspace:
 
     def preset_paths(self) -> dict[str, Path]:
         return _by_name(self.root / "presets", ".json")
+
+
+class Callbacks(TypedDict, total=False):
+    """A long call takes these by keyword, and uses those that apply to it."""
+
+    # Gets sentences for the user. By default they go to the logger "voicewright".
+    notify: Notify
+    on_progress: OnProgress
+    # Gets the path of each result, as soon as it is written.
+    on_file: Callable[[Path], None]
+    should_stop: Callable[[], bool]
+
+
+def monitor_of(
+    notify: Notify = log.warning,
+    on_progress: OnProgress = lambda progress: None,
+    on_file: Callable[[Path], None] = lambda written: None,
+    should_stop: Callable[[], bool] = lambda: False,
+) -> Monitor:
+    def deliver(done: Converted) -> None:
+        for path in done.paths:
+            on_file(path)
+
+    return Monitor(report=on_progress, notify=notify, should_stop=should_stop, deliver=deliver)
 
 
 def taken_by_voice(name: str) -> VoicewrightError:

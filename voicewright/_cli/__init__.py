@@ -3,7 +3,6 @@
 import io
 import os
 import sys
-from typing import Annotated
 
 import typer
 from typer import Option
@@ -40,17 +39,17 @@ cli.command("import")(voices.import_voice)
 @cli.callback(invoke_without_command=True)
 def page(
     context: typer.Context,
-    port: Annotated[
-        int | None, Option(min=1, max=65535, help="By default the first free one from 7860.")
-    ] = None,
-    browser: Annotated[bool, Option(help="Open the page in your browser.")] = True,
-    host: Annotated[str, Option(help="The address to listen on. 0.0.0.0 is all.")] = "127.0.0.1",
-    password: Annotated[
-        str | None, Option(envvar="VOICEWRIGHT_PASSWORD", help="Ask visitors for this.")
-    ] = None,
-    no_password: Annotated[
-        bool, Option("--no-password", help="Let in anyone who can reach that address.")
-    ] = False,
+    port: int | None = Option(
+        None, min=1, max=65535, help="By default the first free one from 7860."
+    ),
+    browser: bool = Option(True, help="Open the page in your browser."),
+    host: str = Option("127.0.0.1", help="The address to listen on. 0.0.0.0 is all."),
+    password: str | None = Option(
+        None, envvar="VOICEWRIGHT_PASSWORD", help="Ask visitors for this."
+    ),
+    no_password: bool = Option(
+        False, "--no-password", help="Let in anyone who can reach that address."
+    ),
 ) -> None:
     """Turn recordings into a voice, and convert audio into it. With no command, opens the page."""
     if context.invoked_subcommand is None:

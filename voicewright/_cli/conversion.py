@@ -41,11 +41,9 @@ def convert(
     paths: Annotated[list[Path], Argument(help="Files or folders of speech or singing.")],
     voice: VoiceName,
     out: Out,
-    preset: Annotated[str | None, Option(help="Start from these saved settings.")] = None,
-    save_preset: Annotated[str | None, Option(help="Save these settings under this name.")] = None,
-    zip_to: Annotated[
-        Path | None, Option("--zip", help="Also pack the results into this file.")
-    ] = None,
+    preset: str | None = Option(None, help="Start from these saved settings."),
+    save_preset: str | None = Option(None, help="Save these settings under this name."),
+    zip_to: Path | None = Option(None, "--zip", help="Also pack the results into this file."),
 ) -> None:
     """Convert audio into a voice, as OUT/<input stem>.wav."""
     start = ConvertOptions() if preset is None else load_preset(Workspace(), preset)
@@ -53,16 +51,7 @@ def convert(
     if save_preset is not None:
         Workspace().preset_path(save_preset)  # Refuses a bad name before the work is done.
     with TerminalProgress() as terminal:
-        clips.convert(
-            Workspace(),
-            paths,
-            voice,
-            out,
-            options,
-            zip_to=zip_to,
-            on_file=print,
-            **terminal.callbacks,
-        )
+        clips.convert(Workspace(), paths, voice, out, options, zip_to=zip_to, **terminal.callbacks)
     if save_preset is not None:
         store_preset(Workspace(), save_preset, options, notify=stderr_console().print)
 
@@ -71,22 +60,14 @@ def convert(
 def separate(given: dict[str, Any], paths: Songs, out: Out) -> None:
     """Split songs into “OUT/<input stem> (vocals).wav” and “(backing).wav”."""
     with TerminalProgress() as terminal:
-        songs.separate(Workspace(), paths, out, **given, on_file=print, **terminal.callbacks)
+        songs.separate(Workspace(), paths, out, **given, **terminal.callbacks)
 
 
 @with_flags(CoverOptions)
 def cover(given: dict[str, Any], paths: Songs, voice: VoiceName, out: Out) -> None:
     """Sing finished songs in a voice, with their own band, as OUT/<input stem>.wav."""
     with TerminalProgress() as terminal:
-        songs.cover(
-            Workspace(),
-            paths,
-            voice,
-            out,
-            CoverOptions(**given),
-            on_file=print,
-            **terminal.callbacks,
-        )
+        songs.cover(Workspace(), paths, voice, out, CoverOptions(**given), **terminal.callbacks)
 
 
 @with_flags(ConvertOptions, "pitch", "speaker", "device", "sample_rate", *_SOUND)
@@ -94,20 +75,18 @@ def say(
     given: dict[str, Any],
     voice: VoiceName,
     out: Annotated[Path, Option(help="The file for the result, such as hello.wav or hello.mp3.")],
-    text: Annotated[str | None, Argument(help="What to say, in quotes.")] = None,
-    text_file: Annotated[
-        Path | None, Option(help="Say this file of text instead, or these subtitles (.srt).")
-    ] = None,
-    speed: Annotated[
-        float, Option(help="From 0.5 to 2. 1 is the reader's own.", **number(float))
-    ] = 1.0,
-    reader: Annotated[
-        str, Option(help="A language such as es, a name from “voicewright readers”, or a folder.")
-    ] = speech.AUTO,
+    text: str | None = Argument(None, help="What to say, in quotes."),
+    text_file: Path | None = Option(
+        None, help="Say this file of text instead, or these subtitles (.srt)."
+    ),
+    speed: float = Option(1.0, help="From 0.5 to 2. 1 is the reader's own.", **number(float)),
+    reader: str = Option(
+        speech.AUTO, help="A language such as es, a name from “voicewright readers”, or a folder."
+    ),
 ) -> None:
     """Say typed text in a voice. Once a reader is downloaded, this needs no internet."""
     with TerminalProgress() as terminal:
-        written = speech.say(
+        speech.say(
             Workspace(),
             text,
             voice,
@@ -118,13 +97,12 @@ def say(
             speed=speed,
             **terminal.callbacks,
         )
-    print(written)
 
 
 def readers(
-    language: Annotated[
-        str | None, Argument(help="Such as es. Its readers' licences are then looked up.")
-    ] = None,
+    language: str | None = Argument(
+        None, help="Such as es. Its readers' licences are then looked up."
+    ),
     as_json: AsJson = False,
 ) -> None:
     """List the readers for “voicewright say”, with their licences."""
@@ -148,7 +126,7 @@ def pitch(
 
 
 def presets(
-    delete: Annotated[str | None, Option(help="Delete the preset of this name first.")] = None,
+    delete: str | None = Option(None, help="Delete the preset of this name first."),
 ) -> None:
     """List the saved conversion settings."""
     if delete is not None:
@@ -160,18 +138,18 @@ def presets(
 @with_flags(ConvertOptions, *LIVE_OPTIONS)
 def live(
     given: dict[str, Any],
-    files: Annotated[list[Path] | None, Argument(help="The files for --simulate.")] = None,
-    voice: Annotated[str | None, Option(help="The name of a trained voice.")] = None,
-    microphone: Annotated[str | None, Option("--input", help=f"The microphone. {_DEVICE}")] = None,
-    output: Annotated[str | None, Option(help=f"Where it is heard. {_DEVICE}")] = None,
-    list_devices: Annotated[bool, Option("--list-devices", help="Only list the devices.")] = False,
-    block_ms: Annotated[
-        int | None, Option(help="A multiple of 20. By default the shortest that keeps up.")
-    ] = None,
-    simulate: Annotated[
-        bool, Option("--simulate", help="Write the files to --out as they would be heard.")
-    ] = False,
-    out: Annotated[Path | None, Option(help="The folder for --simulate.")] = None,
+    files: list[Path] | None = Argument(None, help="The files for --simulate."),
+    voice: str | None = Option(None, help="The name of a trained voice."),
+    microphone: str | None = Option(None, "--input", help=f"The microphone. {_DEVICE}"),
+    output: str | None = Option(None, help=f"Where it is heard. {_DEVICE}"),
+    list_devices: bool = Option(False, "--list-devices", help="Only list the devices."),
+    block_ms: int | None = Option(
+        None, help="A multiple of 20. By default the shortest that keeps up."
+    ),
+    simulate: bool = Option(
+        False, "--simulate", help="Write the files to --out as they would be heard."
+    ),
+    out: Path | None = Option(None, help="The folder for --simulate."),
     as_json: AsJson = False,
 ) -> None:
     """Speak, and be heard in a voice. Ctrl+C ends it."""
@@ -228,4 +206,5 @@ def _figures(status: LiveStatus) -> str:
 
 
 def _describe(device: SoundDevice) -> str:
-    return f"--{device.kind} {device.number}: {device.name}{' (the default)' * device.is_default}"
+    line = f"--{device.kind} {device.number}: {device.name}"
+    return f"{line} (the default)" if device.is_default else line

@@ -17,6 +17,7 @@ from typer import BadParameter, Context, Option
 from runtime.messages import Monitor, Progress
 from runtime.validation import options_of
 from voicewright._api.jobs import JobStatus
+from voicewright._api.workspace import Callbacks
 from voicewright._wording import describe_progress
 
 Function = Callable[..., None]
@@ -141,9 +142,9 @@ class TerminalProgress:
         return Monitor(report=self.report, notify=self.notify)
 
     @property
-    def callbacks(self) -> dict[str, Any]:
-        """Return the keywords with which an API call shows its notices and progress."""
-        return {"notify": self.notify, "on_progress": self.report}
+    def callbacks(self) -> Callbacks:
+        """Return the keywords with which an API call shows its notices, progress and files."""
+        return {"notify": self.notify, "on_progress": self.report, "on_file": print}
 
     def show(self, status: JobStatus) -> None:
         for notice in status.notices[self._notices_shown :]:

@@ -15,26 +15,23 @@ from voicewright._api.hardware import check_hardware
 from voicewright._api.jobs import Job
 from voicewright._api.selftest import self_test
 from voicewright._api.workspace import Workspace
-from voicewright._cli.terminal import (
-    AsJson,
-    TerminalProgress,
-    print_result,
-    stderr_console,
-    with_flags,
-)
+from voicewright._cli import terminal
+from voicewright._cli.terminal import AsJson, TerminalProgress, print_result, with_flags
 from voicewright._wording import pitch_bars, remarks, summary_lines
 
 
 @with_flags(TrainOptions, "minutes", "steps")
 def demo(
     given: dict[str, Any],
-    out: Annotated[Path | None, Option(help="The folder for the converted clip.")] = None,
+    out: Path | None = Option(None, help="The folder for the converted clip."),
 ) -> None:
     """Train on the bundled synthetic recordings for two minutes, then convert a bundled clip."""
     options = TrainOptions(**given) if given else None
     with TerminalProgress() as progress:
         result = training.demo(Workspace(), options, out=out, on_status=progress.show)
-    stderr_console().print(f"The original is “{training.DEMO_CLIP}”. The converted clip is:")
+    terminal.stderr_console().print(
+        f"The original is “{training.DEMO_CLIP}”. The converted clip is:"
+    )
     print(result)
 
 
@@ -42,10 +39,10 @@ def demo(
 def train(
     given: dict[str, Any],
     name: Annotated[str, Option(help="The voice's name. An existing name resumes.")],
-    paths: Annotated[
-        list[Path] | None, Argument(help="Files or folders. Leave out to reuse the voice's own.")
-    ] = None,
-    stage: Annotated[str, Option(help="Do only slices, features or index.")] = TRAINING,
+    paths: list[Path] | None = Argument(
+        None, help="Files or folders. Leave out to reuse the voice's own."
+    ),
+    stage: str = Option(TRAINING, help="Do only slices, features or index."),
 ) -> None:
     """Train a voice. Ctrl+C stops and leaves a usable voice."""
     workspace, options, paths = Workspace(), TrainOptions(**given), paths or []
@@ -97,7 +94,7 @@ def check(
 def hardware(
     given: dict[str, Any],
     as_json: AsJson = False,
-    retest: Annotated[bool, Option("--retest", help="Forget earlier results first.")] = False,
+    retest: bool = Option(False, "--retest", help="Forget earlier results first."),
 ) -> None:
     """Show what this computer has, try a plan for it, and estimate the training time."""
     options = TrainOptions(**given)

@@ -27,15 +27,8 @@ from voicewright._api.recordings import (
 )
 from voicewright._api.voices import list_unfinished
 from voicewright._api.workspace import Workspace, as_paths, tidy_name
-from voicewright._cli.terminal import (
-    AsJson,
-    TerminalProgress,
-    number,
-    print_json,
-    print_result,
-    stderr_console,
-    with_flags,
-)
+from voicewright._cli import terminal
+from voicewright._cli.terminal import AsJson, TerminalProgress, print_result, stderr_console
 from voicewright._wording import (
     counted,
     describe_checkpoint,
@@ -51,13 +44,13 @@ def voices(as_json: AsJson = False) -> None:
     """List the voices, and the projects that are unfinished."""
     found = library.list_voices(Workspace(), notify=stderr_console().print)
     if as_json:
-        print_json(found)
+        terminal.print_json(found)
     elif not found:
         print("There are no voices yet. Try “voicewright demo”, or train one.")
     else:
         table = Table("Name", "Engine", "Sample rate", "Steps", box=None)
         for voice in found:
-            engine = voice.engine + " (without CAM++)" * voice.lacks_campplus
+            engine = f"{voice.engine} (without CAM++)" if voice.lacks_campplus else voice.engine
             table.add_row(voice.name, engine, str(voice.sample_rate), str(voice.steps))
         Console(markup=False, emoji=False).print(table)
     for each in library.list_unfinished(Workspace()):
@@ -81,8 +74,8 @@ def versions(name: Name, as_json: AsJson = False) -> None:
 
 def restore(
     name: Name,
-    step: Annotated[int | None, Option(help="Make this checkpoint the voice.")] = None,
-    version: Annotated[int | None, Option(help="Go back to this earlier version.")] = None,
+    step: int | None = Option(None, help="Make this checkpoint the voice."),
+    version: int | None = Option(None, help="Go back to this earlier version."),
 ) -> None:
     """Undo the last replacement of a voice. Restoring again undoes that."""
     voice = restore_voice(Workspace(), name, step=step, version=version)
@@ -102,9 +95,7 @@ def rename(name: Name, new_name: Annotated[str, Argument(help="Its new name.")])
     print(library.rename_voice(Workspace(), name, new_name).path)
 
 
-def delete(
-    name: Name, yes: Annotated[bool, Option("--yes", help="Do not ask first.")] = False
-) -> None:
+def delete(name: Name, yes: bool = Option(False, "--yes", help="Do not ask first.")) -> None:
     """Delete a voice, finished or not, with its checkpoints and earlier versions, for good."""
     if yes or confirm(f"Delete “{name}” with all its past, for good?", abort=True, err=True):
         library.delete_voice(Workspace(), name)
@@ -114,15 +105,15 @@ def blend(
     first: Name,
     second: Name,
     name: Annotated[str, Option(help="The name to give the blend.")],
-    share: Annotated[
-        float, Option(help="The second voice's share, from 0 to 1.", **number(float))
-    ] = 0.5,
+    share: float = Option(
+        0.5, help="The second voice's share, from 0 to 1.", **terminal.number(float)
+    ),
 ) -> None:
     """Make a voice between two Full voices of the same kind."""
     print(library.blend_voices(Workspace(), first, second, name, share=share).path)
 
 
-@with_flags(ImportOptions)
+@terminal.with_flags(ImportOptions)
 def import_voice(
     given: dict[str, Any],
     files: Annotated[list[Path], Argument(help="A .pth with its .index or config.json, or a zip.")],
@@ -137,7 +128,7 @@ def import_voice(
 def export(
     name: Name,
     out: Annotated[Path, Option(help="The folder for the files.")],
-    format: Annotated[str, Option(help="native, or rvc for RVC and Applio.")] = "native",
+    format: str = Option("native", help="native, or rvc for RVC and Applio."),
 ) -> None:
     """Write a voice to files that can be shared."""
     notify = stderr_console().print
@@ -145,10 +136,10 @@ def export(
 
 
 def weights(
-    borrow_from: Annotated[
-        Path | None, Option("--from", help="Use the weights in this RVC or Applio folder.")
-    ] = None,
-    download: Annotated[str | None, Option(help="Download these now, by name.")] = None,
+    borrow_from: Path | None = Option(
+        None, "--from", help="Use the weights in this RVC or Applio folder."
+    ),
+    download: str | None = Option(None, help="Download these now, by name."),
     as_json: AsJson = False,
 ) -> None:
     """List the pretrained weights, and where they are on this computer."""
@@ -162,18 +153,16 @@ def weights(
 
 def recordings(
     name: Annotated[str, Argument(help="The voice's name.")],
-    add: Annotated[
-        list[Path] | None, Option(help="Add this file, folder or zip. You can repeat this option.")
-    ] = None,
-    remove: Annotated[
-        list[str] | None, Option(help="Remove the recording with this id, name or path.")
-    ] = None,
-    now: Annotated[
-        bool, Option("--now", help="Delete its audio at once, from earlier versions too.")
-    ] = False,
-    removed: Annotated[
-        bool, Option("--removed", help="List those that are kept only for earlier versions.")
-    ] = False,
+    add: list[Path] | None = Option(
+        None, help="Add this file, folder or zip. You can repeat this option."
+    ),
+    remove: list[str] | None = Option(
+        None, help="Remove the recording with this id, name or path."
+    ),
+    now: bool = Option(False, "--now", help="Delete its audio at once, from earlier versions too."),
+    removed: bool = Option(
+        False, "--removed", help="List those that are kept only for earlier versions."
+    ),
     as_json: AsJson = False,
 ) -> None:
     """List a voice's recordings, after adding or removing any."""
@@ -193,7 +182,7 @@ def recordings(
     found = list_recordings(workspace, name, removed=removed)
     lines = [
         f"{each.id}  {duration(each.seconds):>12}  {each.source or each.name}"
-        + "  (not trained on yet)" * (not each.in_voice and not removed)
+        + ("" if each.in_voice or removed else "  (not trained on yet)")
         for each in found
     ]
     print_result(found, lines or ["There are none."], as_json)
@@ -209,7 +198,7 @@ def storage(as_json: AsJson = False) -> None:
 def _remove(workspace: Workspace, name: str, typed: str, now: bool, notify: Notify) -> None:
     gone = remove_recording(workspace, name, typed, now=now)
     is_held = gone.id in {each.id for each in list_recordings(workspace, name, removed=True)}
-    hint = f" “--remove {gone.id} --now” deletes it at once." * is_held
+    hint = f" “--remove {gone.id} --now” deletes it at once." if is_held else ""
     notify(describe_removal(gone, is_held) + hint)
 
 
@@ -218,7 +207,8 @@ def _storage_lines(workspace: Workspace, items: list[disk.StorageItem]) -> Itera
     yield f"The data folder is “{workspace.root}”."
     for voice, group in groupby(items, lambda item: item.voice):
         parts = sorted(group, key=lambda item: -item.bytes)
-        title = f"“{voice}”{' (unfinished)' * (voice in unfinished)}" if voice else "Shared"
+        title = f"“{voice}”" if voice else "Shared"
+        title += " (unfinished)" if voice in unfinished else ""
         yield f"{megabytes(sum(item.bytes for item in parts)):>10}  {title}"
         yield from (f"{megabytes(item.bytes):>10}    {item.kind}" for item in parts)
     yield f"{megabytes(sum(item.bytes for item in items)):>10}  In all"

@@ -18,6 +18,7 @@ from runtime.messages import VoicewrightError
 from voicewright._api.hardware import HardwareReport
 from voicewright._api.storage import tidy_now_and_then
 from voicewright._api.workspace import Workspace
+from voicewright._language import _
 from voicewright._page import results
 from voicewright._page import voice_state as state
 from voicewright._page.host import Host, Ticket
@@ -127,9 +128,15 @@ class Controller:
             component.click(pressed, self._inputs(), self.wake, **_ALL_ANSWERED)
         return component
 
-    def fixed(self, elem_id: str, draw: Callable[[], str]) -> None:
+    def fixed(self, draw: Callable[[], str], elem_id: str | None = None) -> None:
         """Add markup that changes only with the language."""
         self.show(html(elem_id, draw()), lambda view: draw())
+
+    def heading(self, title: str, number: int | None = None, aside: str = "") -> None:
+        self.fixed(lambda: markup.heading(_(title), number, _(aside)))
+
+    def hint(self, words: str) -> None:
+        self.fixed(lambda: markup.hint(_(words)))
 
     @property
     def redrawn(self) -> Collection[Any]:
@@ -156,7 +163,7 @@ class Controller:
                 said = markup.note(words, "running", task.notices[-3:], task.progress.fraction)
             return markup.live(said)
 
-        self.html(draw, f"{area}-message", area, **actions)
+        self.html(draw, f"{area}-message", area, keep=lambda action: None, **actions)
 
     def on(
         self,

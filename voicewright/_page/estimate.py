@@ -1,7 +1,5 @@
 """Estimate the whole wait for a voice: the first downloads, preparing, and training."""
 
-from dataclasses import dataclass
-
 from infer.pretrained.catalogue import catalogue
 from runtime.hardware.machine import Device
 from runtime.validation import parse
@@ -24,17 +22,6 @@ _STARTING_SECONDS = 20
 _ENCODER_GFLOP, _PROCESSOR_SECONDS = 18, 0.03
 
 
-@dataclass(frozen=True, kw_only=True)
-class Wait:
-    download_megabytes: int
-    download_seconds: float
-    preparing_seconds: float
-    # None for a number of steps, until a trial has timed one.
-    training_seconds: float | None
-    # Whether the voice has no recordings yet, so that the wanted amount stands in for them.
-    assumes_recordings: bool
-
-
 def next_budget(report: HardwareReport | None, voice: VoiceState, options: TrainOptions) -> Budget:
     """Return the budget that training would now work through. It may be an unfinished one."""
     engine = voice.engine or options.chosen_engine or (report.plan.engine if report else None)
@@ -43,9 +30,9 @@ def next_budget(report: HardwareReport | None, voice: VoiceState, options: Train
     return (voice.budget or Budget(seed=0)).with_budget(options.minutes, options.steps, steps)
 
 
-def wait_for_training(
+def describe_wait(
     shared: Workspace, report: HardwareReport, voice: VoiceState, options: TrainOptions
-) -> Wait:
+) -> str:
 
     store, budget = shared.weights(), next_budget(report, voice, options)
     needed = [] if voice.engine else ENGINES[report.plan.engine].weights_needed(options)
@@ -56,12 +43,30 @@ def wait_for_training(
         training = (budget.last_step - budget.step) * step_seconds
     audio_seconds = voice.unprepared_seconds if voice.recordings else WANTED_SECONDS
     per_second = _ENCODER_GFLOP / device_of(report).gflops + _PROCESSOR_SECONDS
-    return Wait(
-        download_megabytes=megabytes,
-        download_seconds=8 * megabytes / ASSUMED_MEGABITS,
-        preparing_seconds=_STARTING_SECONDS + audio_seconds * per_second,
-        training_seconds=training,
-        assumes_recordings=not voice.recordings,
+    seconds = _STARTING_SECONDS + audio_seconds * per_second
+    preparing = _("{time} to prepare", time=roughly(seconds))
+    if megabytes:
+        seconds += (downloading := 8 * megabytes / ASSUMED_MEGABITS)
+        download = _(
+            "{time} to download {megabytes} MB", time=roughly(downloading), megabytes=megabytes
+        )
+        preparing = _("{download}, {preparing}", download=download, preparing=preparing)
+    if training is None:  # A number of steps has no length until a trial has timed one.
+        return _(
+            "It takes {preparing}. Try the plan to learn how long training takes.",
+            preparing=preparing,
+        )
+    parts = {
+        "total": roughly(seconds + training),
+        "preparing": preparing,
+        "training": roughly(training),
+    }
+    if voice.recordings:
+        return _("The wait is about {total}: {preparing} and {training} to train.", **parts)
+    return _(
+        "With ten minutes of recordings, the wait is about {total}: {preparing} and "
+        "{training} to train.",
+        **parts,
     )
 
 
@@ -69,31 +74,6 @@ def device_of(report: HardwareReport) -> Device:
     """Return the device that the plan uses, or the first of several."""
     devices, plan = parse(list[Device], report.machine["devices"]), report.plan
     return next(d for d in devices if d.kind == plan.device and d.index in plan.indices)
-
-
-def describe_wait(wait: Wait) -> str:
-    preparing = _("{time} to prepare", time=roughly(wait.preparing_seconds))
-    if wait.download_megabytes:
-        preparing = _(
-            "{time} to download {megabytes} MB, {preparing}",
-            time=roughly(wait.download_seconds),
-            megabytes=wait.download_megabytes,
-            preparing=preparing,
-        )
-    if wait.training_seconds is None:
-        return _(
-            "It takes {preparing}. Try the plan to learn how long training takes.",
-            preparing=preparing,
-        )
-    total = roughly(wait.download_seconds + wait.preparing_seconds + wait.training_seconds)
-    parts = {"total": total, "preparing": preparing, "training": roughly(wait.training_seconds)}
-    if wait.assumes_recordings:
-        return _(
-            "With ten minutes of recordings, the wait is about {total}: {preparing} and "
-            "{training} to train.",
-            **parts,
-        )
-    return _("The wait is about {total}: {preparing} and {training} to train.", **parts)
 
 
 def roughly(seconds: float) -> str:

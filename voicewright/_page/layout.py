@@ -35,7 +35,7 @@ _HERE = Path(__file__).parent
 def build_page(host: Host) -> gr.Blocks:
     with gr.Blocks(title="Voicewright", analytics_enabled=False, fill_width=True) as page:
         controller = Controller(host)
-        controller.fixed("masthead", masthead)
+        controller.fixed(masthead, "masthead")
         if host.is_public:
             _add_notice(controller)
         hardware = HardwareSection(controller)
@@ -118,15 +118,13 @@ def _add_notice(controller: Controller) -> None:
         return markup.note(view.host.notice(), extra=markup.button(_("Make room…"), "ask"))
 
     controller.html(notice, "host-notice", "room", ask=ask)
-    controller.messages(
-        "room", lambda view: len(view.voices), confirm=make_room, keep=lambda _: None
-    )
+    controller.messages("room", lambda view: len(view.voices), confirm=make_room)
 
 
 def masthead() -> str:
     own = current_language()
     choices = "".join(
-        f'<option value="{code}"{" selected" * (code == own)}>{name}</option>'
+        f'<option value="{code}"{" selected" if code == own else ""}>{name}</option>'
         for code, name in LANGUAGES.items()
     )
     label = markup.text(_("Language"))
@@ -161,7 +159,7 @@ def translate_on_load(page: gr.Blocks, redrawn: Collection[Any]) -> None:
 
 def words_of(control: Any, say: Callable[[str], str]) -> dict[str, Any]:
     """Return a control's properties that hold words, after `say`."""
-    names = ["label", "info", "placeholder", *["value"] * isinstance(control, gr.Button)]
+    names = ["label", "info", "placeholder", *(["value"] if isinstance(control, gr.Button) else [])]
     words: dict[str, Any] = {n: say(text) for n in names if (text := getattr(control, n, None))}
     # A choice that is shown as its own value, such as fp16, is a name.
     choices = getattr(control, "choices", None) or []

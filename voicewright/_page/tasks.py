@@ -92,12 +92,8 @@ class TaskQueue:
         threading.Thread(target=copy_context().run, args=[self._do, task, job], daemon=True).start()
 
     def working(self, area: str, voice: str | None = None) -> PageTask | None:
-        found = (
-            each
-            for each in list(self.pending)
-            if each.area == area and voice in (None, each.voice.name)
-        )
-        return next(found, None)
+        in_area = (each for each in list(self.pending) if each.area == area)
+        return next((each for each in in_area if voice in (None, each.voice.name)), None)
 
     def is_busy(self, voice: str) -> bool:
         return any(each.voice.name == voice and each.queue is None for each in list(self.pending))

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 
 from infer.engines.full.config import why_not_exportable
@@ -12,14 +12,9 @@ from runtime.files import tensor_file
 from runtime.files.storage import DamagedFile
 from runtime.messages import VoicewrightError
 from train.loop.budget import Budget
+from train.project import record
 from train.project.history import finished_stages
-from train.project.record import (
-    CHECKPOINT,
-    Project,
-    checkpoint_paths,
-    load_verdicts,
-    waiting_batches,
-)
+from train.project.record import Project
 from voicewright._api.history import CheckpointInfo, VersionInfo, list_versions, training_history
 from voicewright._api.jobs import Job, JobStatus, idle_project
 from voicewright._api.recordings import RecordingInfo, list_recordings
@@ -94,8 +89,8 @@ def state_of(workspace: Workspace, summary: VoiceSummary) -> VoiceState:
             state,
             recordings=list_recordings(workspace, name),
             removed=list_recordings(workspace, name, removed=True),
-            is_reviewed=not current or current == load_verdicts(folder).keys(),
-            has_waiting=bool(waiting_batches(folder)),
+            is_reviewed=not current or current == record.load_verdicts(folder).keys(),
+            has_waiting=bool(record.waiting_batches(folder)),
             has_changed=current != {each.digest for each in project.trained_on},
             unprepared_seconds=sum(each.seconds for each in lacking),
             versions=list_versions(workspace, name),
@@ -132,7 +127,7 @@ def _summary(workspace: Workspace, name: str, path: Path | None, job: Job | None
     summary = VoiceSummary(name=name)
     try:
         folder = workspace.project_folder(name)
-        summary = replace(summary, has_checkpoints=bool(checkpoint_paths(folder)))
+        summary = replace(summary, has_checkpoints=bool(record.checkpoint_paths(folder)))
         if job and (job.is_running() or _is_latest_news(job, folder)):
             summary = replace(summary, job=job.status(), is_stopping=job.stop_asked())
         return replace(summary, info=voice_info(name, path) if path else None)
@@ -150,17 +145,17 @@ def _is_latest_news(job: Job, folder: Path) -> bool:
 
 
 def _with_budget(state: VoiceState, folder: Path) -> VoiceState:
-    for path in checkpoint_paths(folder):
+    for path in record.checkpoint_paths(folder):
         with suppress(DamagedFile, FileNotFoundError):
-            header = tensor_file.read_header(path, CHECKPOINT)
-            budget = CHECKPOINT.build(Budget, header.get("run"), path)
+            header = tensor_file.read_header(path, record.CHECKPOINT)
+            budget = record.CHECKPOINT.build(Budget, header.get("run"), path)
             return replace(state, budget=budget, preset=header.get("settings", {}).get("preset"))
     return state
 
 
 def free_name(workspace: Workspace, wanted: str) -> str:
     taken = {name.casefold() for name in workspace.voice_names()}
-    names = (tidy_name(wanted) + f" {number}" * (number > 1) for number in count(1))
+    names = chain([tidy_name(wanted)], (f"{tidy_name(wanted)} {number}" for number in count(2)))
     return next(name for name in names if name.casefold() not in taken)
 
 

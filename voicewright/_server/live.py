@@ -15,7 +15,6 @@ import numpy as np
 from starlette.routing import WebSocketRoute
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from infer.options import ConvertOptions
 from runtime.messages import Monitor, VoicewrightError
 from voicewright._api.conversion.live import Stream
 from voicewright._language import _, language_of, use_language
@@ -97,16 +96,13 @@ class _Call:
             await asyncio.sleep(0.5)
             if (wanted := self.ticket.wanted) != self.current:
                 voice = None if wanted[0] == self.current[0] else wanted[0]
-                await self._change(voice, wanted[1])
+                try:
+                    await asyncio.to_thread(self.stream.change, voice, wanted[1])
+                except VoicewrightError as error:  # The stream goes on as it was.
+                    self.notices.append(str(error))
                 self.current = wanted
             await self._report()
         raise VoicewrightError(_("Your turn is over. Start again, unless someone else is live."))
-
-    async def _change(self, voice: str | None, options: ConvertOptions) -> None:
-        try:
-            await asyncio.to_thread(self.stream.change, voice, options)
-        except VoicewrightError as error:  # The stream goes on as it was.
-            self.notices.append(str(error))
 
     async def _report(self) -> None:
         while self.notices:

@@ -42,9 +42,6 @@ class AdapterHeader:
 
 
 class Adapter(nn.Module):
-    mean: Tensor
-    deviation: Tensor
-
     def __init__(self, header: AdapterHeader) -> None:
         super().__init__()
         self.header, width = header, len(header.layers) * header.hidden
@@ -59,8 +56,8 @@ class Adapter(nn.Module):
         self.kept = nn.Parameter(torch.full((_DISTANCES, self.head.out_features), 0.5))
         nn.init.normal_(self.distances.weight, std=0.02)
         nn.init.zeros_(self.head.weight)
-        self.register_buffer("mean", torch.zeros(width))
-        self.register_buffer("deviation", torch.ones(width))
+        self.mean = nn.Buffer(torch.zeros(width))
+        self.deviation = nn.Buffer(torch.ones(width))
 
     def forward(self, streamed: Tensor, speaker: Tensor, dropout: float = 0) -> Tensor:
         """Map [batch, frames, width] and its running mean to content without the speaker's mean."""

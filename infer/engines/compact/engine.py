@@ -6,14 +6,8 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from infer.audio.grid import (
-    ACTIVE_DB,
-    ANALYSIS_RATE,
-    CONTENT_RATE,
-    FRAMES_PER_CONTENT,
-    Samples,
-    levelling_gain,
-)
+from infer.audio.grid import ANALYSIS_RATE, CONTENT_RATE, FRAMES_PER_CONTENT, Samples
+from infer.audio.loudness import ACTIVE_DB, levelling_gain
 from infer.audio.waveform import Audio
 from infer.effects.timbre import without_noise
 from infer.effects.tuning import transposed
@@ -26,8 +20,8 @@ from infer.engines.compact.vocoder import WINDOW_HOPS, frame_phase
 from infer.engines.compact.voice import CompactVoice, Synthesiser
 from infer.features.analysis import analyse
 from infer.features.frames import Features
-from infer.live.analysis import PAST_FRAMES, RunningMean, Speaker, last, slide
-from infer.live.stream import VoiceStream
+from infer.live.analysis import PAST_FRAMES, RunningMean, last, slide
+from infer.live.stream import Blocks, VoiceStream
 from infer.options import ConvertOptions
 from runtime.messages import UNREPORTED, Reporter
 
@@ -63,11 +57,9 @@ class LoadedCompact(LoadedVoice):
         rendered = Audio(sound, rate).with_length(audio.length_at(rate))
         return self.finish(rendered, source.samples, analysis, options)
 
-    def stream(
-        self, options: ConvertOptions, sample_rate: int, block: int, speaker: Speaker | None = None
-    ) -> VoiceStream:
+    def stream(self, options: ConvertOptions, blocks: Blocks) -> VoiceStream:
         self.check(options)
-        return CompactStream(self, options, sample_rate, block, speaker)
+        return CompactStream(self, options, blocks)
 
     def notices(self, options: ConvertOptions) -> Iterator[str]:
         for name in options.changed():
@@ -82,19 +74,12 @@ class CompactStream(VoiceStream):
 
     uses_all_threads = False
 
-    def __init__(
-        self,
-        loaded: LoadedCompact,
-        options: ConvertOptions,
-        sample_rate: int,
-        block: int,
-        speaker: Speaker | None,
-    ) -> None:
-        voice = loaded.voice
+    def __init__(self, loaded: LoadedCompact, options: ConvertOptions, blocks: Blocks) -> None:
+        voice, block = loaded.voice, blocks.content_frames
         self.network, self.retrieval = voice.network, voice.retrieval
         self.adapter = adapters.adapter_for(voice.header.encoder, self.network.config.content_width)
         provisional = max(_ADAPTED_DELAY - block, _ADAPTED_AHEAD) if self.adapter else _PLAIN_AHEAD
-        super().__init__(voice.header, sample_rate, block, speaker, provisional)
+        super().__init__(voice.header, blocks, provisional)
         self.synthesiser = Synthesiser(voice, loaded.device)
         self.vocoder = self.synthesiser.vocoder
         layers = self.adapter.header.layers if self.adapter else ()

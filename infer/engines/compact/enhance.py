@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from infer.audio.grid import REFERENCE_DBFS, VOICED
+from infer.audio.grid import VOICED
+from infer.audio.loudness import REFERENCE_DBFS
 from infer.engines.compact.config import Enhancement
 from infer.engines.compact.network import CompactNetwork
 from infer.engines.compact.vocoder import HARMONIC, NEPERS_PER_DB, NOISE, Vocoder, points_hz

@@ -27,19 +27,16 @@ class Room(nn.Module):
     A voice that was stored without taps has zeros, and so stays dry.
     """
 
-    envelope: Tensor
-    passed: Tensor
-
     def __init__(self, sample_rate: int) -> None:
         super().__init__()
         self.taps = nn.Parameter(torch.zeros(ROOM_FRAMES * sample_rate // FRAME_RATE))
         envelope = torch.linspace(0, -_DECAY_NEPERS, len(self.taps)).exp()
         envelope[: round(_FIRST_REFLECTION_SECONDS * sample_rate)] = 0
         scale = _SCALE * (ANALYSIS_RATE / sample_rate) ** 0.5
-        self.register_buffer("envelope", scale * envelope, persistent=False)
+        self.envelope = nn.Buffer(scale * envelope, persistent=False)
         hz = torch.fft.rfftfreq(len(self.taps), 1 / sample_rate)
         passed = ((hz - _DRY_HZ) / (_WET_HZ - _DRY_HZ)).clamp(0, 1)
-        self.register_buffer("passed", passed, persistent=False)
+        self.passed = nn.Buffer(passed, persistent=False)
         self.register_load_state_dict_pre_hook(zero_what_is_missing)
 
     @torch.no_grad()
@@ -84,10 +81,6 @@ class Block(nn.Module):
 
 
 class CompactNetwork(nn.Module):
-    content_mean: Tensor
-    content_deviation: Tensor
-    median_f0_hz: Tensor
-
     def __init__(self, config: CompactConfig, sample_rate: int) -> None:
         super().__init__()
         self.config, self.sample_rate = config, sample_rate
@@ -102,9 +95,9 @@ class CompactNetwork(nn.Module):
             self.head.weight *= 0.1
             self.head.bias.copy_(torch.tensor([-3.0, -5.0]).repeat_interleave(points))
 
-        self.register_buffer("content_mean", torch.zeros(config.content_width))
-        self.register_buffer("content_deviation", torch.ones(config.content_width))
-        self.register_buffer("median_f0_hz", torch.tensor(150.0))
+        self.content_mean = nn.Buffer(torch.zeros(config.content_width))
+        self.content_deviation = nn.Buffer(torch.ones(config.content_width))
+        self.median_f0_hz = nn.Buffer(torch.tensor(150.0))
         self.vocoder, self.room = Vocoder(points, sample_rate), Room(sample_rate)
 
     @property

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from infer.audio.grid import ACTIVE_DB, FRAME_RATE, FRAMES_PER_CONTENT
+from infer.audio.grid import FRAME_RATE, FRAMES_PER_CONTENT
+from infer.audio.loudness import ACTIVE_DB
 from infer.engines.compact.config import Enhancement
 from infer.engines.compact.enhance import hold_pitch, moving_average
 from infer.engines.compact.network import CompactNetwork

@@ -28,9 +28,6 @@ _SILENT = -20.0
 class Vocoder(nn.Module):
     """It renders filters that were made for `filter_rate`, at that rate or a lower one."""
 
-    to_bins: Tensor
-    window: Tensor
-
     def __init__(self, points: int, filter_rate: int, sample_rate: int | None = None) -> None:
         super().__init__()
         self.sample_rate = sample_rate or filter_rate
@@ -40,8 +37,8 @@ class Vocoder(nn.Module):
         warped = torch.log1p(torch.fft.rfftfreq(size, 1 / self.sample_rate) / _WARP_HZ)
         position = warped / _warped_top(filter_rate) * (points - 1)
         to_bins = (1 - (position - torch.arange(points)[:, None]).abs()).clamp(min=0)
-        self.register_buffer("to_bins", to_bins, persistent=False)
-        self.register_buffer("window", torch.hann_window(size), persistent=False)
+        self.to_bins = nn.Buffer(to_bins, persistent=False)
+        self.window = nn.Buffer(torch.hann_window(size), persistent=False)
 
     def forward(
         self, filters: Tensor, f0_hz: Tensor, voicing: Tensor, phase: Tensor, noise: Tensor
@@ -143,19 +140,15 @@ class TopOctave(nn.Module):
     which the base has fitted to full-band speech, tells how.
     """
 
-    matrix: Tensor
-    to_known: Tensor
-    to_points: Tensor
-
     def __init__(self, matrix: Tensor, points: int) -> None:
         super().__init__()
         self.points = points_at(WIDE_RATE, points, ANALYSIS_RATE)
         hz, edges = points_hz(self.points, WIDE_RATE), torch.tensor(TOP_EDGES_HZ)
         self.known_points = int((hz < KNOWN_EDGES_HZ[-1]).sum())
         distances = (hz[self.known_points :] - (edges[1:, None] + edges[:-1, None]) / 2) / 600
-        self.register_buffer("matrix", matrix.float())
-        self.register_buffer("to_known", band_means(hz[:points], KNOWN_EDGES_HZ))
-        self.register_buffer("to_points", (-distances.square()).softmax(dim=0))
+        self.matrix = nn.Buffer(matrix.float())
+        self.to_known = nn.Buffer(band_means(hz[:points], KNOWN_EDGES_HZ))
+        self.to_points = nn.Buffer((-distances.square()).softmax(dim=0))
 
     def forward(self, filters: Tensor, voicing: Tensor) -> Tensor:
         """Map [..., 2, points] filters for 16 kHz to those for twice that rate."""

@@ -1,7 +1,5 @@
 """Hold a Compact voice's file, and turn features of any length into its sound."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,27 +10,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from infer.audio.grid import (
-    ACTIVE_DB,
-    ANALYSIS_RATE,
-    CONTENT_RATE,
-    FRAME_RATE,
-    FRAMES_PER_CONTENT,
-    Samples,
-    plan_chunks,
-)
-from infer.engines.compact import enhance
+from infer.audio import grid
+from infer.audio.grid import ANALYSIS_RATE, CONTENT_RATE, FRAME_RATE, FRAMES_PER_CONTENT, Samples
+from infer.audio.loudness import ACTIVE_DB
+from infer.engines.compact import enhance, vocoder
 from infer.engines.compact.config import CompactConfig
 from infer.engines.compact.network import ROOM_FRAMES, CompactNetwork
 from infer.engines.compact.retrieval import PooledRetrieval, Retrieval, match_clip, trust_in
-from infer.engines.compact.vocoder import (
-    MATRIX_SHAPE,
-    WIDE_RATE,
-    WINDOW_HOPS,
-    TopOctave,
-    Vocoder,
-    frame_phase,
-)
+from infer.engines.compact.vocoder import WIDE_RATE, WINDOW_HOPS, TopOctave, Vocoder, frame_phase
 from infer.features.frames import Features
 from infer.voice import VOICE, Voice, VoiceHeader
 from runtime.files import tensor_file
@@ -105,7 +90,10 @@ class CompactVoice(Voice):
             voice.retrieval_vectors.shape == (vectors, config.channels)
             and voice.retrieval_loudness_db.shape == (vectors, FRAMES_PER_CONTENT)
             and voice.mean_spectrum.shape == (config.filter_points,)
-            and (matrix is None or (matrix.shape, header.sample_rate) == (MATRIX_SHAPE, WIDE_RATE))
+            and (
+                matrix is None
+                or (matrix.shape, header.sample_rate) == (vocoder.MATRIX_SHAPE, WIDE_RATE)
+            )
             and all(tensor.isfinite().all() for tensor in tensors.values())
         ):
             raise VOICE.damaged(path)
@@ -137,7 +125,7 @@ class Synthesiser:
         matched = match_clip(source, self.network, self.retrieval, retrieval)
         reach = self.network.context_frames // FRAMES_PER_CONTENT + _ENHANCEMENT_REACH
         spool = Spool()
-        chunks = plan_chunks(len(matched.content), _FILTER_SECONDS * CONTENT_RATE, reach)
+        chunks = grid.plan_chunks(len(matched.content), _FILTER_SECONDS * CONTENT_RATE, reach)
         for chunk in filtering.over(chunks):
             frames = chunk.times(FRAMES_PER_CONTENT)
             piece = matched.cut(frames.context_start, frames.context_stop)
@@ -173,11 +161,7 @@ class Synthesiser:
         return enhance.breathe(filters, source.voicing, breathiness, rate)
 
     def _render(
-        self,
-        filters: LazyArray,
-        correction: Tensor | None,
-        source: Features,
-        reporter: Reporter,
+        self, filters: LazyArray, correction: Tensor | None, source: Features, reporter: Reporter
     ) -> Iterator[Samples]:
         """Yield audio in chunks that share one phase and one noise, so they need no cross-fade.
 
@@ -187,7 +171,7 @@ class Synthesiser:
         hop, noise = vocoder.hop, _Noise(self.seed)
         tracks = (source.f0_hz, source.voicing, frame_phase(source.f0_hz))
         reach = WINDOW_HOPS + ROOM_FRAMES
-        chunks = plan_chunks(source.frames, int(self.chunk_seconds * FRAME_RATE), reach)
+        chunks = grid.plan_chunks(source.frames, int(self.chunk_seconds * FRAME_RATE), reach)
         for chunk in reporter.over(chunks):
             samples = chunk.times(hop)
             piece = torch.from_numpy(filters[chunk.context])

@@ -10,17 +10,9 @@ import torch
 from scipy import signal
 from torch import Tensor
 
-from infer.audio.grid import (
-    ANALYSIS_RATE,
-    FRAME_RATE,
-    FRAMES_PER_CONTENT,
-    VOICED,
-    Chunk,
-    Samples,
-    hop_power,
-    levelling_gain,
-    plan_chunks,
-)
+from infer.audio import grid
+from infer.audio.grid import ANALYSIS_RATE, FRAME_RATE, FRAMES_PER_CONTENT, VOICED, Chunk, Samples
+from infer.audio.loudness import hop_power, levelling_gain
 from infer.audio.waveform import Audio
 from infer.effects.excitation import restore_notes
 from infer.effects.timbre import without_noise
@@ -30,8 +22,8 @@ from infer.engines.full.synthesis import Synthesiser
 from infer.engines.full.voice import FullVoice
 from infer.features.analysis import analyse
 from infer.features.frames import Features
-from infer.live.analysis import PAST_FRAMES, Speaker, last, slide
-from infer.live.stream import VoiceStream
+from infer.live.analysis import PAST_FRAMES, last, slide
+from infer.live.stream import Blocks, VoiceStream
 from infer.options import ConvertOptions
 from runtime.files.lazy_array import BLOCK_VALUES, LazyArray, concatenate, mirrored, part_of
 from runtime.messages import UNREPORTED, Reporter
@@ -80,11 +72,9 @@ class LoadedFull(LoadedVoice):
             rendered = restore_notes(rendered, f0_hz, unusual)
         return self.finish(rendered, source, analysis, options, options.loudness_mix)
 
-    def stream(
-        self, options: ConvertOptions, sample_rate: int, block: int, speaker: Speaker | None = None
-    ) -> VoiceStream:
+    def stream(self, options: ConvertOptions, blocks: Blocks) -> VoiceStream:
         self.check(options)
-        return FullStream(self, options, sample_rate, block, speaker)
+        return FullStream(self, options, blocks)
 
     def notices(self, options: ConvertOptions) -> Iterator[str]:
         if options.breathiness:
@@ -108,15 +98,8 @@ class FullStream(VoiceStream):
 
     uses_all_threads = True
 
-    def __init__(
-        self,
-        loaded: LoadedFull,
-        options: ConvertOptions,
-        sample_rate: int,
-        block: int,
-        speaker: Speaker | None,
-    ) -> None:
-        super().__init__(loaded.header, sample_rate, block, speaker, _PROVISIONAL)
+    def __init__(self, loaded: LoadedFull, options: ConvertOptions, blocks: Blocks) -> None:
+        super().__init__(loaded.header, blocks, _PROVISIONAL)
         self.synthesiser = Synthesiser(loaded.voice, options, loaded.device)
         self.content = loaded.content_stream(_PROVISIONAL)
         config, hop = loaded.voice.config, loaded.header.sample_rate / FRAME_RATE
@@ -172,7 +155,7 @@ def high_pass(samples: LazyArray) -> LazyArray:
         _HIGH_PASS_ORDER, _HIGH_PASS_HZ, "highpass", fs=ANALYSIS_RATE, output="sos"
     )
     # The filter's ringing is gone within the second of context.
-    chunks = plan_chunks(len(samples), BLOCK_VALUES, ANALYSIS_RATE)
+    chunks = grid.plan_chunks(len(samples), BLOCK_VALUES, ANALYSIS_RATE)
     passed = partial(signal.sosfiltfilt, sections, padlen=_HIGH_PASS_PADDING)
     return concatenate(passed(samples[c.context])[c.kept].astype(np.float32) for c in chunks)
 

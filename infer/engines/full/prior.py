@@ -1,7 +1,5 @@
 """The prior maps content and pitch to a distribution over the latent, for any speaker."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -112,7 +110,7 @@ class Frames:
     voiced: Tensor | None = None  # so-vits-svc marks them here instead
     volume: Tensor | None = None
 
-    def apply(self, change: Callable[[Tensor], Tensor]) -> Frames:
+    def apply(self, change: Callable[[Tensor], Tensor]) -> "Frames":
         return Frames(**{name: change(t) for name, t in vars(self).items() if t is not None})
 
 

@@ -6,15 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from infer.audio.grid import (
-    FRAME_RATE,
-    FRAMES_PER_CONTENT,
-    REFERENCE_DBFS,
-    VOICED,
-    Chunk,
-    Samples,
-    plan_chunks,
-)
+from infer.audio.grid import FRAME_RATE, FRAMES_PER_CONTENT, VOICED, Chunk, Samples, plan_chunks
+from infer.audio.loudness import REFERENCE_DBFS
 from infer.engines.full.config import SOVITS
 from infer.engines.full.prior import Frames, SovitsPrior
 from infer.engines.full.voice import FullVoice
@@ -107,12 +100,8 @@ class Synthesiser:
         def read(chunk: Chunk) -> tuple[Tensor, Tensor, Tensor, Chunk]:
             begin, end = start + chunk.start, start + chunk.stop
             tile = Chunk(max(0, begin - reach), begin, end, min(frames, end + reach))
-            return (
-                torch.from_numpy(latent[tile.context]),
-                f0_hz[tile.context],
-                phase[tile.context],
-                tile,
-            )
+            span = tile.context
+            return torch.from_numpy(latent[span]), f0_hz[span], phase[span], tile
 
         tiles = plan_chunks(stop - start, self.chunk_frames, 0, lanes_on(self.device))
         pieces = map(read, decoding.over(tiles))
@@ -144,11 +133,8 @@ class Synthesiser:
         latent, f0_hz, noise, phase = (
             t[None].to(self.device) for t in (latent.T, f0_hz, noise, phase)
         )
-        return (
-            self.network.render(latent, f0_hz, self.speaker, noise, phase, tile.kept)[0]
-            .cpu()
-            .numpy()
-        )
+        sound = self.network.render(latent, f0_hz, self.speaker, noise, phase, tile.kept)
+        return sound[0].cpu().numpy()
 
     def frames(self, inputs: FrameInputs, span: slice) -> Frames:
         """Return the network's input for part of the clip, after retrieval and protection."""

@@ -1,7 +1,5 @@
 """A Full voice holds its weights and its retrieval vectors. Two of one kind can be blended."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -40,14 +38,14 @@ class FullVoice(Voice):
         return functools.cache(partial(_ready_network, self.config, self.header, self.weights))
 
     @cached_property
-    def retrieval(self) -> Callable[[torch.device], Retrieval]:
+    def retrieval(self) -> "Callable[[torch.device], Retrieval]":
         vectors = self.retrieval_vectors
         return functools.cache(lambda device: Retrieval(vectors.to(device)))
 
     def tensors(self) -> dict[str, Tensor]:
         return {**nest("network", self.weights), "retrieval.vectors": self.retrieval_vectors}
 
-    def pooled(self) -> FullVoice:
+    def pooled(self) -> "FullVoice":
         header, tensors = pooled(self.header, {VECTORS: self.retrieval_vectors})
         return replace(self, header=header, retrieval_vectors=tensors[VECTORS])
 

@@ -14,7 +14,7 @@ from infer.convert import cover, songs
 from tests.helpers import simulation
 from tests.helpers.songs import song, stock_separator
 from tests.helpers.support import environment, read_audio, sung, tasks_in_process, write_audio
-from voicewright._api.conversion import zero_gpu
+from voicewright._api.conversion import runner as zero_gpu
 from voicewright._server.space.host import SpaceHost
 
 

@@ -82,7 +82,7 @@ def test_what_is_dropped_in_training_joins_although_the_page_is_closed(trained, 
         (page := browser.new_page()).goto(url)
         press(page, re.compile("^Train .*min"))
         expect(page.locator("#stop")).to_be_visible()
-        wait_until(lambda: Job.latest(trained).status().progress.stage != "Starting")
+        wait_until(lambda: next(Job.all(trained), None).status().progress.stage != "Starting")
         drop(page, "#recordings-drop", clip)
         expect(page.locator("#recordings-message")).to_contain_text("1 file will join after")
     wait_until(lambda: not Job.running(trained))

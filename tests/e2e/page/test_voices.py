@@ -44,7 +44,7 @@ def test_renaming_hits_the_voice_that_was_shown_and_its_conversion_follows(visit
 def test_an_import_leaves_nothing_for_the_next(visit, home, trained_once, tmp_path):
     page, original = visit(), formula.tiny_voice_file()
     unfold(page, "Import a voice")
-    expect(page.locator("#import-hint")).to_contain_text(".safetensors")
+    expect(page.locator("#library .vw-hint")).to_contain_text(".safetensors")
     page.get_by_label("Its usual pitch").fill("110")
     drop(page, "#import-files", formula.saved(tmp_path / "Old.pth", original), formula.INDEX)
     expect(page.locator(CURRENT)).to_have_text("OldImported · Full")

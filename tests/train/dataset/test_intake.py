@@ -4,7 +4,7 @@ import soxr
 from hypothesis import given
 from hypothesis import strategies as st
 
-from infer.audio.grid import levelling_gain, loudness_db
+from infer.audio.loudness import levelling_gain, loudness_db
 from infer.audio.waveform import Audio
 from infer.features.pitch import classic_tracker, load_pyworld, track_pitch
 from runtime.messages import VoicewrightError

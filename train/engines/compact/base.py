@@ -44,9 +44,6 @@ def _line(inputs: int, outputs: int, kernel: int) -> nn.Module:
 
 
 class SpeakerNetwork(nn.Module):
-    window: Tensor
-    bank: Tensor
-
     def __init__(self) -> None:
         super().__init__()
         self.planes = nn.ModuleList(
@@ -64,8 +61,8 @@ class SpeakerNetwork(nn.Module):
         self.head = nn.Sequential(nn.BatchNorm1d(1024), nn.Linear(1024, EMBEDDING_WIDTH))
         window = F.pad(torch.hann_window(_WINDOW), ((_FFT_SIZE - _WINDOW) // 2,) * 2)
         bank = melscale_fbanks(_FFT_SIZE // 2 + 1, 40, 7400, BANDS, ANALYSIS_RATE) / _WINDOW
-        self.register_buffer("window", window, persistent=False)
-        self.register_buffer("bank", bank, persistent=False)
+        self.window = nn.Buffer(window, persistent=False)
+        self.bank = nn.Buffer(bank, persistent=False)
 
     def mels(self, audio: Tensor) -> Tensor:
         """Return the power in each band of analysis-rate audio, [batch, frames, bands]."""

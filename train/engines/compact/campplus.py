@@ -5,6 +5,7 @@ It has heard 200,000 people, so it tells them apart better than the base's own n
 
 import math
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -121,23 +122,16 @@ class OnnxGraph:
         graph, self.device = onnx.load(path, load_external_data=False).graph, device
         self.weights = {each.name: self._read(each) for each in graph.initializer}
         self.input, self.output = graph.input[0].name, graph.output[0].name
-        self.nodes = [
-            (
-                _OPERATIONS[node.op_type],
-                [name for name in node.input if name],
-                {
-                    each.name: self._read(helper.get_attribute_value(each))
-                    for each in node.attribute
-                },
-                node.output[0],
-            )
-            for node in graph.node
-        ]
+        self.nodes = []
+        for node in graph.node:
+            given = {a.name: self._read(helper.get_attribute_value(a)) for a in node.attribute}
+            operation = partial(_OPERATIONS[node.op_type], **given)
+            self.nodes.append((operation, list(filter(None, node.input)), node.output[0]))
 
     def __call__(self, given: Tensor) -> Tensor:
         values = self.weights | {self.input: given}
-        for operation, inputs, attributes, output in self.nodes:
-            values[output] = operation(*(values[name] for name in inputs), **attributes)
+        for operation, inputs, output in self.nodes:
+            values[output] = operation(*(values[name] for name in inputs))
         return values[self.output]
 
     def _read(self, value: Any) -> Any:

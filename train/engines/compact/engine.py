@@ -77,7 +77,7 @@ class Compact(TrainingEngine):
             return parse_settings(Costs, config["cost"])
 
     def weights_needed(self, options: TrainOptions) -> list[str]:
-        return [WAV2VEC2, CAMPPLUS, *[RMVPE] * (options.pitch_method == RMVPE)]
+        return [WAV2VEC2, CAMPPLUS, *([RMVPE] if options.pitch_method == RMVPE else [])]
 
     def recipe(self, options: TrainOptions, recorded_rate: int, store: WeightStore) -> Recipe:
         from infer.features.content import choose_encoder, feature_width
@@ -114,15 +114,6 @@ class Compact(TrainingEngine):
         except VoicewrightError as error:
             store.monitor.notify(sentences(WITHOUT_CAMPPLUS, error))
             return None
-
-    def load_base(self, trainer: Trainer, recipe: Recipe) -> None:
-        from infer.engines.compact.network import CompactNetwork
-        from train.engines.compact.base import start_from
-
-        for file in recipe.base_files:
-            network = trainer.networks["generator"]
-            assert isinstance(network, CompactNetwork)
-            start_from(file, network, recipe.encoder)
 
     def trainer(
         self, settings: Settings, corpus: Corpus, compute: Compute, median_f0_hz: float

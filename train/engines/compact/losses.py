@@ -7,7 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torchaudio.functional import melscale_fbanks
 
-from infer.audio.grid import ACTIVE_DB, FRAME_RATE
+from infer.audio.grid import FRAME_RATE
+from infer.audio.loudness import ACTIVE_DB
 from infer.engines.compact.network import zero_what_is_missing
 from infer.features.frames import Features
 from infer.kernels.stft import powers
@@ -112,16 +113,13 @@ class Spectrogram(nn.Module):
 class Periodicity(nn.Module):
     """A mel band is too wide to tell harmonics from noise. This measures how each band repeats."""
 
-    window: Tensor
-    bands: Tensor
-
     def __init__(self, sample_rate: int) -> None:
         super().__init__()
         self.sample_rate, size = sample_rate, sample_rate * _PERIODICITY_MS // 1000
         hz = torch.fft.rfftfreq(size, 1 / sample_rate)
         edges = torch.tensor([each for each in _BAND_EDGES_HZ if each < sample_rate / 2])
-        self.register_buffer("window", torch.hann_window(size).sqrt())
-        self.register_buffer("bands", F.one_hot(torch.bucketize(hz, edges)) / size)
+        self.window = nn.Buffer(torch.hann_window(size).sqrt())
+        self.bands = nn.Buffer(F.one_hot(torch.bucketize(hz, edges)) / size)
 
     def forward(self, audio: Tensor, f0_hz: Tensor) -> Tensor:
         """Return each band's coherence with itself one period later, [batch, frames / 2, bands].

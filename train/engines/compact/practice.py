@@ -1,7 +1,5 @@
 """Practise converting: turn other people's crops into the person, and hear how like them it is."""
 
-from __future__ import annotations
-
 import copy
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -68,7 +66,7 @@ class Others:
 
     @staticmethod
     @torch.no_grad()
-    def load(path: Path, network: CompactNetwork, retrieval: Retrieval) -> Others | None:
+    def load(path: Path, network: CompactNetwork, retrieval: Retrieval) -> "Others | None":
         """Return None if the content is another encoder's than the network's."""
         stored, sources, blends = read_part(path), [], []
         decoder, mean = stored["decoder"].float(), network.content_mean.cpu()
@@ -84,7 +82,7 @@ class Others:
             blends.append(retrieval.blend(sources[-1], amount, network.config.finish))
         return Others(Features.stack(sources), Features.stack(blends))
 
-    def crops(self, count: int, frames: int) -> Others:
+    def crops(self, count: int, frames: int) -> "Others":
         clips, length = self.source.f0_hz.shape
         chosen = torch.randint(clips, (count, 1))
         starts = torch.randint((length - frames) // FRAMES_PER_CONTENT + 1, (count, 1))

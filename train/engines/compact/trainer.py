@@ -10,7 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from infer.audio.grid import ACTIVE_DB, ANALYSIS_RATE, FRAMES_PER_CONTENT, Samples
+from infer.audio.grid import ANALYSIS_RATE, FRAMES_PER_CONTENT, Samples
+from infer.audio.loudness import ACTIVE_DB
 from infer.engines.compact import enhance
 from infer.engines.compact.config import CompactConfig
 from infer.engines.compact.network import CompactNetwork
@@ -25,7 +26,7 @@ from runtime.messages import Notify, VoicewrightError, sentences
 from runtime.validation import parse
 from train.dataset.examples import Corpus, Crops, spread, subsample
 from train.engines.compact import engine as shipped
-from train.engines.compact.base import read_part
+from train.engines.compact.base import read_part, start_from
 from train.engines.compact.campplus import CamPlusPlus
 from train.engines.compact.engine import CompactTraining
 from train.engines.compact.losses import ReconstructionLoss, SpeakerMemory
@@ -33,6 +34,7 @@ from train.engines.compact.practice import Anchor, Practice
 from train.loop.budget import Budget
 from train.loop.compute import Compute, Updater
 from train.loop.trainer import Trainer
+from train.project.record import Recipe
 
 _FINAL_LR_FACTOR, _CONVERTING_LR_FACTOR = 0.02, 0.6
 # With short recordings, the speaker loss joins after so many passes over them.
@@ -81,6 +83,9 @@ class CompactTrainer(Trainer):
         self.synced = compute.group.wrap_ddp(self.network)
         self._last_distance = 0.0
         self._pooled: tuple[Tensor, list[Tensor]] | None = None
+
+    def load_base(self, recipe: Recipe) -> None:
+        start_from(recipe.base_files[0], self.network, recipe.encoder)
 
     def load_speaker_model(self, path: Path, notify: Notify) -> None:
         # Its graph has no layers that `Compute.place` could guard against Apple's faults.

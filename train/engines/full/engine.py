@@ -85,7 +85,7 @@ class Full(TrainingEngine):
         size = self.size(options.preset, options.sample_rate)
         is_rvc = size.preset != NARROW
         method = options.pitch_method or (RMVPE if is_rvc else None)
-        names = [CONTENTVEC, *[RMVPE] * (method == RMVPE)]
+        names = [CONTENTVEC, RMVPE] if method == RMVPE else [CONTENTVEC]
         if is_rvc and options.base == "auto" and size.sample_rate in base_rates(str(size.preset)):
             names.append(
                 base_name(str(size.preset), size.sample_rate, options.use_pitch is not False)
@@ -103,9 +103,3 @@ class Full(TrainingEngine):
         from train.engines.full.trainer import FullTrainer
 
         return FullTrainer(settings, corpus, compute)
-
-    def load_base(self, trainer: Trainer, recipe: Recipe) -> None:
-        from train.engines.full.recipe import read_base
-
-        if recipe.base_files:
-            read_base(*recipe.base_files).restore(trainer.networks)

@@ -65,17 +65,14 @@ def _for_period(period: int, channels: int) -> Discriminator:
 
 
 class Spectrogram(nn.Module):
-    window: Tensor
-    bank: Tensor
-
     def __init__(self, sample_rate: int, fft_size: int, mel_bands: int) -> None:
         super().__init__()
         self.hop = sample_rate // FRAME_RATE
         bank = melscale_fbanks(
             fft_size // 2 + 1, 0, sample_rate / 2, mel_bands, sample_rate, "slaney", "slaney"
         )
-        self.register_buffer("window", torch.hann_window(fft_size))
-        self.register_buffer("bank", bank.T.contiguous())
+        self.window = nn.Buffer(torch.hann_window(fft_size))
+        self.bank = nn.Buffer(bank.T.contiguous())
 
     def forward(self, audio: Tensor) -> Tensor:
         """Return magnitudes, [batch, bins, frames], with one frame for each hop."""

@@ -1,21 +1,15 @@
 """Settle a new Full voice's preset, base, rate, encoder and pitch method, and read its base."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from infer.engines.full.config import FullConfig, preset_rates, preset_settings
+from infer.exchange import foreign_voice as names
 from infer.exchange import rvc, sovits
-from infer.exchange.names import (
-    DISCRIMINATOR_NAMES,
-    DISCRIMINATOR_PREFIX,
-    POSTERIOR_NAMES,
-    POSTERIOR_PREFIX,
-)
 from infer.features.content import choose_encoder, feature_width
 from infer.options import FULL, PITCH_METHODS
 from infer.pretrained.catalogue import CONTENTVEC, RMVPE, base_name, base_rates, catalogue
@@ -44,10 +38,6 @@ class Base:
     settings: dict[str, Any]
     # By the names that the trainer gives its networks.
     weights: dict[str, dict[str, Tensor]]
-
-    def restore(self, networks: Mapping[str, nn.Module]) -> None:
-        for name, network in networks.items():
-            network.load_state_dict(self.weights[name])
 
 
 def full_recipe(options: TrainOptions, recorded_rate: int, store: WeightStore) -> Recipe:
@@ -79,14 +69,14 @@ def full_recipe(options: TrainOptions, recorded_rate: int, store: WeightStore) -
 
 
 def read_base(generator: Path, discriminator: Path) -> Base:
-    stored = _checkpoint(generator, POSTERIOR_PREFIX, "generator (G)")
+    stored = _checkpoint(generator, names.POSTERIOR_PREFIX, "generator (G)")
     if sovits.MARKER in stored["model"]:
         raise VoicewrightError(
             f"“{generator.name}” is from so-vits-svc, whose voices can be run but not trained; "
             "choose a base of RVC or Applio."
         )
     model, settings = rvc.read_checkpoint(stored, generator)
-    critics = _checkpoint(discriminator, DISCRIMINATOR_PREFIX, "discriminator (D)")["model"]
+    critics = _checkpoint(discriminator, names.DISCRIMINATOR_PREFIX, "discriminator (D)")["model"]
     training = settings["training"]
     present = {str(name).split(".")[1] for name in critics if "." in str(name)}
     training["periods"] = read_config("full")["training"]["periods"][: len(present) - 1]
@@ -97,16 +87,20 @@ def read_base(generator: Path, discriminator: Path) -> Base:
     with torch.device("meta"):
         posterior = Posterior(model.config, training["posterior_depth"])
         discriminators = Discriminators(training["periods"], training["discriminator_channels"])
-    encoding = {n: t for n, t in model.tensors.items() if n.startswith(POSTERIOR_PREFIX)}
+    encoding = {n: t for n, t in model.tensors.items() if n.startswith(names.POSTERIOR_PREFIX)}
     return Base(
         config=model.config,
         sample_rate=model.sample_rate,
         settings=settings | {"preset": rvc.version_of(model.config)},
         weights={
             "generator": model.weights(),
-            "posterior": take_weights(posterior, encoding, POSTERIOR_NAMES, generator, "RVC"),
+            "posterior": take_weights(posterior, encoding, names.POSTERIOR_NAMES, generator, "RVC"),
             "discriminator": take_weights(
-                discriminators, critics, DISCRIMINATOR_NAMES, discriminator, "RVC's discriminators"
+                discriminators,
+                critics,
+                names.DISCRIMINATOR_NAMES,
+                discriminator,
+                "RVC's discriminators",
             ),
         },
     )

@@ -25,6 +25,7 @@ from train.engines.full.losses import MEL_WEIGHT
 from train.loop.budget import Budget
 from train.loop.compute import Compute
 from train.loop.trainer import Trainer
+from train.project.record import Recipe
 
 # RVC's bases learnt from audio about this much louder than our slices. The decoder ends in a tanh.
 _GAIN, _PEAK = 2.0, 0.95
@@ -43,6 +44,12 @@ class FullTrainer(Trainer):
         self.gan = Gan(self.config, self.training, corpus.sample_rate, compute)
         self.networks, self.optimisers = self.gan.networks, self.gan.optimisers
         self.checkpoint_seconds = self.training.checkpoint_seconds
+
+    def load_base(self, recipe: Recipe) -> None:
+        from train.engines.full.recipe import read_base  # Late: it needs the encoder's packages.
+
+        for name, weights in read_base(*recipe.base_files).weights.items():
+            self.networks[name].load_state_dict(weights)
 
     def step(self, budget: Budget) -> bool:
         training, corpus_frames = self.training, self.corpus.training.features.frames

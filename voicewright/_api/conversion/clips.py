@@ -1,10 +1,9 @@
 """Convert clips, separate and cover songs, and report beforehand how a pitch will move."""
 
 import functools
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,12 +16,12 @@ from runtime.files.archives import pack
 from runtime.files.lazy_array import spooling_in
 from runtime.files.user_files import find_files, identity, pasted_path
 from runtime.hardware.plan import Plan
-from runtime.messages import Monitor, Notify, VoicewrightError
+from runtime.messages import VoicewrightError
 from runtime.validation import check_value
 from voicewright._api.conversion.live import LIVE_RATE, Stream, as_array
-from voicewright._api.conversion.runner import Runner, files_monitor, new_batch, run_batch
+from voicewright._api.conversion.runner import Runner, new_batch, run_batch
 from voicewright._api.jobs import CARD_WORKER
-from voicewright._api.workspace import OnProgress, PathLike, Paths, Workspace, log
+from voicewright._api.workspace import Callbacks, PathLike, Paths, Workspace, monitor_of
 
 if TYPE_CHECKING:
     from infer.convert.clip import ArrayTask
@@ -44,13 +43,11 @@ class Converter:
         workspace: Workspace,
         voice: str,
         options: ConvertOptions | None = None,
-        *,
-        notify: Notify = log.warning,
-        on_progress: OnProgress = lambda progress: None,
+        **callbacks: Unpack[Callbacks],
     ) -> None:
         self._workspace, self._voice = workspace, voice
         self._options = options or ConvertOptions()
-        self._monitor = Monitor(report=on_progress, notify=notify)
+        self._callbacks, self._monitor = callbacks, monitor_of(**callbacks)
         runner = Runner(workspace, self._options, self._monitor.without_repeats())
         while True:
             with runner.attempt():
@@ -78,17 +75,11 @@ class Converter:
         sources: Paths,
         out: PathLike,
         options: ConvertOptions | None = None,
-        *,
-        on_file: Callable[[Path], None] = lambda written: None,
-        should_stop: Callable[[], bool] = lambda: False,
+        **callbacks: Unpack[Callbacks],
     ) -> list[Path]:
         """Write `out/<stem>.wav` for each source and return those paths, as `convert` does."""
-        own = self._monitor
-        monitor = files_monitor(own.notify, on_file, own.report, should_stop)
-        batch = new_batch(
-            self._workspace, sources, self._voice, out, options or self._options, own.notify
-        )
-        return [each.result for each in run_batch(self._workspace, batch, monitor)]
+        chosen, both = options or self._options, self._callbacks | callbacks
+        return convert(self._workspace, sources, self._voice, out, chosen, **both)
 
     def stream(
         self,
@@ -125,11 +116,8 @@ def convert(
     out: PathLike,
     options: ConvertOptions | None = None,
     *,
-    notify: Notify = log.warning,
-    on_file: Callable[[Path], None] = lambda written: None,
-    on_progress: OnProgress = lambda progress: None,
-    should_stop: Callable[[], bool] = lambda: False,
     zip_to: PathLike | None = None,
+    **callbacks: Unpack[Callbacks],
 ) -> list[Path]:
     """Convert each source into `out/<stem>.wav`, and return those paths.
 
@@ -137,14 +125,14 @@ def convert(
     An unusable source is reported to `notify` and skipped. Once `should_stop` is true, the file in
     hand is dropped and those before it are returned. `zip_to` also packs the results into a zip.
     """
-    batch = new_batch(workspace, sources, voice, out, options or ConvertOptions(), notify)
+    monitor = monitor_of(**callbacks)
+    batch = new_batch(workspace, sources, voice, out, options or ConvertOptions(), monitor.notify)
     archive = None if zip_to is None else Path(zip_to).expanduser()
     if archive and archive.suffix.lower() != ".zip":
         raise VoicewrightError(f"“{archive}” is no name for a zip. Give one that ends in .zip.")
-    monitor = files_monitor(notify, on_file, on_progress, should_stop)
     written = [each.result for each in run_batch(workspace, batch, monitor)]
     if archive and written:
-        pack(written, archive, batch.out, set(map(identity, batch.files)), notify)
+        pack(written, archive, batch.out, set(map(identity, batch.files)), monitor.notify)
     return written
 
 
@@ -243,10 +231,7 @@ def separate(
     device: str = "auto",
     track: int | None = None,
     keep_folders: bool = False,
-    notify: Notify = log.warning,
-    on_file: Callable[[Path], None] = lambda written: None,
-    on_progress: OnProgress = lambda progress: None,
-    should_stop: Callable[[], bool] = lambda: False,
+    **callbacks: Unpack[Callbacks],
 ) -> list[SongFiles]:
     """Write `out/<stem> (vocals).wav` and `out/<stem> (backing).wav`, which add up to each song.
 
@@ -255,8 +240,8 @@ def separate(
     options = CoverOptions(
         separator=str(separator), device=device, track=track, keep_folders=keep_folders
     )
-    batch = new_batch(workspace, songs, None, out, options, notify)
-    monitor = files_monitor(notify, on_file, on_progress, should_stop)
+    monitor = monitor_of(**callbacks)
+    batch = new_batch(workspace, songs, None, out, options, monitor.notify)
     return [_files_of(each, None) for each in run_batch(workspace, batch, monitor)]
 
 
@@ -266,18 +251,14 @@ def cover(
     voice: str,
     out: PathLike,
     options: CoverOptions | None = None,
-    *,
-    notify: Notify = log.warning,
-    on_file: Callable[[Path], None] = lambda written: None,
-    on_progress: OnProgress = lambda progress: None,
-    should_stop: Callable[[], bool] = lambda: False,
+    **callbacks: Unpack[Callbacks],
 ) -> list[SongFiles]:
     """Write `out/<stem>.wav` for each song: in stereo, at its rate, length and loudness.
 
     A song without singing is reported to `notify` and skipped. The rest is as in `convert`.
     """
-    batch = new_batch(workspace, songs, voice, out, options or CoverOptions(), notify)
-    monitor = files_monitor(notify, on_file, on_progress, should_stop)
+    monitor = monitor_of(**callbacks)
+    batch = new_batch(workspace, songs, voice, out, options or CoverOptions(), monitor.notify)
     return [_files_of(each, each.result) for each in run_batch(workspace, batch, monitor)]
 
 

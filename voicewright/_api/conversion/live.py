@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import statistics
 import threading
 import time
 from collections.abc import Callable
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +12,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from infer.audio.grid import CONTENT_RATE, FRAME_RATE, Samples
 from infer.options import LIVE_OPTIONS, ConvertOptions
-from infer.voice import VoiceHeader
 from runtime.hardware.plan import Fallbacks, Plan
 from runtime.messages import Monitor, VoicewrightError
 from runtime.validation import check_value
@@ -22,7 +19,6 @@ from voicewright._api.conversion.runner import plan_for
 from voicewright._api.workspace import Workspace
 
 if TYPE_CHECKING:
-    from infer.engines.base import LoadedVoice
     from infer.live.stream import VoiceStream
 
 LIVE_RATE = 48_000
@@ -31,7 +27,6 @@ _RATES, _BLOCKS_MS = (8000, 192_000), (2 * _FRAME_MS, 1000)
 # The blocks to try, in content frames, and the share of its time that one may take. Once the
 # encoder has a past to attend to, that share rises to about 0.6.
 BLOCKS, MAX_LOAD = (2, 3, 4, 5, 6, 8, 12, 16, 25, 40), 0.53
-_WARM_UP_BLOCKS, _TIMED_BLOCKS = 2, 7
 # Running a little above the trial's limit is safe for a moment, but not for good.
 _MAX_LOAD_AFTER_CHANGE = 0.8
 
@@ -53,8 +48,6 @@ class Stream:
         share: float = 1,
     ) -> None:
         """`share` is the part of the processor that other work leaves to the stream."""
-        from infer.live.analysis import Speaker  # Late: torch takes seconds to import.
-
         self._workspace, self._monitor, self._name = workspace, monitor.without_repeats(), voice
         self.sample_rate = _multiple("sample rate", sample_rate, CONTENT_RATE, _RATES)
         self._block = 0
@@ -62,7 +55,7 @@ class Stream:
             self._block = (
                 _multiple("block length in ms", block_ms, _FRAME_MS, _BLOCKS_MS) // _FRAME_MS
             )
-        self._options, self._speaker, self._share = self._live_part(options), Speaker(), share
+        self._options, self._share = self._live_part(options), share
         self._current = self._start(voice, self._options, None)
         self.block_samples = self._block * self.sample_rate // CONTENT_RATE
         self._working_seconds, self._blocks = 0.0, 0
@@ -122,30 +115,31 @@ class Stream:
         old, new = self._options, self._live_part(options or self._options)
         if voice is not None or (new.speaker, new.device) != (old.speaker, old.device):
             name = self._name if voice is None else voice
-            following = self._start(name, new, self._current.header)
+            following = self._start(name, new, self._current)
             with self._swapping:
                 self._next, self._name = following, name
         self._options = new
 
-    def _start(self, name: str, options: ConvertOptions, before: VoiceHeader | None) -> VoiceStream:
+    def _start(self, name: str, options: ConvertOptions, before: VoiceStream | None) -> VoiceStream:
         """Load a voice on the first device on which it works, and see that it keeps up."""
-        from infer.engines.loading import engine_of, load_voice  # Late, as above.
+        from infer.engines.loading import engine_of, load_voice  # Late: it needs torch.
+        from infer.live.analysis import Speaker
+        from infer.live.stream import Blocks, load_of
 
-        path, monitor = self._workspace.existing_voice(name), self._monitor
-        first = (
-            plan_for(self._workspace, options, monitor)
-            if engine_of(path).streams_on_card
-            else Plan()
-        )
-        fallbacks = Fallbacks(first, monitor.notify)
+        path, plan = self._workspace.existing_voice(name), Plan()
+        if engine_of(path).streams_on_card:
+            plan = plan_for(self._workspace, options, self._monitor)
+        fallbacks = Fallbacks(plan, self._monitor.notify)
+        speaker = before.analyser.speaker if before else Speaker()
+
+        def load_at(block: int) -> float:
+            trial = voice.stream(options, Blocks(self.sample_rate, block, Speaker()))
+            return load_of(trial, options)
+
         while True:
             with fallbacks.attempt() as plan:
-                voice = load_voice(path, self._workspace.weights(monitor), plan)
-                load_at, header = partial(_load_at, voice, options, self.sample_rate), voice.header
-                is_unlike = before and (header.engine, header.config) != (
-                    before.engine,
-                    before.config,
-                )
+                voice = load_voice(path, self._workspace.weights(self._monitor), plan)
+                is_unlike = before and voice.header.config != before.header.config
                 if not self._block:
                     self._block = _shortest_block(load_at, self._share, name)
                 elif is_unlike or plan.device != "cpu":  # A card shows its faults only at work.
@@ -155,25 +149,13 @@ class Stream:
                             "“{name}” needs a longer delay. Stop, and start again with it.",
                             name=name,
                         )
-                return voice.stream(options, self.sample_rate, self._block, self._speaker)
+                return voice.stream(options, Blocks(self.sample_rate, self._block, speaker))
 
     def _live_part(self, options: ConvertOptions) -> ConvertOptions:
         for name in options.changed():
             if name not in LIVE_OPTIONS:
                 self._monitor.notify(f"“{name.replace('_', ' ')}” has no effect live.")
         return ConvertOptions(**options.values_of(LIVE_OPTIONS))
-
-
-def _load_at(voice: LoadedVoice, options: ConvertOptions, sample_rate: int, block: int) -> float:
-    """Return the working time over the audio's time, for a buzz that keeps the gate open."""
-    stream, seconds = voice.stream(options, sample_rate, block), []
-    times = np.arange(block * sample_rate // CONTENT_RATE) / sample_rate
-    buzz = (0.2 * (times * 150 % 1) - 0.1).astype(np.float32)
-    for _ in range(_WARM_UP_BLOCKS + _TIMED_BLOCKS):
-        began = time.perf_counter()
-        stream.push(buzz, options)
-        seconds.append(time.perf_counter() - began)
-    return statistics.median(seconds[_WARM_UP_BLOCKS:]) * CONTENT_RATE / block
 
 
 def _shortest_block(load_at: Callable[[int], float], share: float, name: str) -> int:

@@ -1,5 +1,9 @@
-"""Run a conversion on the planned device: a processor in this process, a card in its worker."""
+"""Run a conversion on the planned device: in this process, a card's worker, or a borrowed card."""
 
+from __future__ import annotations
+
+import functools
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -11,21 +15,28 @@ from infer.convert.results import Converted
 from infer.options import CoverOptions, VoiceOptions
 from runtime.environment import current_limits
 from runtime.files.user_files import common_folder
-from runtime.hardware.plan import Fallbacks, Overrides, Plan
+from runtime.hardware.plan import CUDNN, Fallbacks, Fault, Overrides, Plan
 from runtime.hardware.planner import plan_inference
 from runtime.messages import Message, Monitor, Notify, Stopped, VoicewrightError, sentences
 from runtime.processes.probe import HardwareCache
-from runtime.processes.task import Result, Task
-from voicewright._api.conversion.zero_gpu import convert_on_borrowed_card
+from runtime.processes.task import Outcome, Result, Task, outcome_of
 from voicewright._api.jobs import CARD_WORKER, Job
 from voicewright._api.storage import tidy_now_and_then
-from voicewright._api.workspace import OnProgress, PathLike, Paths, Workspace, as_paths
+from voicewright._api.workspace import PathLike, Paths, Workspace, as_paths
 
 if TYPE_CHECKING:
     from infer.convert.batch import Batch
 
 # The plan that worked after any fallbacks, by the worker's process id and the plan first tried.
 _working_plans: dict[tuple[int | None, str], Plan] = {}
+
+# Estimates, for want of a card to measure on: loading the networks, and a second of audio.
+_LOADING_SECONDS, _SHARE_OF_AUDIO, _MAX_BORROWED_SECONDS = 12, 0.15, 60
+# A browser's recording does not say how long it is.
+_UNSTATED_SECONDS = 60
+_PLAN = Plan(device="cuda", backend=CUDNN, chunk_seconds=16)
+# The task's outcome, its notices, and the results that it delivered.
+Report = tuple[Outcome, list[str], list[Converted]]
 
 
 class Runner(Fallbacks):
@@ -58,13 +69,14 @@ def new_batch(
     out: PathLike,
     options: VoiceOptions,
     notify: Notify,
-) -> "Batch":
+) -> Batch:
     """Find the files, for a batch of the kind that the options are for."""
     from infer.convert.batch import ClipBatch  # Late: torch takes seconds to import.
     from infer.convert.songs import SongBatch
 
     paths, folder = as_paths(sources), Path(out).expanduser()
-    tags = ALL_TAGS if isinstance(options, CoverOptions) else NOT_SOURCES
+    are_songs = isinstance(options, CoverOptions)
+    tags = ALL_TAGS if are_songs else NOT_SOURCES
     given: dict[str, Any] = {
         "voice": None if voice is None else workspace.existing_voice(voice),
         "files": tuple(find_sources(paths, notify, folder, tags=tags)),
@@ -73,14 +85,10 @@ def new_batch(
         "models": workspace.models,
         "options": options,
     }
-    return (
-        SongBatch(cache=workspace.stems, **given)
-        if isinstance(options, CoverOptions)
-        else ClipBatch(**given)
-    )
+    return SongBatch(cache=workspace.stems, **given) if are_songs else ClipBatch(**given)
 
 
-def run_batch(workspace: Workspace, batch: "Batch", monitor: Monitor) -> list[Converted]:
+def run_batch(workspace: Workspace, batch: Batch, monitor: Monitor) -> list[Converted]:
     """Return the results, which the monitor also gets one by one. No fault has a file redone."""
     done, deliver = list[Converted](), monitor.deliver
 
@@ -98,11 +106,8 @@ def run_batch(workspace: Workspace, batch: "Batch", monitor: Monitor) -> list[Co
                 runner.call(replace(batch, plan=plan, done=tuple(done)))()
                 is_finished = True
     except Stopped:
-        monitor.notify(
-            Message(
-                "Cancelled after {done} of {count} files.", done=len(done), count=len(batch.files)
-            )
-        )
+        counts = {"done": len(done), "count": len(batch.files)}
+        monitor.notify(Message("Cancelled after {done} of {count} files.", **counts))
         return done
     if not done:
         raise no_audio(batch)
@@ -110,22 +115,7 @@ def run_batch(workspace: Workspace, batch: "Batch", monitor: Monitor) -> list[Co
     return done
 
 
-def files_monitor(
-    notify: Notify,
-    on_file: Callable[[Path], None],
-    on_progress: OnProgress,
-    should_stop: Callable[[], bool],
-) -> Monitor:
-    """Return a monitor for the API's callbacks. `on_file` gets every path that is written."""
-
-    def deliver(done: Converted) -> None:
-        for path in done.paths:
-            on_file(path)
-
-    return Monitor(report=on_progress, notify=notify, should_stop=should_stop, deliver=deliver)
-
-
-def no_audio(batch: "Batch") -> VoicewrightError:
+def no_audio(batch: Batch) -> VoicewrightError:
     hint = Message("Give a recording such as a WAV, FLAC, MP3 or M4A file.")
     return VoicewrightError(sentences(batch.lacking, hint))
 
@@ -138,3 +128,56 @@ def plan_for(workspace: Workspace, options: VoiceOptions, monitor: Monitor) -> P
         return Plan(chunk_seconds=options.chunk_seconds or Plan.chunk_seconds)
     overrides = Overrides(**options.values_of(["device", "backend", "chunk_seconds"]))
     return plan_inference(HardwareCache(workspace.root, monitor).machine(), overrides)
+
+
+@functools.cache
+def gpu_function() -> Callable[[Batch], Report]:
+    """Return the function that gets a card. A Space starts only if this is called before launch."""
+    import spaces
+
+    return spaces.GPU(duration=seconds_needed)(_on_card)
+
+
+def seconds_needed(task: Batch) -> int:
+    """Estimate the time on the card. Of a visitor's daily 2 minutes, 1.5 times it must be left."""
+    from infer.audio.container import stated_seconds  # Late: the page starts without the decoder.
+
+    lengths = [stated_seconds(file) or _UNSTATED_SECONDS for file in task.files]
+    return min(_MAX_BORROWED_SECONDS, math.ceil(_LOADING_SECONDS + _SHARE_OF_AUDIO * sum(lengths)))
+
+
+def convert_on_borrowed_card(task: Batch, monitor: Monitor) -> bool:
+    """Convert on a ZeroGPU Space's card, and return whether that finished the batch.
+
+    There a card exists only inside a function marked `spaces.GPU`. Outside it, torch claims one
+    that is not there. So nothing else asks torch, and training uses the processor.
+    """
+    # Neither a download nor an import may use up the visitor's time on the card.
+    if not (part := task.part_for_card(monitor)):
+        return False
+    try:
+        outcome, notices, results = gpu_function()(replace(part, plan=_PLAN))
+    except Exception as error:  # Such as a visitor's quota that is used up.
+        monitor.notify(f"No graphics card could be borrowed ({error}), so the processor is used.")
+        return False
+    for notice in notices:
+        monitor.notify(notice)
+    for result in results:
+        monitor.deliver(result)
+    try:
+        outcome.unwrap()
+    except Fault as fault:
+        monitor.notify(f"{fault}, so the processor is used.")
+        return False
+    return part is task
+
+
+def _on_card(task: Batch) -> Report:
+    """Run the task. This happens in a forked process, so only plain data goes in and out."""
+    import torch
+
+    # A fork has none of the threads that torch has started in the page, and would wait for them.
+    torch.set_num_threads(1)
+    notices, results = list[str](), list[Converted]()
+    monitor = Monitor(notify=notices.append, deliver=results.append)
+    return outcome_of(lambda: task.run(monitor)), notices, results

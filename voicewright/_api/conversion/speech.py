@@ -1,9 +1,9 @@
 """Say typed text in a voice: a reader reads it aloud, and that reading is converted."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Unpack
 
 from infer.audio.formats import OUTPUT_FORMATS
 from infer.options import ConvertOptions
@@ -12,10 +12,10 @@ from infer.voice import VoiceHeader
 from runtime.files.lazy_array import spooling_in
 from runtime.files.storage import scratch_folder, writing
 from runtime.files.user_files import pasted_path
-from runtime.messages import Message, Monitor, Notify, Stopped, VoicewrightError
+from runtime.messages import Message, Monitor, Stopped, VoicewrightError
 from runtime.validation import check_value
 from voicewright._api.conversion.runner import new_batch, run_batch
-from voicewright._api.workspace import OnProgress, PathLike, Workspace, log
+from voicewright._api.workspace import Callbacks, PathLike, Workspace, monitor_of
 
 if TYPE_CHECKING:
     from infer.audio.waveform import Audio
@@ -48,9 +48,7 @@ def say(
     text_file: PathLike | None = None,
     reader: PathLike = AUTO,
     speed: float = 1.0,
-    notify: Notify = log.warning,
-    on_progress: OnProgress = lambda progress: None,
-    should_stop: Callable[[], bool] = lambda: False,
+    **callbacks: Unpack[Callbacks],
 ) -> Path | None:
     """Say a text, or else a file of text or subtitles, into the file `out`, and return its path.
 
@@ -64,7 +62,7 @@ def say(
             f"{', '.join(OUTPUT_FORMATS)}."
         )
     chosen = replace(options or ConvertOptions(), format=kind)
-    monitor = Monitor(report=on_progress, notify=notify, should_stop=should_stop)
+    monitor = monitor_of(**callbacks)
     workspace.existing_voice(voice)
     with writing(target):
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -72,11 +70,8 @@ def say(
         with scratch_folder(workspace.root) as scratch:
             spoken = scratch / f"{target.stem}.wav"
             synthesise_speech(workspace, lines, voice, spoken, str(reader), speed, monitor)
-            done = run_batch(
-                workspace,
-                new_batch(workspace, spoken, voice, target.parent, chosen, notify),
-                monitor,
-            )
+            batch = new_batch(workspace, spoken, voice, target.parent, chosen, monitor.notify)
+            done = run_batch(workspace, batch, monitor)
     except Stopped:
         return None
     return done[0].result if done else None
@@ -88,14 +83,13 @@ def list_readers(workspace: Workspace, language: str | None = None) -> list[Read
 
     store = workspace.weights()
     names = sorted(voices.hub_readers(store, language or ""))
-    for name in names if language else ():
-        voices.fetch_card(name, store)
-    return [
-        ReaderInfo(
-            name=name, language=name.partition("-")[0], licence=voices.licence_of(name, store)
-        )
-        for name in names
-    ]
+    found = []
+    for name in names:
+        if language:
+            voices.fetch_card(name, store)
+        licence = voices.licence_of(name, store)
+        found.append(ReaderInfo(name=name, language=name.partition("-")[0], licence=licence))
+    return found
 
 
 def lines_to_say(text: str | None, text_file: PathLike | None) -> list[Line]:

@@ -28,26 +28,19 @@ from voicewright._page.sections.playback import CONVERSION, add_results, hear
 from voicewright._page.sections.sound_controls import SONG, SongControls, SoundControls
 from voicewright._page.sections.typed_text import Speak, TypedText
 from voicewright._page.tasks import PageTask
-from voicewright._page.widgets import markup, plots
-from voicewright._page.widgets.fields import (
-    LATEST,
-    Fields,
-    Values,
-    drop_zone,
-    html,
-    microphone,
-    read_fields,
-)
+from voicewright._page.widgets import fields, markup, plots
+from voicewright._page.widgets.fields import Fields, Values
 from voicewright._wording import describe_pitch, describe_progress
 
 _AREA = CONVERSION
 _FOR_READING: dict[str, Any] = {"track": None, "start": None, "end": None, "like_source": False}
+_ABOUT = Message("One person speaking or singing, or a whole song.")
 
 
 class ConversionSection:
     def __init__(self, controller: Controller, plan: Fields) -> None:
         self.controller = controller
-        controller.fixed("convert-heading", _heading)
+        controller.heading(Message("Convert"), 3, _ABOUT)
         with gr.Row():
             with gr.Column(min_width=300):
                 self._sources()
@@ -61,7 +54,7 @@ class ConversionSection:
                 controller.html(_progress, "conversion-progress", _AREA, cancel=_cancel)
                 controller.messages(_AREA, _plotted, shows_work=False)
             with gr.Column(min_width=300):
-                plot = html("pitch-plot")
+                plot = fields.html("pitch-plot")
                 add_results(controller)
         self.controls.add_fold()
         inputs = [*self.controls.inputs, *self.fields.values(), *self.songs.fields.values()]
@@ -69,14 +62,14 @@ class ConversionSection:
         controller.on(self.second.click, partial(self._convert, True), _AREA, inputs)
         controller.on(self.typed.button.click, self._say, _AREA, [*inputs, *self.typed.inputs])
         changes = [controller.signal(_plotted), *self.controls.pitch_changes]
-        gr.on(changes, self._plot, {controller.tab, *self.controls.inputs}, plot, **LATEST)
+        gr.on(changes, self._plot, {controller.tab, *self.controls.inputs}, plot, **fields.LATEST)
 
     def _sources(self) -> None:
         """Add the ways to give clips."""
         controller = self.controller
         with gr.Row(elem_classes="vw-ways"):
-            files = drop_zone("Clips", "clip-drop")
-            take = microphone("Or record", "clip-microphone")
+            files = fields.drop_zone("Clips", "clip-drop")
+            take = fields.microphone("Or record", "clip-microphone")
 
         def add(box: gr.File | gr.Audio, action: Action) -> None:
             action.tab.is_recording = False
@@ -102,7 +95,7 @@ class ConversionSection:
 
     def _convert(self, is_second: bool, action: Action) -> None:
         """Start the work of a button. The second one previews a clip, or only separates a song."""
-        workspace, given = action.workspace, read_fields(self.fields, action.values)
+        workspace, given = action.workspace, fields.read_fields(self.fields, action.values)
         is_song = action.values[self.controls.pitch] == SONG
         preview, voice = is_second and not is_song, "" if is_second and is_song else action.voice
         sound = self.controls.options(action.values, preview=preview, **given)
@@ -123,7 +116,7 @@ class ConversionSection:
             action.later(CONVERTING, job, queue=_AREA, notices=notices)
 
     def _say(self, action: Action) -> None:
-        workspace, given = action.workspace, read_fields(self.fields, action.values)
+        workspace, given = action.workspace, fields.read_fields(self.fields, action.values)
         # What is set for a clip's own form or its singing does not concern a reading.
         options = self.controls.options(action.values, **given, **_FOR_READING)
         options = replace(options, pitch="auto") if options.pitch == "octave" else options
@@ -131,11 +124,8 @@ class ConversionSection:
         with action.tasks.lock:
             if not action.tasks.working(_AREA):
                 conversion = results.begin_conversion(workspace, action.voice, [])[0]
-                action.later(
-                    _("Reading aloud"),
-                    partial(_run, action, conversion, options, [], speak),
-                    queue=_AREA,
-                )
+                job = partial(_run, action, conversion, options, [], speak)
+                action.later(_("Reading aloud"), job, queue=_AREA)
 
     def _plot(self, values: Values) -> str:
         view = self.controller.view(values)
@@ -150,10 +140,6 @@ class ConversionSection:
         except (VoicewrightError, OSError):  # Converting says what is wrong with it.
             return ""
         return plots.pitch(report) + markup.hint(f"“{clip.name}”: {describe_pitch(report)}")
-
-
-def _heading() -> str:
-    return markup.heading(_("Convert"), 3, _("One person speaking or singing, or a whole song."))
 
 
 def _run(
@@ -202,12 +188,8 @@ def _settings(workspace: Workspace, voice: str, options: VoiceOptions) -> tuple[
     """Return the words that tell a conversion from others of its clip."""
     if not voice:
         return (Message("separated"),)
-    words = (
-        []
-        if options.like_source and not options.format
-        else [(options.format or USUAL_FORMAT).upper()]
-    )
-    shift = 0.0
+    format = options.format or ("" if options.like_source else USUAL_FORMAT)
+    words, shift = [format.upper()] if format else [], 0.0
     if isinstance(options, CoverOptions):
         shift = options.key_shift
         words += [Message("cover"), Message("reverb {amount}", amount=f"{options.reverb:g}")]
@@ -218,11 +200,8 @@ def _settings(workspace: Workspace, voice: str, options: VoiceOptions) -> tuple[
         shift = float(options.pitch)
     words += [Message("{shift} semitones", shift=f"{shift:+g}")] if shift else []
     with suppress(VoicewrightError):
-        words += [
-            Message("step {step}", step=each.step)
-            for each in training_history(workspace, voice)
-            if each.kept
-        ]
+        kept = (each.step for each in training_history(workspace, voice) if each.kept)
+        words += [Message("step {step}", step=step) for step in kept]
     return tuple(words)
 
 
@@ -286,7 +265,7 @@ def _clips(view: View) -> str:
     if not clips.paths:
         demo = markup.button(_("Use a sample clip"), "demo")
         return f'<div class="vw-actions">{demo}</div>' if view.voice.info else ""
-    detail = _("The next clip that you add takes its place.") * clips.are_used
+    detail = _("The next clip that you add takes its place.") if clips.are_used else ""
     return markup.rows(
         markup.row(
             name := PurePath(path).name,

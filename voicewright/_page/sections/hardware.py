@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,13 +13,13 @@ from infer.options import ConvertOptions
 from runtime.environment import current_limits
 from runtime.hardware.plan import DEVICE_KINDS
 from runtime.hardware.planner import CHOSEN
-from runtime.messages import VoicewrightError
+from runtime.messages import Message, VoicewrightError
 from train.options import PLAN_OPTIONS, TrainOptions
 from voicewright._api.hardware import HardwareReport, check_hardware, pretrained_weights
 from voicewright._api.selftest import self_test
 from voicewright._language import _, translate
 from voicewright._page.controller import Action, Context, Controller, View
-from voicewright._page.estimate import Wait, describe_wait, device_of, wait_for_training
+from voicewright._page.estimate import describe_wait, device_of
 from voicewright._page.tasks import PageTask
 from voicewright._page.widgets import markup
 from voicewright._page.widgets.fields import LATEST, Form, Values, fold, html, read_fields
@@ -31,6 +32,11 @@ _TILES = {
     "batch_size": ("Batch size", _BATCH_SIZES),
 }
 _MORE = "More settings, the self-test and a report"
+_SELF_TEST = Message(
+    "It trains a few steps with each engine, converts a clip and checks the result. That takes a "
+    "few minutes, downloads up to 600 MB once, and changes no voice."
+)
+_REPORT: dict[str, Any] = {"lines": 6, "max_lines": 6, "interactive": False, "buttons": ["copy"]}
 
 
 class HardwareSection:
@@ -72,14 +78,8 @@ class HardwareSection:
         if self.retest:
             events.append(([self.retest.click], partial(check, trial=True, retest=True)))
         for triggers, handler in events:
-            gr.on(
-                triggers,
-                handler,
-                {controller.tab, *controls},
-                controller.wake,
-                concurrency_id="hardware",
-                **LATEST,
-            )
+            inputs = {controller.tab, *controls}
+            gr.on(triggers, handler, inputs, controller.wake, concurrency_id="hardware", **LATEST)
 
     def _more(self, conversion: Form) -> gr.Button:
         controller, form = self.controller, self.form
@@ -92,7 +92,10 @@ class HardwareSection:
             with gr.Row():
                 with gr.Column(min_width=280):
                     retest = gr.Button("Try this plan again", size="md")
-                    report = _report_box("Report", "hardware-report")
+                    info = "For a bug report. It holds no paths or names."
+                    report = gr.Textbox(
+                        label="Report", info=info, elem_id="hardware-report", **_REPORT
+                    )
                     controller.show(report, lambda v: v.tab.hardware.text if v.tab.hardware else "")
                 with gr.Column(min_width=280):
                     self._self_test()
@@ -118,7 +121,7 @@ class HardwareSection:
         button = gr.Button("Run the self-test", size="md")
         self.controller.on(button.click, run, "selftest", fields.values())
         self.controller.show(button, draw)
-        self.controller.fixed("selftest-hint", _self_test_hint)
+        self.controller.hint(_SELF_TEST)
         self.controller.messages("selftest", None)
 
     def _borrowing(self) -> None:
@@ -137,15 +140,6 @@ class HardwareSection:
         button = gr.Button("Use its weights", size="md")
         self.controller.on([button.click, folder.submit], borrow, "weights", [folder])
         self.controller.messages("weights", None)
-
-
-def _self_test_hint() -> str:
-    return markup.hint(
-        _(
-            "It trains a few steps with each engine, converts a clip and checks the result. That "
-            "takes a few minutes, downloads up to 600 MB once, and changes no voice."
-        )
-    )
 
 
 def _check(view: View, options: Callable[[View], TrainOptions], trial: bool, retest: bool) -> None:
@@ -197,7 +191,8 @@ def _device(report: HardwareReport) -> str:
 def _summary(view: View, options: Callable[[View], TrainOptions]) -> str:
     report, words = view.tab.hardware, ""
     if report and not (view.voice.is_training or view.voice.is_imported):
-        words = describe_wait(wait) if (wait := _wait(view, report, options)) else ""
+        with suppress(VoicewrightError):  # The Train button says what is wrong.
+            words = describe_wait(view.host.shared, report, view.voice, options(view))
     if current_limits().borrows_card:
         words += " " + _("Training uses the processor, and conversion borrows a graphics card.")
     problems = report.problems if report else ()
@@ -207,15 +202,6 @@ def _summary(view: View, options: Callable[[View], TrainOptions]) -> str:
     return markup.heading(_("Hardware"), aside=words) + view.tab.hardware_failure + found
 
 
-def _wait(
-    view: View, report: HardwareReport, options: Callable[[View], TrainOptions]
-) -> Wait | None:
-    try:
-        return wait_for_training(view.host.shared, report, view.voice, options(view))
-    except VoicewrightError:
-        return None
-
-
 def _run_self_test(action: Context, options: TrainOptions, task: PageTask) -> str:
     report = self_test(action.workspace, options, on_progress=task.monitor().report)
     verdict = _("The self-test passed.") if report.passed else _("The self-test failed.")
@@ -223,15 +209,3 @@ def _run_self_test(action: Context, options: TrainOptions, task: PageTask) -> st
     copy = f'<textarea readonly rows="8" aria-label="{label}">{markup.text(report.text)}</textarea>'
     lines = [f"{check.name.title()}: {check.state}. {check.detail}" for check in report.checks]
     return markup.note(verdict, "done" if report.passed else "failed", lines, extra=copy)
-
-
-def _report_box(label: str, elem_id: str) -> gr.Textbox:
-    return gr.Textbox(
-        label=label,
-        info="For a bug report. It holds no paths or names.",
-        lines=6,
-        max_lines=6,
-        interactive=False,
-        buttons=["copy"],
-        elem_id=elem_id,
-    )

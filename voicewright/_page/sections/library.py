@@ -8,6 +8,7 @@ import gradio as gr
 
 from infer.convert.results import Converted
 from infer.options import ImportOptions
+from runtime.messages import Message
 from train.options import TrainOptions
 from voicewright._api.training import DEMO_CLIP, DEMO_NAME, DEMO_OPTIONS, start_demo
 from voicewright._api.voices import import_voice
@@ -21,16 +22,19 @@ from voicewright._page.widgets.fields import drop_zone, parse_number
 
 _NAMED_AFTER = (".pth", ".safetensors", ".zip")
 _LONGEST_NAME = 40
+_FILES = Message(
+    "Drop a Voicewright .safetensors, a zip, or a .pth together with its .index or config.json."
+)
 
 
 class LibrarySection:
     def __init__(self, controller: Controller) -> None:
         self.controller = controller
-        controller.fixed("voices-heading", lambda: markup.heading(_("Voices")))
+        controller.heading(Message("Voices"))
         controller.html(_voices, "voices", "library", select=_select)
         controller.on(gr.Button("New voice", size="md").click, _select, "library")
         with gr.Accordion("Import a voice", open=False):
-            controller.fixed("import-hint", _import_hint)
+            controller.hint(_FILES)
             self.pitch = gr.Textbox(
                 label="Its usual pitch in Hz, if you know",
                 info="About 110 for a man's speech, and 210 for a woman's.",
@@ -54,15 +58,6 @@ class LibrarySection:
     def _import(self, action: Action) -> None:
         files, pitch = action.take(action.values[self.files]), action.values[self.pitch]
         action.later(_("Importing"), partial(_import, action, files, pitch), queue="import")
-
-
-def _import_hint() -> str:
-    return markup.hint(
-        _(
-            "Drop a Voicewright .safetensors, a zip, or a .pth together with its .index or "
-            "config.json."
-        )
-    )
 
 
 def _demo_button(view: View) -> dict[str, object]:
@@ -106,7 +101,7 @@ def _voices(view: View) -> str:
     items, new = [], _("New voice")
     for voice in shown:
         style, words = _condition(voice)
-        current = ' aria-current="true"' * (voice.name == view.voice.name)
+        current = ' aria-current="true"' if voice.name == view.voice.name else ""
         items.append(
             f'<li><button type="button" class="{style}" data-action="select"{current} '
             f'data-target="{markup.text(voice.name)}"><b>{markup.text(voice.name or new)}'

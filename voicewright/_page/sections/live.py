@@ -5,6 +5,7 @@ import json
 import gradio as gr
 
 from infer.options import ConvertOptions
+from runtime.messages import Message
 from voicewright._language import _
 from voicewright._page.controller import Controller, View
 from voicewright._page.host import Ticket
@@ -13,6 +14,7 @@ from voicewright._page.widgets import markup
 from voicewright._page.widgets.fields import html
 
 _MAX_SEMITONES = 24
+_ABOUT = Message("Speak, and be heard in the voice. Wear headphones.")
 
 
 class LiveSection:
@@ -20,7 +22,7 @@ class LiveSection:
         self, controller: Controller, device: gr.Dropdown | None, speaker: gr.Dropdown
     ) -> None:
         self.device, self.speaker = device, speaker
-        controller.fixed("live-heading", _heading)
+        controller.heading(Message("Live"), aside=_ABOUT)
         with gr.Row():
             with gr.Column(min_width=300):
                 # Nothing here is drawn again, or a running stream would lose its controls.
@@ -55,10 +57,6 @@ class LiveSection:
             "Discord or OBS, choose a virtual cable as the output."
         )
         return f'<div data-live="{markup.text(given)}">{markup.hint(hint)}</div>'
-
-
-def _heading() -> str:
-    return markup.heading(_("Live"), aside=_("Speak, and be heard in the voice. Wear headphones."))
 
 
 def _words() -> dict[str, str]:

@@ -12,17 +12,9 @@ from runtime.messages import Message, Progress
 from train.dataset.report import ADVISED_SECONDS, HAS_MUSIC
 from train.options import TrainOptions
 from train.project.record import TAKE
+from voicewright._api import recordings
 from voicewright._api.jobs import Job
-from voicewright._api.recordings import (
-    RecordingInfo,
-    join_waiting,
-    list_recordings,
-    remove_recording,
-    review_recordings,
-    separate_recordings,
-    store_waiting,
-    waiting_files,
-)
+from voicewright._api.recordings import RecordingInfo
 from voicewright._language import ENGLISH, _, current_language, ngettext, translate
 from voicewright._page.controller import Action, Context, Controller, View
 from voicewright._page.estimate import WANTED_SECONDS
@@ -37,19 +29,23 @@ from voicewright._wording import describe_removal, lasting
 _AREA, _CLEANING = "recordings", "Cleaning options"
 _VOICE_FILES = (".pth", ".index", ".safetensors")
 _MAX_ROWS = 400
+_ABOUT = Message("Use only a voice that you own or have permission to use.")
+_CLEANING_HINT = Message(
+    "These apply to what you add next. To clean a recording anew, drop it again."
+)
 
 
 class RecordingsSection:
     def __init__(self, controller: Controller, title: TitleSection) -> None:
         self.title = title
-        controller.fixed("recordings-heading", _heading)
+        controller.heading(Message("Recordings"), 1, _ABOUT)
         with gr.Column() as ways:
             controller.html(_meter, "meter")
             with gr.Row(elem_classes="vw-ways"):
                 self.files = drop_zone("Audio, video or a zip", "recordings-drop")
                 self.take = microphone("Or record", "recordings-microphone")
         controller.show(ways, lambda view: gr.update(visible=not view.voice.is_imported))
-        controller.messages(_AREA, _message_key, erase=_erase, keep=lambda action: None)
+        controller.messages(_AREA, _message_key, erase=_erase)
         controller.html(
             _recordings,
             "recordings-list",
@@ -67,7 +63,7 @@ class RecordingsSection:
     def _cleaning(self, controller: Controller) -> dict[str, gr.Dropdown]:
         form = Form(TrainOptions)
         with gr.Accordion(_CLEANING, open=False) as accordion:
-            controller.fixed("cleaning-hint", _cleaning_hint)
+            controller.hint(_CLEANING_HINT)
             with gr.Row():
                 form.menu("denoise_db", "Reduce hiss by (dB)", range(0, 30, 6))
                 form.menu("high_pass_hz", "Cut rumble below (Hz)", (20, 40, 60, 80, 120))
@@ -83,24 +79,15 @@ class RecordingsSection:
             options = TrainOptions(**read_fields(self.cleaning, action.values))
             with action.tasks.lock:  # A rename must not come between these two.
                 self.title.settle(action, must_succeed=True)
-                store_waiting(action.workspace, action.voice, files[0].parent.parent, options)
+                recordings.store_waiting(
+                    action.workspace, action.voice, files[0].parent.parent, options
+                )
                 action.later(_("Adding the recordings"), partial(_join, action))
-
-
-def _heading() -> str:
-    aside = _("Use only a voice that you own or have permission to use.")
-    return markup.heading(_("Recordings"), 1, aside)
-
-
-def _cleaning_hint() -> str:
-    return markup.hint(
-        _("These apply to what you add next. To clean a recording anew, drop it again.")
-    )
 
 
 def _join(context: Context, task: PageTask) -> str | None:
     workspace, tasks = context.workspace, context.tasks
-    while (files := waiting_files(workspace, task.voice.name)) and Job.running(
+    while (files := recordings.waiting_files(workspace, task.voice.name)) and Job.running(
         workspace, task.voice.name
     ):
         task.progress = Progress(
@@ -118,7 +105,7 @@ def _join(context: Context, task: PageTask) -> str | None:
     tasks.unreviewable.discard(task.voice.name)
     tasks.unjoinable.add(task.voice.name)
     with context.host.analyser:
-        added = join_waiting(workspace, task.voice.name, task.monitor())
+        added = recordings.join_waiting(workspace, task.voice.name, task.monitor())
     tasks.unjoinable.discard(task.voice.name)
     in_rows = {flaw for each in added for flaw in each.flaws}
     if notices := [notice for notice in task.notices if notice not in in_rows]:
@@ -185,7 +172,7 @@ def _separate(action: Action) -> None:
     def separate(task: PageTask) -> str:
         monitor = task.monitor()
         with action.host.analyser:
-            done = separate_recordings(
+            done = recordings.separate_recordings(
                 action.workspace, task.voice.name, notify=monitor.notify, on_progress=monitor.report
             )
         forget_played(action.workspace)
@@ -206,10 +193,10 @@ def _row(view: View, recording: RecordingInfo, has_namesake: bool) -> str:
         name = f"{folder}/{name}"
     flaws = " ".join(map(_without_name, recording.flaws))
     verdict = flaws or (_("Good") if voice.is_reviewed else _("Not checked yet"))
-    is_new = voice.info is not None and not recording.in_voice
+    news = [_("not trained on yet")] if voice.info and not recording.in_voice else []
     return markup.row(
         name,
-        " · ".join([lasting(recording.seconds), verdict, *[_("not trained on yet")] * is_new]),
+        " · ".join([lasting(recording.seconds), verdict, *news]),
         markup.play("", "play", recording.id, _("Play {name}", name=name)),
         markup.cross(
             "remove", recording.id, _("Remove {name}", name=name), on=not voice.is_training
@@ -250,7 +237,7 @@ def _catch_up(view: View) -> None:
     def review(task: PageTask) -> None:
         tasks.unreviewable.add(task.voice.name)
         with view.host.analyser:
-            review_recordings(view.workspace, task.voice.name, lambda: task.cancelled)
+            recordings.review_recordings(view.workspace, task.voice.name, lambda: task.cancelled)
         tasks.unreviewable.discard(task.voice.name)
 
     with tasks.lock:
@@ -265,7 +252,7 @@ def _catch_up(view: View) -> None:
 
 
 def _find(action: Action, removed: bool = False) -> RecordingInfo | None:
-    listed = list_recordings(action.workspace, action.voice, removed=removed)
+    listed = recordings.list_recordings(action.workspace, action.voice, removed=removed)
     return next((each for each in listed if each.id == action.target), None)
 
 
@@ -300,9 +287,11 @@ def _ask_to_erase(action: Action) -> str | None:
 
 def _remove(action: Action, now: bool = False) -> None:
     def remove(task: PageTask) -> str:
-        gone = remove_recording(action.workspace, task.voice.name, action.target, now=now)
+        gone = recordings.remove_recording(
+            action.workspace, task.voice.name, action.target, now=now
+        )
         forget_played(action.workspace)
-        held = list_recordings(action.workspace, task.voice.name, removed=True)
+        held = recordings.list_recordings(action.workspace, task.voice.name, removed=True)
         return markup.note(describe_removal(gone, gone.id in {each.id for each in held}))
 
     action.later(_("Removing"), remove)

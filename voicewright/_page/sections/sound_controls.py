@@ -10,26 +10,12 @@ from infer.audio.notes import NOTE_NAMES, SCALES, parse_key
 from infer.options import MAX_SEMITONES, ConvertOptions, CoverOptions
 from infer.pretrained.catalogue import HTDEMUCS, SPLEETER, catalogue
 from runtime.messages import VoicewrightError
-from voicewright._api.presets import (
-    NOT_IN_PRESETS,
-    delete_preset,
-    list_presets,
-    load_preset,
-    save_preset,
-)
+from voicewright._api import presets
 from voicewright._api.workspace import tidy_name
 from voicewright._language import _
 from voicewright._page.controller import Action, Controller, View
-from voicewright._page.widgets import markup
-from voicewright._page.widgets.fields import (
-    AUTO,
-    QUIET,
-    Form,
-    Values,
-    fold,
-    menu_choices,
-    read_fields,
-)
+from voicewright._page.widgets import fields, markup
+from voicewright._page.widgets.fields import Form, Values
 
 _AREA, _OPTIONS = "preset", "Sound options and presets"
 _MANUAL, _OFF, SONG = "semitones", "off", "song"
@@ -59,10 +45,9 @@ class PitchControls:
         )
         self.semitones = gr.Slider(-most, most, 0, step=1, label=labels[1], visible=False)
         controller.show(
-            self.semitones,
-            lambda view: gr.update(visible=view.values[self.pitch] == _MANUAL),
-            self.pitch,
+            self.semitones, lambda view: gr.update(visible=view.values[self.pitch] == _MANUAL)
         )
+        controller.watch(self.pitch)
 
     def setting(self, values: Values) -> str | float:
         meanings: dict[str, str | float] = {_MANUAL: values[self.semitones], SONG: "octave"}
@@ -90,7 +75,7 @@ class SoundControls(PitchControls):
                 folded = [self.key, self.scale, *self.fields.values()]
                 self.inputs = [self.pitch, self.semitones, *folded]
                 self._presets()
-        fold(_OPTIONS, folded, accordion)
+        fields.fold(_OPTIONS, folded, accordion)
 
     @property
     def pitch_changes(self) -> list[Any]:
@@ -103,7 +88,7 @@ class SoundControls(PitchControls):
         return ConvertOptions(
             pitch=self.setting(values),
             autotune=None if key == _OFF else f"{key} {values[self.scale]}",
-            **read_fields(self.fields, values) | others,
+            **fields.read_fields(self.fields, values) | others,
         )
 
     def _effects(self, form: Form) -> None:
@@ -160,31 +145,33 @@ class SoundControls(PitchControls):
         )
         # Buttons, because a menu would go on naming a preset whose settings have been changed.
         listed = controller.html(_presets, "presets", _AREA, ask=_ask, use=_check)
-        listed.click(self._apply, None, self.inputs, **QUIET)
-        controller.messages(_AREA, _presets, delete=_delete, keep=lambda action: None)
+        listed.click(self._apply, None, self.inputs, **fields.QUIET)
+        controller.messages(_AREA, _presets, delete=_delete)
 
     def _save(self, box: gr.Textbox, action: Action) -> str:
         name = tidy_name(action.values[box] or "")
         action.host.check_quota()
         notices: list[str] = []
-        save_preset(action.workspace, name, self.options(action.values), notify=notices.append)
+        presets.save_preset(
+            action.workspace, name, self.options(action.values), notify=notices.append
+        )
         return markup.note(_("“{name}” is saved.", name=name), "done", notices)
 
     def _apply(self, event: gr.EventData) -> Any:
         try:
-            options = load_preset(self.controller.host.workspace, str(event.target_id))
+            options = presets.load_preset(self.controller.host.workspace, str(event.target_id))
         except VoicewrightError:  # The list's own handler says why.
             return gr.skip()
         if event.action != "use":
             return gr.skip()
         stored = asdict(options)
         settings = {
-            control: AUTO if stored[key] is None else stored[key]
+            control: fields.AUTO if stored[key] is None else stored[key]
             for key, control in self.fields.items()
-            if key not in NOT_IN_PRESETS
+            if key not in presets.NOT_IN_PRESETS
         }
         if (rate := options.sample_rate) and rate not in _RATES:
-            offered = menu_choices([*_RATES, rate])
+            offered = fields.menu_choices([*_RATES, rate])
             settings[self.fields["sample_rate"]] = gr.update(choices=offered, value=rate)
         is_manual = not isinstance(options.pitch, str)
         tonic, scale = parse_key(options.autotune or "C major")
@@ -204,25 +191,21 @@ def _presets(view: View) -> str:
             after=markup.button(_("Use"), "use", name, _("Use the preset {name}", name=name))
             + markup.cross("ask", name, _("Delete the preset {name}", name=name)),
         )
-        for name in list_presets(view.workspace)
+        for name in presets.list_presets(view.workspace)
     )
 
 
 def _check(action: Action) -> None:
-    load_preset(action.workspace, action.target)
+    presets.load_preset(action.workspace, action.target)
 
 
 def _ask(action: Action) -> str:
-    return markup.question(
-        _("Delete the preset “{name}”?", name=action.target),
-        _("Delete it"),
-        "delete",
-        action.target,
-    )
+    words = _("Delete the preset “{name}”?", name=action.target)
+    return markup.question(words, _("Delete it"), "delete", action.target)
 
 
 def _delete(action: Action) -> None:
-    delete_preset(action.workspace, action.target)
+    presets.delete_preset(action.workspace, action.target)
 
 
 class SongControls:
@@ -250,7 +233,7 @@ class SongControls:
         return bool(view.values[self.sound.pitch] == SONG)
 
     def options(self, values: Values, sound: ConvertOptions) -> CoverOptions:
-        return CoverOptions(stems=True, **sound.shared, **read_fields(self.fields, values))
+        return CoverOptions(stems=True, **sound.shared, **fields.read_fields(self.fields, values))
 
     def unused(self, sound: ConvertOptions) -> list[str]:
         """Return a sentence for each sound option that is set and that a cover does not have."""

@@ -11,23 +11,14 @@ from voicewright._api.storage import files_given
 from voicewright._api.voices import blend_voices, delete_voice, export_voice
 from voicewright._api.workspace import tidy_name
 from voicewright._language import _
-from voicewright._page import results
+from voicewright._page import results, voice_state
 from voicewright._page.controller import Action, Controller, View
 from voicewright._page.sections import playback as player
 from voicewright._page.tasks import PageTask
-from voicewright._page.voice_state import (
-    UNTITLED,
-    check_new_name,
-    fits_rvc,
-    free_name,
-    is_blendable,
-    rename_any,
-    start_draft,
-)
 from voicewright._page.widgets import markup
 from voicewright._wording import describe_voice
 
-_IS_UNTITLED = re.compile(rf"{UNTITLED}( \d+)?")
+_IS_UNTITLED = re.compile(rf"{voice_state.UNTITLED}( \d+)?")
 
 
 class TitleSection:
@@ -49,7 +40,6 @@ class TitleSection:
             "voice",
             lambda view: (view.voice.name, view.voice.info, view.workspace.export.exists()),
             delete=_delete,
-            keep=lambda action: None,
         )
         self._blending(controller)
 
@@ -66,14 +56,17 @@ class TitleSection:
             refusal = None
             try:
                 if typed and typed != name:
-                    check_new_name(workspace, typed, name)
+                    voice_state.check_new_name(workspace, typed, name)
             except VoicewrightError as error:
                 if not must_succeed:
                     raise
                 typed, refusal = "", markup.failure(error)
             if name not in workspace.voice_names():
                 action.host.check_quota()
-                start_draft(workspace, name := typed or free_name(workspace, UNTITLED))
+                voice_state.start_draft(
+                    workspace,
+                    name := typed or voice_state.free_name(workspace, voice_state.UNTITLED),
+                )
                 action.select(name)
             elif typed and typed != name:
                 stage = _("Renaming, once the work in hand is done")
@@ -99,7 +92,7 @@ class TitleSection:
             if not (second := action.values[other]):
                 raise VoicewrightError(_("Choose the voice to blend with."))
             action.host.check_quota()
-            name = free_name(action.workspace, f"{action.voice[:20]} + {second[:20]}")
+            name = voice_state.free_name(action.workspace, f"{action.voice[:20]} + {second[:20]}")
             blend_voices(action.workspace, action.voice, second, name, share=action.values[share])
             action.select(name)
 
@@ -109,16 +102,18 @@ class TitleSection:
 
 
 def _partners(view: View) -> list[str]:
-    if (own := view.voice.info) is None or not is_blendable(own):
+    if (own := view.voice.info) is None or not voice_state.is_blendable(own):
         return []
-    return [v.name for v in view.voices if v.info and v.info != own and is_blendable(v.info)]
+    return [
+        v.name for v in view.voices if v.info and v.info != own and voice_state.is_blendable(v.info)
+    ]
 
 
 def _rename(action: Action, new_name: str, task: PageTask) -> None:
     if (old := task.voice.name) != new_name:
         with action.tasks.lock:
             action.tasks.wait_for_readers(task)
-            rename_any(action.workspace, old, new_name)
+            voice_state.rename_any(action.workspace, old, new_name)
             results.follow_rename(action.workspace, old, new_name)
             action.tasks.rename(task.voice, new_name)
         if action.tab.selected == old:
@@ -138,7 +133,7 @@ def _about(view: View) -> str:
         buttons = markup.button(
             _("Export"), "export", "native", _("Export the voice, to keep or share")
         )
-        if fits_rvc(voice.info):
+        if voice_state.fits_rvc(voice.info):
             buttons += markup.button(_("Export for RVC"), "export", "rvc")
     if voice.name:
         buttons += markup.button(

@@ -5,16 +5,12 @@ from typing import Any
 
 import gradio as gr
 
-from runtime.messages import Progress, VoicewrightError
+from runtime.messages import Message, Progress, VoicewrightError
 from train.options import TrainOptions
 from train.project.history import ACTIVITIES, FEATURES, INDEX, SLICES, TRAINING
 from train.project.versions import CHOSEN, REMOVED, TRAINED
-from voicewright._api.history import (
-    CheckpointInfo,
-    original_sample,
-    restore_voice,
-    training_history,
-)
+from voicewright._api import history
+from voicewright._api.history import CheckpointInfo, original_sample, training_history
 from voicewright._api.jobs import Job
 from voicewright._api.recordings import list_recordings
 from voicewright._api.training import start_training
@@ -33,6 +29,7 @@ from voicewright._wording import describe_progress, lasting
 
 _AREA, _OPTIONS = "training", "Training options"
 _FILES = ("sample_clip", "base", "base_discriminator")
+_STAGE_HINT = Message("Run one stage alone. It first does what it lacks.")
 
 
 class TrainingSection:
@@ -40,7 +37,7 @@ class TrainingSection:
         self, controller: Controller, title: TitleSection, hardware: HardwareSection
     ) -> None:
         self.title, self.plan = title, hardware.for_training
-        controller.fixed("training-heading", lambda: markup.heading(_("Train"), 2))
+        controller.heading(Message("Train"), 2)
         with gr.Row(elem_id="train-row"):
             start = gr.Button("Train", variant="primary", scale=3, elem_id="train")
             stop = gr.Button("Stop", visible=False, scale=3, elem_id="stop")
@@ -63,7 +60,7 @@ class TrainingSection:
         controller.messages("checkpoints", lambda view: (view.voice.info, view.voice.is_training))
         with gr.Accordion(_OPTIONS, open=False) as accordion:
             self.fields = self._expert_controls(controller.host.is_public)
-            controller.fixed("stage-hint", _stage_hint)
+            controller.hint(_STAGE_HINT)
             with gr.Row():
                 alone = {
                     FEATURES: gr.Button("Only the features", size="md"),
@@ -168,10 +165,6 @@ class TrainingSection:
                 action.later(_("Training starts once the recordings are in"), start)
 
 
-def _stage_hint() -> str:
-    return markup.hint(_("Run one stage alone. It first does what it lacks."))
-
-
 def _stop(action: Action) -> None:
     if job := Job.running(action.workspace, action.voice):
         job.ask_to_stop()
@@ -251,10 +244,9 @@ def _checkpoint(checkpoint: CheckpointInfo, is_idle: bool) -> str:
             _("Use this one"), "use", step, _("Use this one: step {step}", step=step), on=is_idle
         )
     details = [] if error is None else [_("error {error}", error=f"{error:.3f}")]
-    details += [_("it has no sample any more")] * (checkpoint.sample is None)
-    return markup.row(
-        _("Step {step}", step=step), " · ".join(details), hear, after, "kept" * checkpoint.kept
-    )
+    details += [_("it has no sample any more")] if checkpoint.sample is None else []
+    style = "kept" if checkpoint.kept else ""
+    return markup.row(_("Step {step}", step=step), " · ".join(details), hear, after, style)
 
 
 def _hear(action: Action, own: bool = False) -> None:
@@ -271,7 +263,7 @@ def _hear(action: Action, own: bool = False) -> None:
 
 def _use(action: Action) -> None:
     def use(task: PageTask) -> str:
-        restore_voice(action.workspace, task.voice.name, step=int(action.target))
+        history.restore_voice(action.workspace, task.voice.name, step=int(action.target))
         return markup.note(_("Step {step} is now the voice.", step=action.target), "done")
 
     action.later(_("Changing the voice"), use)
@@ -280,7 +272,7 @@ def _use(action: Action) -> None:
 def _undo(action: Action) -> None:
     def undo(task: PageTask) -> str:
         before = {each.id: each.name for each in list_recordings(action.workspace, task.voice.name)}
-        restore_voice(action.workspace, task.voice.name)
+        history.restore_voice(action.workspace, task.voice.name)
         after = {each.id: each.name for each in list_recordings(action.workspace, task.voice.name)}
         changes = [_("“{name}” is back.", name=n) for key, n in after.items() if key not in before]
         changes += [_("“{name}” is out.", name=n) for key, n in before.items() if key not in after]

@@ -58,7 +58,7 @@ def menu_choices(others: Iterable[Any]) -> list[tuple[str, Any]]:
     return [(words(each), each) for each in (AUTO, *others)]
 
 
-def html(elem_id: str, value: str = "") -> gr.HTML:
+def html(elem_id: str | None, value: str = "") -> gr.HTML:
     """Add a place for our own markup, whose buttons fire its `click` event."""
     return gr.HTML(value, elem_id=elem_id, js_on_load=_REPORTS_BUTTONS, apply_default_css=False)
 

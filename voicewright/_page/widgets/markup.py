@@ -52,7 +52,7 @@ def live(content: str) -> str:
 
 
 def question(words: str, answer: str, action: str, target: str = "") -> str:
-    """Ask before something is lost. The place that shows this must have the action "keep" too."""
+    """Ask before something is lost. A message area answers "keep" by clearing itself."""
     buttons = button(_("Cancel"), "keep") + button(answer, action, target, style="danger")
     return note(words, "question", extra=buttons)
 

@@ -17,7 +17,7 @@ from runtime.files.archives import is_zip
 from runtime.files.storage import remove, size_of
 from runtime.messages import Message, VoicewrightError
 from train.options import DEFAULT_MINUTES, TrainOptions
-from voicewright._api.conversion.zero_gpu import gpu_function
+from voicewright._api.conversion.runner import gpu_function
 from voicewright._api.jobs import Job
 from voicewright._api.workspace import Workspace
 from voicewright._language import _

@@ -170,10 +170,9 @@ def _partitioned(send: Send) -> Send:
 
     async def send_partitioned(message: Message) -> None:
         if message["type"] == "http.response.start":
-            message["headers"] = [
-                (name, value + b"; Partitioned" * (name == b"set-cookie" and b"Secure" in value))
-                for name, value in message["headers"]
-            ]
+            for index, (name, value) in enumerate(message["headers"]):
+                if name == b"set-cookie" and b"Secure" in value:
+                    message["headers"][index] = name, value + b"; Partitioned"
         await send(message)
 
     return send_partitioned

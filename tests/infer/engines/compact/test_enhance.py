@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from infer.audio.grid import loudness_db
+from infer.audio.loudness import loudness_db
 from infer.engines.compact.config import Enhancement
 from infer.engines.compact.enhance import hold_pitch, lift_voiced, quieten_pauses, sharpen
 from infer.engines.compact.vocoder import HARMONIC, NEPERS_PER_DB, NOISE, Vocoder
