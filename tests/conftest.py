@@ -28,7 +28,7 @@ from tests.helpers.support import (
     train_in_process,
     write_audio,
 )
-from train.planning import trial as steps
+from train.planning import trial
 from voicewright import Workspace, check_hardware
 from voicewright._api.jobs import CARD_WORKER
 
@@ -91,7 +91,7 @@ def recordings(tmp_path_factory):
 def surveyed(tmp_path_factory):
     """This machine's probe and trial, so that each test need not repeat them."""
     workspace = Workspace(tmp_path_factory.mktemp("surveyed"))
-    with tasks_in_process(), mock.patch.object(steps, "_TIMING_SECONDS", {None: 0}):
+    with tasks_in_process(), mock.patch.object(trial, "_TIMING_SECONDS", {None: 0}):
         check_hardware(workspace)
     return workspace.root / "hardware.json"
 
@@ -122,7 +122,7 @@ def simulate(monkeypatch, hub, tmp_path):
     """Start a simulated machine, in this process and in its children."""
 
     def start(only_in=None, **setting):
-        setting |= {"only_in": only_in.module} if only_in else {}
+        setting |= {"only_in": only_in.__name__} if only_in else {}
         has_card = setting.get("kind") != "cpu"
         for earlier_probe in tmp_path.glob("*/hardware.json") if has_card else ():
             earlier_probe.unlink()

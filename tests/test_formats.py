@@ -82,9 +82,7 @@ def test_a_version_2_full_voice_sounds_the_same(version_2):
     stored = load_file(SAMPLES / "version-2-synthesis.safetensors")
     expected, voice = stored.pop("audio"), FullVoice.load(version_2.voice_path("sample"))
     synthesiser = full.Synthesiser(voice, ConvertOptions(), torch.device("cpu"))
-    audio = torch.cat(
-        list(synthesiser.synthesise(full.FrameInputs(**stored), 0, len(stored["f0_hz"])))
-    )
+    audio = torch.from_numpy(synthesiser.synthesise(full.FrameInputs(**stored))[:])
     assert (audio - expected).norm() < 1e-3 * expected.norm()
 
 
@@ -271,7 +269,7 @@ def test_any_name_is_one_portable_file_and_comes_back_unchanged(tmp_path_factory
     [
         ("voicewright._cli, train.pipeline", "torch gradio"),
         (
-            "train.fit, train.planning.steps, train.engines.compact.trainer",
+            "train.fit, train.planning.trial, train.engines.compact.trainer",
             "av soundfile soxr scipy librosa transformers swift_f0 huggingface_hub gradio",
         ),
     ],

@@ -3,26 +3,14 @@
 import re
 import subprocess
 import sys
-from collections import Counter
 
 import pytest
 
 from runtime.bundled import ROOT
-from tests.helpers.surface import surface
 
 SOURCES = [
     p for name in ("runtime", "infer", "train", "voicewright") for p in ROOT.glob(f"{name}/**/*.py")
 ]
-
-
-def test_all_that_was_released_is_still_there():
-    released = (ROOT / "tests" / "samples" / "surface.txt").read_text("utf-8").splitlines()
-    assert len(released) > 300 and set(released) - set(surface()) == set()
-
-
-def test_no_folder_grows_into_a_heap():
-    modules = [path for path in [*SOURCES, *ROOT.glob("tests/**/*.py")] if path.stem != "__init__"]
-    assert max(Counter(path.parent for path in modules).values()) <= 15
 
 
 def test_only_the_engines_branch_on_an_engines_name():

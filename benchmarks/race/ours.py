@@ -9,16 +9,16 @@ import torch
 import voicewright
 from benchmarks.race.entrant import BATCH_SIZE, DISCRIMINATOR, GENERATOR, RATE, Course, Entrant
 from infer.audio.grid import FRAME_RATE
-from infer.convert import files
+from infer.convert.batch import Source
 from infer.engines.compact.voice import Synthesiser
 from infer.engines.full import synthesis as full
 from infer.engines.full.voice import FullVoice
-from infer.features import analysis as performance
+from infer.features import analysis
 from infer.features.content import ContentEncoder
 from tests.helpers import formula
 from train.dataset.examples import Corpus, Example
 from train.engines.full.recipe import read_base
-from train.engines.full.trainer import FullTrainer, frame_inputs
+from train.engines.full.trainer import FullTrainer
 from train.loop.budget import Budget
 from train.loop.compute import Compute
 
@@ -36,11 +36,11 @@ class Synthesis(Entrant):
             path = other.submit(_made_up_voice, course.scratch).result()
         voice, options = FullVoice.load(path), voicewright.ConvertOptions()
         self.synthesiser = full.Synthesiser(voice, options, self.device, course.plan.chunk_seconds)
-        self.inputs = frame_inputs(course.features())
+        self.inputs = self.synthesiser.inputs(course.features())
         self.watch(self.synthesiser.network, "latent", "prior and flow")
 
     def work(self) -> None:
-        list(self.synthesiser.synthesise(self.inputs, 0, len(self.inputs.f0_hz)))
+        self.synthesiser.synthesise(self.inputs)
 
 
 class Training(Entrant):
@@ -56,7 +56,8 @@ class Training(Entrant):
         example = Example(0.1 * torch.randn(features.frames * RATE // FRAME_RATE), features)
         corpus = Corpus(training=example, heldout=example)
         self.trainer = FullTrainer(base.settings, corpus, Compute.of(course.plan))
-        base.restore(self.trainer.networks)
+        for name, weights in base.weights.items():
+            self.trainer.networks[name].load_state_dict(weights)
         gan = self.trainer.gan
         self.watch(gan, "generate", "generator, forward")
         self.watch(gan, "discriminator_loss", "discriminators, forward")
@@ -78,8 +79,8 @@ class Compact(Entrant):
         self.workspace = voicewright.Workspace(course.scratch)
         voicewright.import_voice(self.workspace, course.voice, "compact")
         self.work()
-        self.watch(files, "read_clip", "decoding")
-        self.watch(performance, "track_pitch", "pitch")
+        self.watch(Source, "read", "decoding")
+        self.watch(analysis, "track_pitch", "pitch")
         self.watch(ContentEncoder, "encode", "encoder")
         self.watch(Synthesiser, "synthesise", "synthesis")
 

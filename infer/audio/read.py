@@ -15,10 +15,23 @@ import soundfile
 from av.container import InputContainer
 from av.stream import Disposition
 
-from infer.audio import container
-from infer.audio import container as headers
 from infer.audio.channels import downmix
-from infer.audio.container import Piece, choose_track, has_picture, on_time, origin_seconds
+from infer.audio.container import (
+    Piece,
+    check_decoded_size,
+    check_length,
+    check_rate,
+    check_stated_size,
+    choose_track,
+    has_picture,
+    is_cut_short,
+    lacks_its_index,
+    no_such_track,
+    on_time,
+    open_container,
+    origin_seconds,
+    track_seconds,
+)
 from infer.audio.grid import Samples
 from infer.audio.waveform import Audio
 from runtime.files.lazy_array import concatenate, joined, map_blocks
@@ -87,17 +100,15 @@ class _Decoding:
 
     def gather(self, pieces: Iterator[Samples], sample_rate: int) -> Audio:
         size = os.fstat(self.file.fileno()).st_size
-        headers.check_rate(self.name, sample_rate)
+        check_rate(self.name, sample_rate)
 
         def check_pieces() -> Iterator[Samples]:
             for piece in pieces:
                 self.decoded_bytes += piece.nbytes
-                headers.check_decoded_size(self.name, self.decoded_bytes, size)
+                check_decoded_size(self.name, self.decoded_bytes, size)
                 second, self.seconds = int(self.seconds), self.seconds + len(piece) / sample_rate
                 if int(self.seconds) > second:
-                    container.check_length(
-                        self.name, self.seconds
-                    )  # Its header may have said less.
+                    check_length(self.name, self.seconds)  # Its header may have said less.
                     self.reporter.tick(self.file.tell() / size)
                 if not np.isfinite(piece).all():
                     self.all_finite, piece = False, _finite(piece)
@@ -119,14 +130,14 @@ def read_recording(
 ) -> Decoded:
     """Read the default sound track, or that one. `keep_time` fills its gaps with silence."""
     name, flaws = path.name, []
-    headers.check_stated_size(path, track)
+    check_stated_size(path, track)
     try:
         file = path.open("rb")
     except OSError as error:
         raise unreadable(path, error) from error
     with file:
         audio, decoding = _read(_Decoding(file, name, reporter, track, keep_time))
-        cut_short = headers.is_cut_short(file, decoding.stated_seconds, audio.seconds)
+        cut_short = is_cut_short(file, decoding.stated_seconds, audio.seconds)
     if cut_short:
         problem = Message(
             "is cut short; its first {seconds} seconds are used", seconds=f"{audio.seconds:.1f}"
@@ -142,7 +153,7 @@ def read_array(samples: Samples, sample_rate: int, name: str) -> Decoded:
     """Check and mix [time, channels] as a file's samples are."""
     if not len(samples):
         raise _no_samples(name)
-    container.check_length(name, len(samples) / sample_rate)
+    check_length(name, len(samples) / sample_rate)
     all_finite = bool(np.isfinite(samples).all())
     audio = Audio(samples if all_finite else _finite(samples), sample_rate)
     return _decoded(name, audio, [], Origin(depth="f32"), all_finite)
@@ -193,7 +204,7 @@ def _read(fresh: _Decoding) -> tuple[Audio, _Decoding]:
     try:
         return _read_with_soundfile(decoding := replace(fresh, damage=[])), decoding
     except soundfile.SoundFileError as error:
-        if headers.lacks_its_index(file):
+        if lacks_its_index(file):
             problem = Message("is cut short, and the part that says how to play it is missing")
             raise UnusableAudio(name, "truncated", problem, _COPY_AGAIN) from error
         problem = Message("is not audio, or is damaged")
@@ -206,7 +217,7 @@ def _read_with_soundfile(decoding: _Decoding) -> Audio:
         if sound.frames == 0:
             raise _no_samples(decoding.name)
         if (decoding.track or 1) > 1:
-            raise container.no_such_track(decoding.name, decoding.track or 1, 1)
+            raise no_such_track(decoding.name, decoding.track or 1, 1)
         decoding.origin = Origin(depth=_SOUNDFILE_DEPTHS.get(sound.subtype, "s16"))
         pieces = sound.blocks(_SOUNDFILE_BLOCK, dtype="float32", always_2d=True)
         return decoding.gather(pieces, sound.samplerate)
@@ -216,13 +227,13 @@ def _read_with_av(decoding: _Decoding) -> Audio | None:
     """Decode the file with PyAV, or return None if that decodes nothing."""
     decoding.file.seek(0)
     try:
-        container = headers.open_container(decoding.file)
+        container = open_container(decoding.file)
     except (av.FFmpegError, ValueError, OSError):
         return None
     runs, has_cover = list[Audio](), False
     with container, suppress(ValueError):
         track = choose_track(container, decoding.track, decoding.name)
-        decoding.stated_seconds = headers.track_seconds(track)
+        decoding.stated_seconds = track_seconds(track)
         has_cover = bool(container.streams.video) and not has_picture(container)
         decoding.origin = _origin_of(container, track)
         pieces: Iterator[Piece] = map(_as_piece, _intact_frames(container, track, decoding.damage))
@@ -264,7 +275,7 @@ def _origin_of(container: InputContainer, track: av.AudioStream) -> Origin:
 
 def _cover_of(file: BinaryIO) -> Picture | None:
     file.seek(0)
-    with suppress(av.FFmpegError, StopIteration), headers.open_container(file) as container:
+    with suppress(av.FFmpegError, StopIteration), open_container(file) as container:
         stream = next(
             s for s in container.streams.video if s.disposition & Disposition.attached_pic
         )

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import PositiveFloat, PositiveInt
 
-from runtime.messages import Notify, VoicewrightError
+from runtime.messages import Notify, Text, VoicewrightError
 
 CUDNN, NATIVE = BACKENDS = ("cudnn", "native")
 FP32, BF16, FP16 = PRECISIONS = ("fp32", "bf16", "fp16")
@@ -69,7 +69,7 @@ class Plan:
     chunk_seconds: float = 4.0
     # The content encoder's first layers are longer than an older macOS can compute.
     analyse_on_cpu: bool = False
-    reasons: dict[str, str] = field(default_factory=dict)
+    reasons: dict[str, Text] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "indices", tuple(self.indices))

@@ -7,16 +7,16 @@ import librosa
 import numpy as np
 import pytest
 import torch
-from infer.engines.full.converter import FullConverter
 from torch.nn import functional as F
 
 import voicewright
 from infer.audio.waveform import Audio
-from infer.engines.full import engine as converter
+from infer.effects.tuning import transposed
 from infer.engines.full.config import preset_settings
+from infer.engines.full.engine import frame_volume, high_pass
 from infer.engines.full.prior import Frames, coarse_pitch
-from infer.engines.full.synthesis import Retrieval
-from infer.engines.full.voice import FullVoice
+from infer.engines.full.synthesis import Synthesiser, fill_gaps_early
+from infer.engines.full.voice import FullVoice, Retrieval
 from infer.exchange.foreign_voice import DISCRIMINATOR_NAMES, POSTERIOR_NAMES, generator_names
 from infer.exchange.index import read_index
 from infer.features import rmvpe
@@ -138,15 +138,13 @@ def test_sovits(name, tmp_path):
     network, f0_hz = voice.network(CPU), given["in_f0"]
     frames = Frames(content=given["in_features"].mT, f0_hz=f0_hz, voiced=given["in_uv"].bool())
     if "out_volume" in given:
-        volume = torch.from_numpy(converter.frame_volume(given["in_audio"][0].numpy(), 512))
+        volume = torch.from_numpy(frame_volume(given["in_audio"][0].numpy(), 512))
         assert_matches(volume, given["out_volume"])
         frames = replace(frames, volume=volume[None])
     phase = network.source.frame_phase(f0_hz, given.get("in_initial_phase"))
     check_synthesis(network, frames, given, phase)
     if "in_f0_raw" in given:
-        assert_matches(
-            converter.fill_gaps_early(given["in_f0_raw"][0].numpy()), given["out_f0_filled"]
-        )
+        assert_matches(fill_gaps_early(given["in_f0_raw"][0].numpy()), given["out_f0_filled"])
         predicted = network.prior.predict_f0(frames, network.speaker(given["in_speaker"].tolist()))
         assert_matches(2595 * torch.log10(1 + predicted / 700) / 500, given["out_predicted_lf0"])
 
@@ -209,7 +207,8 @@ def test_a_training_step(tmp_path):
     gan = Gan(
         base.config, FullTraining(**base.settings["training"]), base.sample_rate, Compute.of(Plan())
     )
-    base.restore(gan.networks)
+    for name, weights in base.weights.items():
+        gan.networks[name].load_state_dict(weights)
     batch = reference_batch(gan, given)
     watched = (gan.generator.prior, gan.posterior, gan.generator.flow)
     priors, posteriors, flowed = map(record, watched)
@@ -275,7 +274,7 @@ def test_the_pipeline(tmp_path):
     given = vector("rvc_pipeline")
     files = [saved(tmp_path / "v.pth", formula.voice_file("rvc_v2_40k_f0")), formula.INDEX]
     voice, options = formula.imported(files, tmp_path), ConvertOptions(speaker=3, pitch=2)
-    filtered = Audio(converter.high_pass(given["in_audio"].numpy()), 16_000)
+    filtered = Audio(high_pass(given["in_audio"].numpy()), 16_000)
     assert_matches(filtered.samples, given["out_highpassed"])
     f0_hz = given["in_f0"][:258]
     features = Features(
@@ -283,11 +282,11 @@ def test_the_pipeline(tmp_path):
     )
 
     def wave(options):
-        converter = FullConverter(voice, None, options, Plan())
-        converter.synthesiser.noise = NoNoise()
-        score = converter.inputs(features, filtered)
-        # RVC's result is two frames shorter than its input. Ours is cut alike, to compare.
-        rendered = Audio(converter.render(score, 23_200), 40_000)
+        synthesiser = Synthesiser(voice, options, CPU)
+        synthesiser.noise = NoNoise()
+        score = synthesiser.inputs(transposed(features, options, None))
+        # RVC pads by a second, and its result is two frames shorter than its input.
+        rendered = Audio(synthesiser.synthesise(score, slice(40_000, 63_200))[:], 40_000)
         return score, with_rvc_envelope(filtered, rendered, 0.25)
 
     score, samples = wave(options)

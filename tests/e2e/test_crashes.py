@@ -69,13 +69,13 @@ def test_a_driver_that_crashes_the_probe_leaves_the_processor(workspace, simulat
 @pytest.mark.slow
 def test_a_trial_that_hangs_is_just_a_result(workspace, simulate, monkeypatch):
     simulate(kind="mps", fault="hang")
-    monkeypatch.setattr("train.planning.trial.GPU_TRIAL_SECONDS", 8)
+    monkeypatch.setattr("train.planning.plan.GPU_TRIAL_SECONDS", 8)
     report = voicewright.check_hardware(workspace, TrainOptions(sample_rate=16_000, batch_size=1))
     assert report.plan.device == "cpu"
     assert "stopped answering" in report.plan.reasons["device"]
 
 
 def test_a_package_that_does_not_import_is_named_and_not_taken_for_a_crash(monkeypatch):
-    monkeypatch.setattr(ProbeTask, "module", "runtime.processes.missing")
+    monkeypatch.setattr(ProbeTask, "__module__", "runtime.processes.missing")
     with pytest.raises(VoicewrightError, match=r"No module named 'runtime\.processes\.missing'"):
         parent.run_task(ProbeTask(cpu_only=True), Monitor())

@@ -16,7 +16,7 @@ from tests.test_formats import rewrite_header
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="It uses Linux's limits.")
 # The caps are set once the libraries are loaded. The time is the processor's, so load is no matter.
 CAPPED = """
-import resource, sys, psutil, voicewright as vw, infer.convert.files, infer.exchange.importing
+import resource, sys, psutil, voicewright as vw, infer.convert.songs, infer.exchange.importing
 process, ws, (folder, *voices) = psutil.Process(), vw.Workspace(), sys.argv[1:]
 resource.setrlimit(resource.RLIMIT_DATA, (process.memory_info().data + 500 * 10**6,) * 2)
 resource.setrlimit(resource.RLIMIT_FSIZE, (50 * 10**6,) * 2)

@@ -1,4 +1,7 @@
 import json
+import subprocess
+import sys
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -6,12 +9,13 @@ import torch
 
 import voicewright
 from infer.audio.waveform import Audio
+from runtime.files.storage import lock
 from tests.helpers.support import run_command, sung, tasks_in_process
 from train.pipeline import FitTask
 from voicewright import TrainOptions, VoicewrightError, Workspace
-from voicewright._api.first_run import Fidelity
-from voicewright._api.selftest import _scratch_folder
+from voicewright._api.first_run import judge_fidelity
 
+_NAME_A_SCRATCH_FOLDER = "from runtime.files.storage import partial_name; print(partial_name())"
 QUICK = {"batch_size": 2, "precision": "fp32"}
 
 
@@ -36,7 +40,8 @@ def stored(workspace):
 
 def test_it_passes_says_what_it_skipped_and_changes_nothing(trained, hub):
     before = stored(trained)
-    (left_over := trained.root / ".selftest" / "compact" / "voice.safetensors").parent.mkdir(
+    dead = subprocess.check_output([sys.executable, "-c", _NAME_A_SCRATCH_FOLDER], text=True)
+    (left_over := trained.root / dead.strip() / "compact" / "voice.safetensors").parent.mkdir(
         parents=True
     )
     left_over.write_text("as a killed self-test leaves it")
@@ -80,7 +85,7 @@ def test_training_that_learns_nothing_fails(checks, monkeypatch):
 
 
 def test_two_at_once_are_refused(tmp_path):
-    with _scratch_folder(Workspace(tmp_path)), pytest.raises(VoicewrightError, match="already"):
+    with lock(tmp_path / ".selftest.lock", 0, ""), pytest.raises(VoicewrightError, match="already"):
         voicewright.self_test(Workspace(tmp_path))
 
 
@@ -98,5 +103,5 @@ def test_two_at_once_are_refused(tmp_path):
     ],
 )
 def test_a_result_is_held_to_its_source(result, words):
-    flaw = Fidelity.measure(sung(2, 200), result).flaw()
-    assert words in flaw if words else flaw is None
+    with pytest.raises(VoicewrightError, match=words) if words else nullcontext():
+        assert "of its melody" in judge_fidelity(sung(2, 200), result)

@@ -13,9 +13,9 @@ from unittest import mock
 
 import numpy as np
 import torch
-from infer.convert.opening import open_converter
 from scipy import signal
 
+from infer.engines.loading import load_voice
 from infer.features.content import ContentEncoder
 from infer.features.rmvpe import load_rmvpe
 from infer.kernels.encoder import QuantisedEncoder
@@ -31,7 +31,7 @@ from train.engines.protocol import ModelSize
 from train.loop.budget import Budget
 from train.loop.compute import Compute
 from train.loop.trainer import restore, state_of
-from train.planning import trial as steps
+from train.planning import trial
 
 CPU, CLIP = torch.device("cpu"), sung(1.5, 200)
 SPEC = EncoderSpec(name="contentvec", layers=(12,))
@@ -62,10 +62,10 @@ def note_if_on_card(module, inputs):
 
 def training(engine, preset, folder):
     shape = ModelSize(engine=engine, preset=preset, sample_rate=16_000, content_width=768)
-    reference, compute = steps.dry_run_on(shape, Compute()), Compute(device=CARD, contiguous=True)
+    reference, compute = trial.dry_run_on(shape, Compute()), Compute(device=CARD, contiguous=True)
     with Pretending():
-        steps.compare(steps.dry_run_on(shape, compute), reference, "fp32")
-        trainer = steps.synthetic_trainer(shape, compute, 2)
+        trial.compare(trial.dry_run_on(shape, compute), reference, "fp32")
+        trainer = trial.synthetic_trainer(shape, compute, 2)
         assert_on_card(*trainer.networks.values())
         late = Budget(seed=0, step=10**6, last_step=10**6 + 1)
         assert trainer.step(late)
@@ -88,16 +88,16 @@ def training(engine, preset, folder):
 
 
 def conversion(file, folder, **options):
-    def converter(kind):
-        chosen, plan = ConvertOptions(pitch_method="swiftf0", **options), Plan(device=kind)
-        return open_converter(folder / file, chosen, WeightStore(folder), plan)
-
+    chosen, store = ConvertOptions(pitch_method="swiftf0", **options), WeightStore(folder)
     with EXACT:
-        expected = converter("cpu").convert(CLIP)
+        expected = load_voice(folder / file, store, Plan()).convert(CLIP, chosen)
     with Pretending(), mock.patch.object(devices, "torch_device", return_value=CARD):
-        on_card = converter("pretend")
-        assert_on_card(model_of(on_card.extractor.encoder), on_card.synthesiser.network)
-        found = on_card.convert(CLIP)
+        on_card = load_voice(folder / file, store, Plan(device="pretend"))
+        found, network = on_card.convert(CLIP, chosen), on_card.voice.network
+        is_built = isinstance(network, torch.nn.Module)
+        assert_on_card(
+            model_of(on_card.extractor(chosen).encoder), network if is_built else network(CARD)
+        )
     # Rounding in a predicted pitch adds up in the phase, so there only the spectra can agree.
     measure = spectra if options.get("predict_pitch") else np.asarray
     assert_same(measure(found.samples[:]), measure(expected.samples[:]))

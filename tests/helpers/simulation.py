@@ -11,12 +11,14 @@ from pathlib import Path
 import torch
 from torch.nn import functional as F
 
+from infer.convert.batch import ClipBatch
+from infer.convert.clip import ArrayTask
 from runtime.hardware import devices
 from runtime.hardware.machine import Device
-from runtime.processes import task as tasks
 from train.engines.compact.trainer import CompactTrainer
 from train.pipeline import FitTask, PrepareTask
-from train.planning import trial as steps
+from train.planning import trial
+from train.planning.plan import TrialTask
 
 CUBLAS = "CUDA error: CUBLAS_STATUS_NOT_SUPPORTED when calling `cublasGemmEx(handle, opa, opb)`"
 NO_ENGINE = "GET was unable to find an engine to execute this computation"
@@ -32,10 +34,9 @@ class Now:
 def install(setting, patch):
     """`setting` has the card's `kind`, `capability` and `count`, and a `fault` with its limits.
 
-    `only_in` names the module of the one kind of task that the fault strikes.
+    `only_in` names the class of the one kind of task that the fault strikes.
     """
     real_find, real_conv, real_step = devices.find_devices, F.conv2d, torch.optim.AdamW.step
-    real_execute = tasks.execute
     kind, fault = setting.get("kind", "cuda"), setting.get("fault")
     Now.device, Now.steps, Now.spoilt = "cpu", 0, False
 
@@ -51,13 +52,6 @@ def install(setting, patch):
         ]
         return cards + real_find(["cpu"])
 
-    def execute(task, monitor):
-        Now.task = task.module
-        try:
-            return real_execute(task, monitor)
-        finally:
-            Now.task = None
-
     def torch_device(wanted, index):
         Now.device = wanted
         return torch.device("cpu")
@@ -70,7 +64,7 @@ def install(setting, patch):
         return output
 
     def step(optimiser):
-        Now.steps += Now.task == FitTask.module
+        Now.steps += Now.task == "FitTask"
         real_step(optimiser)
         if (folder := setting.get("weights_to")) and torch.distributed.is_initialized():
             weights = torch.cat([w.detach().flatten() for w in optimiser.param_groups[0]["params"]])
@@ -88,13 +82,25 @@ def install(setting, patch):
         real_norm = F.layer_norm
 
         def layer_norm(*arguments):
-            spoilt = Now.device == kind and Now.task == PrepareTask.module
+            spoilt = Now.device == kind and Now.task == "PrepareTask"
             return real_norm(*arguments) * (torch.nan if spoilt else 1)
 
         patch(F, "layer_norm", layer_norm)
-    patch(tasks, "execute", execute)
+    for task in (PrepareTask, FitTask, TrialTask, ClipBatch, ArrayTask):
+        patch(task, "run", _noted(task.run))
     # So that a trial takes two steps of each size, not seconds of them.
-    patch(steps, "_TIMING_SECONDS", {None: 0})
+    patch(trial, "_TIMING_SECONDS", {None: 0})
+
+
+def _noted(run):
+    def noting(task, monitor):
+        Now.task = type(task).__name__
+        try:
+            return run(task, monitor)
+        finally:
+            Now.task = None
+
+    return noting
 
 
 def _raising(message, when):

@@ -14,21 +14,20 @@ import numpy as np
 import pytest
 import soundfile
 import torch
-from infer.convert.opening import open_converter
 from safetensors.torch import save_file
 from scipy import signal
 from typer.testing import CliRunner
 
 from infer.audio.waveform import Audio
+from infer.engines.loading import load_voice
 from infer.pretrained.store import WeightStore
 from runtime.bundled import ROOT
-from runtime.files import lazy_array as rows
+from runtime.files import lazy_array
 from runtime.files.user_files import find_files
 from runtime.hardware.plan import Plan
 from runtime.messages import Monitor
 from runtime.processes import parent
-from runtime.processes import task as tasks
-from runtime.processes.task import Outcome, outcome_of, parse_task
+from runtime.processes.task import Outcome, outcome_of, pack_task, parse_task
 from runtime.validation import parse, to_json
 from tests.helpers.speaker_model import stock_speaker_model
 from train.pipeline import train_voice
@@ -100,12 +99,16 @@ def rms(samples):
 
 def on_disk():
     """Treat even the shortest array as too long for memory."""
-    return mock.patch.multiple(rows, MAX_HELD_BYTES=0, BLOCK_VALUES=5_000)
+    return mock.patch.multiple(lazy_array, MAX_HELD_BYTES=0, BLOCK_VALUES=5_000)
 
 
-def converter_for(workspace, chunk=Plan.chunk_seconds, **options):
-    chosen, store = ConvertOptions(device="cpu", **options), WeightStore(workspace.models)
-    return open_converter(workspace.voice_path("Ada"), chosen, store, Plan(chunk_seconds=chunk))
+def loaded(workspace, name="Ada", chunk=Plan.chunk_seconds, notify=print):
+    store = WeightStore(workspace.models, Monitor(notify=notify))
+    return load_voice(workspace.voice_path(name), store, Plan(chunk_seconds=chunk))
+
+
+def converted(voice, audio, **options):
+    return voice.convert(audio, ConvertOptions(**options))
 
 
 def run_task_here(task, monitor, **limits):
@@ -114,10 +117,11 @@ def run_task_here(task, monitor, **limits):
     def through_json(value):
         return json.loads(to_json(value))
 
-    deliver, received = monitor.deliver, parse_task(task.module, through_json(task))
-    monitor = replace(monitor, deliver=lambda part: deliver(task.parse_part(through_json(part))))
-    outcome = outcome_of(lambda: tasks.execute(received, monitor))
-    return task.parse_result(parse(Outcome, through_json(outcome)).unwrap())
+    deliver, received = monitor.deliver, parse_task(through_json(pack_task(task)))
+    of_result, of_part = task.types()
+    monitor = replace(monitor, deliver=lambda part: deliver(parse(of_part, through_json(part))))
+    outcome = outcome_of(lambda: received.run(monitor))
+    return parse(of_result, parse(Outcome, through_json(outcome)).unwrap())
 
 
 @contextmanager

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from infer.convert.task import ConvertTask
 
+from infer.convert.batch import ClipBatch
 from runtime.files.storage import DamagedFile
-from runtime.processes.task import parse_task
+from runtime.processes.task import pack_task, parse_task
 from runtime.validation import options_of, to_json
 from train.project.history import HISTORY, History
 from voicewright import ConvertOptions, ImportOptions, TrainOptions, VoicewrightError
@@ -53,5 +53,5 @@ def test_stored_json_of_the_wrong_type_is_damaged(tmp_path):
 def test_a_task_crosses_to_a_child_unchanged_even_with_a_name_that_is_not_utf_8():
     odd = Path("caf\udce9.wav")
     options = ConvertOptions(backing=odd, speaker="7", pitch=3)
-    task = ConvertTask(files=(odd,), voice=odd, out=odd, models=odd, options=options)
-    assert parse_task(task.module, json.loads(to_json(task))) == task
+    task = ClipBatch(files=(odd,), voice=odd, out=odd, models=odd, options=options)
+    assert parse_task(json.loads(to_json(pack_task(task)))) == task

@@ -7,10 +7,11 @@ import sys
 
 import pytest
 import torch
-from infer.convert.task import ConvertTask
 
 import voicewright
+from infer.convert.batch import ClipBatch
 from runtime.files import tensor_file
+from runtime.files.lazy_array import blocks
 from tests.helpers import formula, simulation
 from tests.helpers.faults import AMPERE, TURING, heal, report_for
 from tests.helpers.support import (
@@ -167,7 +168,7 @@ def test_conversion_shortens_its_chunks_and_redoes_no_file(
         workspace, voice, "v", voicewright.ImportOptions(encoder=str(wide_encoder))
     )
     clips = [write_audio(tmp_path / f"{seconds}.wav", sung(seconds, 200)) for seconds in (1, 4)]
-    simulate(fault="no memory", most_length=65_536, only_in=ConvertTask)
+    simulate(fault="no memory", most_length=65_536, only_in=ClipBatch)
     notices, written = [], []
     with tasks_in_process():
         voicewright.convert(
@@ -178,13 +179,14 @@ def test_conversion_shortens_its_chunks_and_redoes_no_file(
 
 
 def test_a_full_disk_is_called_that_and_spares_the_last_checkpoint(trained, monkeypatch):
-    def full(tensors, path, metadata):
-        path.write_bytes(b"half")
-        raise tensor_file.SafetensorError(f"I/O error: No space (os error {errno.ENOSPC})")
+    def full(array):
+        if any(before[0].parent.glob(".*")):  # A checkpoint is being written.
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return blocks(array)
 
     before = checkpoint_paths(trained.project_folder("Ada"))
     with monkeypatch.context() as patch, pytest.raises(VoicewrightError, match="disk is full"):
-        patch.setattr("safetensors.torch.save_file", full)
+        patch.setattr(tensor_file, "blocks", full)
         train_in_process(trained, [], "Ada", steps=TINY_STEPS + 2)
     assert list(before[0].parent.iterdir()) == before
     heal(trained)

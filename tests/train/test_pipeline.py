@@ -8,7 +8,6 @@ from safetensors.torch import load_file
 import voicewright
 from infer.audio.grid import VOICE_RATES
 from infer.audio.waveform import Audio
-from infer.tts.piper import settings_of
 from runtime.hardware.plan import Fault
 from runtime.messages import Monitor, Stopped
 from tests.helpers.support import (
@@ -37,7 +36,7 @@ def corpus_of(workspace):
 
 
 def fresh_trainer(workspace):
-    settings = settings_of(ENGINES["compact"].size(None, None))
+    settings = ENGINES["compact"].settings(ENGINES["compact"].size(None, None))
     return CompactTrainer(settings, corpus_of(workspace), 220, Compute())
 
 

@@ -166,8 +166,8 @@ def test_an_export_replaces_no_other_and_repeats_none(workspace, tmp_path, forma
 
 
 def test_audio_that_states_no_length_is_stopped_as_it_grows(tmp_path, monkeypatch):
-    monkeypatch.setattr("infer.audio.headers._HARMLESS_BYTES", 10**5)
-    monkeypatch.setattr("infer.audio.headers.MAX_EXPANSION", 10)
+    monkeypatch.setattr("infer.audio.container._HARMLESS_BYTES", 10**5)
+    monkeypatch.setattr("infer.audio.container.MAX_EXPANSION", 10)
     soundfile.write(path := tmp_path / "a.flac", np.zeros(10**6), 16_000)
     raw = bytearray(path.read_bytes())
     raw[22:26] = bytes(4)  # The count of samples.

@@ -13,7 +13,7 @@ CLIP = sung(1, 130, 22_050)
 def test_an_array_sounds_like_its_file_and_the_voice_is_read_once(trained, tmp_path, monkeypatch):
     clip = write_audio(tmp_path / "clip.wav", CLIP, subtype="FLOAT")
     with Converter(trained, "Ada", ConvertOptions(pitch="octave")) as converter:
-        monkeypatch.setattr("infer.convert.opening.load_voice", pytest.fail)
+        monkeypatch.setattr("infer.engines.loading.read_voice", pytest.fail)
         samples, rate = converter.convert_array(CLIP.samples, CLIP.sample_rate)
         [path] = converter.convert_files(clip, tmp_path / "out")
         other, other_rate = converter.convert_array(

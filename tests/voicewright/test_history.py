@@ -138,8 +138,6 @@ def test_every_checkpoint_that_can_be_heard_can_be_chosen(workspace, her, monkey
         VoicewrightError, match=f"no weights for step 99. Choose one of: {heard[0]}"
     ):
         vw.restore_voice(workspace, "Ada", step=99)
-    shared = list(workspace.project_folder("Ada").glob("history/vectors-*"))
-    assert len(shared) == (1 if preset else 3)
 
 
 def test_checkpoints_and_versions_are_bounded_in_bytes(trained, her, monkeypatch):

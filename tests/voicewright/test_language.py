@@ -1,11 +1,16 @@
 import ast
+import copy
+import json
 import re
 import shutil
 from contextvars import copy_context
+from functools import partial
 
 import pytest
 
 from runtime.bundled import ROOT
+from runtime.messages import Message, Text, UnusableAudio, about, sentences, skipped
+from runtime.validation import parse, to_json
 from tools.make_catalogues import page_words
 from voicewright import VoicewrightError
 from voicewright._language import (
@@ -16,11 +21,11 @@ from voicewright._language import (
     ngettext,
     placeholders,
     read_catalogue,
-    relayed,
-    templates,
+    translate,
     use_language,
 )
 
+PACKAGES = ("runtime", "infer", "train", "voicewright")
 CODES = sorted(LANGUAGES.keys() - {"en"})
 # These are names of files, fonts and classes, and parts of messages that stay in English.
 NOT_TRANSLATED = re.compile(
@@ -72,33 +77,24 @@ def test_the_page_has_no_words_that_the_catalogues_miss(words):
         for text in strings_in(path)
         if re.match(r"[A-Z][a-z]+\b|[a-z]+ [a-z]+", re.sub(r"<[^>]*>|{}|[“”]", "", text).strip())
         and not (text in known or NOT_TRANSLATED.fullmatch(text) or re.search(r'="|[;{]\n', text))
-        and in_language("ja", lambda text=text: relayed(text)) == text
     }
     assert missed == set()
 
 
-def test_the_code_still_has_the_words_of_each_relayed_sentence():
-    sources = [
-        p
-        for top in ("runtime", "infer", "train", "voicewright")
-        for p in ROOT.glob(f"{top}/**/*.py")
-    ]
-    code = "\n".join(text for path in sources for text in strings_in(path))
-    code += (ROOT / "configs" / "pretrained.toml").read_text("utf-8")
-    # The code chooses these words, and puts them into a sentence.
-    chosen = "|The text|above|below|audio to convert|song that can be used"
-    chosen += "|was killed|(?<=number of )minutes"
-    pieces = (p.strip(" .“”") for t in templates() for p in re.split(r"{\w+}|\. " + chosen, t))
-    assert [each for each in pieces if each not in code] == []
-
-
 def test_messages_are_translated_around_the_users_own_words():
     name = "Dr. Stop. is silent. {x}"
-    english = f"Skipped: “{name}” is empty. Copy or record it again. Something rare happened."
+    flaw = UnusableAudio(name, "empty", Message("is empty"), Message("Copy or record it again"))
+    said = sentences(skipped(flaw), "Something rare happened.")
+    assert said == f"Skipped: “{name}” is empty. Copy or record it again. Something rare happened."
     expected = (
         f"Omitido: «{name}» está vacío. Vuelve a copiarlo o a grabarlo. Something rare happened."
     )
-    assert in_language("es", lambda: relayed(english)) == expected and relayed(english) == english
+    for message in (said, parse(Text, json.loads(to_json(said))), copy.deepcopy(said)):
+        assert in_language("es", partial(translate, message)) == expected
+        assert translate(message) == said
+    # A name that is also one of our texts stays as it is.
+    named = about("Good", Message("is empty"), Message("You can ignore it"))
+    assert "«Good»" in in_language("es", partial(translate, named))
     joined = "{count} recording joined.", "{count} recordings joined."
     forms = in_language("es", lambda: [ngettext(*joined, count) for count in (1, 2)])
     assert forms == ["Se añadió 1 grabación.", "Se añadieron 2 grabaciones."]
@@ -106,12 +102,20 @@ def test_messages_are_translated_around_the_users_own_words():
 
 
 @pytest.mark.parametrize("code", CODES)
-def test_every_relayed_sentence_is_recognised_and_has_a_script_to_read(code):
-    for template in templates():
-        values = dict.fromkeys(re.findall(r"{(\w+)}", template), "1.5")
-        said = in_language(code, lambda t=template, v=values: (relayed(t.format(**v)), _(t, **v)))
-        assert said[0] == said[1], template
+def test_every_language_has_a_script_to_read(code):
     assert (FOLDER / f"{code}-sentences.txt").read_text("utf-8").count("\n\n") == 2
+
+
+def test_every_message_is_given_the_values_that_its_id_names():
+    for path in (p for top in PACKAGES for p in ROOT.glob(f"{top}/**/*.py")):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            match node:
+                case ast.Call(
+                    ast.Name("Message" | "VoicewrightError"), [ast.Constant(text)], given
+                ):
+                    names = {each.arg for each in given}
+                    if None not in names:
+                        assert names == {name for name, *_ in placeholders(text)}, text
 
 
 def test_the_users_choice_comes_before_the_browsers():

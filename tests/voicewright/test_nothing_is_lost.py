@@ -14,7 +14,7 @@ from train.project.record import last_step
 from voicewright import VoicewrightError
 from voicewright._api.jobs import JOB, JobRequest
 from voicewright._page import voice_state as state
-from voicewright._page.sections import playback as listening
+from voicewright._page.sections import playback
 
 NAMES = ("Ada", "Bea", "song")
 SOURCES = ("song.wav", "song.flac", "him/song.flac", "him/a.wav")
@@ -69,7 +69,7 @@ class User:
             self.workspace, name, path := write_audio(self.home / "t.wav", take)
         )
         path.unlink()
-        listening.recording_to_play(self.workspace, name, added.id)
+        playback.recording_to_play(self.workspace, name, added.id)
 
     def train(self, name):
         steps = last_step(self.workspace.project_folder(name)) + 1

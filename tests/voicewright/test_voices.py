@@ -2,13 +2,11 @@ from dataclasses import replace
 
 import pytest
 import torch
-from infer.convert.opening import pitch_method_for
 
 import voicewright
 from infer.engines.full.voice import FullVoice
-from infer.pretrained.store import WeightStore
 from tests.helpers import formula
-from tests.helpers.support import TINY_STEPS, invoke, train_in_process
+from tests.helpers.support import TINY_STEPS, invoke, loaded, train_in_process
 from train.project.record import lock_project
 from voicewright import ImportOptions, VoicewrightError
 
@@ -28,9 +26,10 @@ def add_rvc_voice(workspace, name, hz, scale=1, **shape):
 def test_an_imported_voices_pitch_method_is_settled_at_import(trained, hub):
     before = add_rvc_voice(trained, "a", 100).header
     formula.saved(trained.root / "models" / "rmvpe" / "rmvpe.pt", {})
-    after, store = add_rvc_voice(trained, "b", 100).header, WeightStore(trained.root / "models")
-    headers = before, after, replace(before, pitch_method=None)
-    methods = [pitch_method_for(each, voicewright.ConvertOptions(), store) for each in headers]
+    after, voice = add_rvc_voice(trained, "b", 100).header, loaded(trained, "a")
+    methods = []
+    for voice.header in (before, after, replace(before, pitch_method=None)):
+        methods.append(voice._own_pitch_method())
     assert methods == ["swiftf0", "rmvpe", "swiftf0"]
 
 

@@ -16,7 +16,7 @@ from runtime.hardware.plan import Plan
 from runtime.messages import Message, Notify, Progress, UnusableAudio, VoicewrightError
 from train.dataset.slices import Slicer
 from train.options import TrainOptions
-from train.project import history as status
+from train.project.history import ACTIVITIES, SLICES
 from train.project.record import Project, Recording, is_meant
 
 MAX_PROJECT_SECONDS = 50 * HOUR_SECONDS
@@ -102,7 +102,7 @@ def _slice_recordings(
     _check_total([*others, *(seconds for seconds in stated if seconds <= max_file_seconds())])
     recordings: dict[str, Recording] = {}
     for fraction, _, shown, file in each_recording(files, slicer.folder, monitor.notify):
-        progress = Progress(stage=status.ACTIVITIES[status.SLICES], fraction=fraction)
+        progress = Progress(stage=ACTIVITIES[SLICES], fraction=fraction)
         monitor.report_or_stop(progress)
         if leaving.takes(source := str(shown.absolute())):
             continue

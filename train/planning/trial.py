@@ -10,8 +10,7 @@ from torch import Tensor
 from infer.audio.grid import FRAME_RATE, FRAMES_PER_CONTENT
 from infer.features.frames import Features
 from runtime.hardware import devices
-from runtime.hardware import plan as recovery
-from runtime.hardware.plan import FP32, Fault, Plan
+from runtime.hardware.plan import FP32, WRONG_RESULTS, Fault, Plan
 from runtime.hardware.planner import Measurement
 from runtime.messages import Monitor
 from train.dataset.examples import Corpus, Example
@@ -72,14 +71,14 @@ def dry_run_on(size: ModelSize, compute: Compute) -> DryRun:
 def compare(found: DryRun, reference: DryRun, precision: str) -> None:
     """Raise a fault if the audio or a gradient is further off than rounding explains."""
     if not all(tensor.isfinite().all() for tensor in (found[0], *found[1])):
-        raise Fault(recovery.WRONG_RESULTS, "they are not finite")
+        raise Fault(WRONG_RESULTS, "they are not finite")
     audio_error, gradient_error = errors_of(found, reference)
     for what, error, tolerances in (
         ("the audio", audio_error, _AUDIO_TOLERANCE),
         ("a gradient", gradient_error, _GRADIENT_TOLERANCE),
     ):
         if error > tolerances.get(precision, tolerances[None]):
-            raise Fault(recovery.WRONG_RESULTS, f"{what} is off by {error:.0%}")
+            raise Fault(WRONG_RESULTS, f"{what} is off by {error:.0%}")
 
 
 def errors_of(found: DryRun, reference: DryRun) -> tuple[float, float]:
@@ -101,7 +100,7 @@ def _try_matrix_products(compute: Compute) -> None:
     """Check matrix products, which mismatched cuBLAS libraries get wrong in half precision."""
     matrix = torch.ones(64, 64, device=compute.device, dtype=HALF_TYPES.get(compute.precision))
     if not ((matrix @ matrix == 64).all() and (torch.mv(matrix, matrix[0]) == 64).all()):
-        raise Fault(recovery.WRONG_RESULTS, "a matrix product is wrong")
+        raise Fault(WRONG_RESULTS, "a matrix product is wrong")
 
 
 def _time_steps(trainer: Trainer, step: int, seconds: float) -> float:
@@ -112,7 +111,7 @@ def _time_steps(trainer: Trainer, step: int, seconds: float) -> float:
     while len(times) < 2 or sum(times[1:]) < seconds:
         began = time.perf_counter()
         if not trainer.step(budget):
-            raise Fault(recovery.WRONG_RESULTS, "they are not finite")
+            raise Fault(WRONG_RESULTS, "they are not finite")
         devices.synchronise(trainer.compute.device)
         times.append(time.perf_counter() - began)
     return statistics.mean(times[1:])

@@ -10,7 +10,6 @@ from typer import Argument, Option
 from infer.options import LIVE_OPTIONS, ConvertOptions, CoverOptions
 from runtime.messages import Progress, VoicewrightError, duration, on_interrupt
 from voicewright._api.conversion import clips, speech
-from voicewright._api.conversion import clips as songs
 from voicewright._api.conversion.live import LIVE_RATE, Stream
 from voicewright._api.presets import delete_preset, list_presets, load_preset
 from voicewright._api.presets import save_preset as store_preset
@@ -60,14 +59,14 @@ def convert(
 def separate(given: dict[str, Any], paths: Songs, out: Out) -> None:
     """Split songs into “OUT/<input stem> (vocals).wav” and “(backing).wav”."""
     with TerminalProgress() as terminal:
-        songs.separate(Workspace(), paths, out, **given, **terminal.callbacks)
+        separate(Workspace(), paths, out, **given, **terminal.callbacks)
 
 
 @with_flags(CoverOptions)
 def cover(given: dict[str, Any], paths: Songs, voice: VoiceName, out: Out) -> None:
     """Sing finished songs in a voice, with their own band, as OUT/<input stem>.wav."""
     with TerminalProgress() as terminal:
-        songs.cover(Workspace(), paths, voice, out, CoverOptions(**given), **terminal.callbacks)
+        cover(Workspace(), paths, voice, out, CoverOptions(**given), **terminal.callbacks)
 
 
 @with_flags(ConvertOptions, "pitch", "speaker", "device", "sample_rate", *_SOUND)

@@ -5,9 +5,9 @@ import subprocess
 import numpy as np
 import psutil
 import pytest
-from infer.convert.task import ConvertTask
 
 import voicewright
+from infer.convert.clip import ArrayTask
 from tests.helpers.support import COMMAND, environment, rms, sung, wait_until, write_audio
 from voicewright import Converter, ConvertOptions, VoicewrightError
 from voicewright._api.jobs import CARD_WORKER, Job
@@ -23,7 +23,7 @@ def test_one_process_serves_until_a_fault_and_then_another(
     trained, simulate, tmp_path, monkeypatch
 ):
     (spoils_if_missing := tmp_path / "marker").touch()
-    simulate(fault="assert", marker=str(spoils_if_missing), only_in=ConvertTask)
+    simulate(fault="assert", marker=str(spoils_if_missing), only_in=ArrayTask)
     notices, on_processor = [], Converter(trained, "Ada", ConvertOptions(device="cpu"))
     with Converter(trained, "Ada", notify=notices.append) as converter:
         first, expected = CARD_WORKER.pid, converted(converter)

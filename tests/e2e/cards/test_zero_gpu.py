@@ -14,7 +14,7 @@ from infer.convert import cover, songs
 from tests.helpers import simulation
 from tests.helpers.songs import song, stock_separator
 from tests.helpers.support import environment, read_audio, sung, tasks_in_process, write_audio
-from voicewright._api.conversion import runner as zero_gpu
+from voicewright._api.conversion import runner
 from voicewright._server.space.host import SpaceHost
 
 
@@ -45,7 +45,7 @@ def card(trained, simulate, monkeypatch):
         sys.modules, "spaces", SimpleNamespace(GPU=lambda duration: partial(marked, duration))
     )
     monkeypatch.setattr("torch.set_num_threads", lambda count: None)  # This is no fork.
-    zero_gpu.gpu_function.cache_clear()
+    runner.gpu_function.cache_clear()
     return state
 
 
@@ -63,7 +63,7 @@ def test_only_conversion_takes_the_card(trained, card, tmp_path, quota):
     # An anonymous visitor has 120 s a day, and 1.5 times what is asked must be left of them.
     assert 1.5 * card.asked[0] <= 20
     long = write_audio(tmp_path / "long.wav", sung(100, 2000, 8000))
-    longer = [zero_gpu.seconds_needed(SimpleNamespace(files=[long] * count)) for count in (1, 9)]
+    longer = [runner.seconds_needed(SimpleNamespace(files=[long] * count)) for count in (1, 9)]
     assert card.asked[0] < longer[0] < longer[1] <= 120 / 1.5
 
 
@@ -78,13 +78,13 @@ def test_a_cover_holds_the_card_only_to_sing(trained, card, tmp_path):
     steps, out = [], tmp_path / "out"
     voicewright.separate(trained, write_audio(tmp_path / "a.wav", song(1, 180)), out)
     hit = write_audio(tmp_path / "hit.wav", song(1))
-    with noting(songs, "vocals_of"), noting(cover, "sung_by"), noting(cover, "add_reverb"):
+    with noting(songs, "vocals_of"), noting(songs, "sing"), noting(cover, "add_reverb"):
         for reverb in (0.2, 0.5):
             [done] = voicewright.cover(
                 trained, hit, "Ada", out, voicewright.CoverOptions(reverb=reverb)
             )
             assert done.cover.exists()
-    assert steps == [("vocals_of", False), ("sung_by", True), *[("add_reverb", False)] * 2]
+    assert steps == [("vocals_of", False), ("sing", True), *[("add_reverb", False)] * 2]
     assert card.devices == ["cuda"]
 
 
@@ -92,9 +92,9 @@ FORKING = """
 import os, signal, sys
 from pathlib import Path
 import voicewright as vw
-from infer.convert.task import ConvertTask
-from infer.features.extract import unload_models
-from voicewright._api.conversion.zero_gpu import _on_card
+from infer.convert.batch import ClipBatch
+from infer.features.analysis import unload_models
+from voicewright._api.conversion.runner import _on_card
 
 home, clip = vw.Workspace(), Path(sys.argv[1])
 vw.convert(home, clip, "Ada", clip.parent / "on the processor")
@@ -102,7 +102,7 @@ if not os.fork():
     signal.alarm(60)
     unload_models()  # Loading for the card frees these too.
     places = {"voice": vw.list_voices(home)[0].path, "models": home.root / "models"}
-    task = ConvertTask(files=(clip,), out=clip.parent, options=vw.ConvertOptions(), **places)
+    task = ClipBatch(files=(clip,), out=clip.parent, options=vw.ConvertOptions(), **places)
     os._exit(not _on_card(task)[2])
 sys.exit(os.wait()[1] != 0)
 """

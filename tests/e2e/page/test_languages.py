@@ -36,7 +36,7 @@ def test_the_main_job_can_be_done_in_the_browsers_language(
     drop(page, "#clip-drop", clip)
     press(page, _("Convert into “{voice}”", voice="Good"))
     assert download_result(page).seconds == 1
-    assert results.list_conversions(home)[0].settings.startswith("WAV · speech · step")
+    assert results.list_conversions(home)[0].settings[:2] == ("WAV", "speech")
     photograph(page, f"language-{code}")
 
     for title in ("Cleaning options", "Training options", "Sound options and presets"):

@@ -209,7 +209,7 @@ def test_a_full_disk_is_called_that(convert, tmp_path, monkeypatch, format):
 
 
 def test_a_killed_write_is_cleared_away_and_a_running_one_is_not(convert, tmp_path):
-    code = "from runtime.files.leftovers import partial_name; print(partial_name())"
+    code = "from runtime.files.storage import partial_name; print(partial_name())"
     dead = subprocess.check_output([sys.executable, "-c", code], text=True).strip()
     names = [dead, partial_name(), ".mine.partial"]
     for name in names:

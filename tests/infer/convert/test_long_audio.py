@@ -13,14 +13,22 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file
 
 import voicewright
-from infer.audio import waveform as spectral
+from infer.audio import waveform
 from infer.audio.grid import plan_chunks
 from infer.audio.read import decode
 from infer.audio.waveform import Audio
 from infer.features.pitch import classic_tracker, track_pitch
-from runtime.files import lazy_array as rows
+from runtime.files import lazy_array
 from runtime.messages import UnusableAudio
-from tests.helpers.support import converter_for, on_disk, rms, sung, train_in_process, write_audio
+from tests.helpers.support import (
+    converted,
+    loaded,
+    on_disk,
+    rms,
+    sung,
+    train_in_process,
+    write_audio,
+)
 from train.dataset.slicing import level_recording
 from train.options import Cleaning
 from voicewright import VoicewrightError
@@ -31,20 +39,22 @@ RATES = st.sampled_from([8_000, 11_025, 16_000, 22_050, 44_100, 96_000]) | st.in
 
 
 @given(st.lists(st.integers(1, 40), min_size=1, max_size=5), st.slices(120), st.integers(1, 90))
-def test_rows_on_disk_behave_like_an_array(lengths, span, size):
+def test_a_lazy_array_on_disk_behaves_like_an_array(lengths, span, size):
     whole, span = np.arange(2.0 * sum(lengths)).reshape(-1, 2), slice(span.start, span.stop)
     with on_disk():
-        spooled = rows.joined(
-            [rows.concatenate([p]) for p in np.split(whole, np.cumsum(lengths)[:-1])]
+        spooled = lazy_array.joined(
+            [lazy_array.concatenate([p]) for p in np.split(whole, np.cumsum(lengths)[:-1])]
         )
-        flat = rows.concatenate([whole[:, 0]])
+        flat = lazy_array.concatenate([whole[:, 0]])
     assert not isinstance(spooled, np.ndarray)
     assert np.array_equal(spooled[span], whole[span])
     assert np.array_equal(
-        rows.pad_or_trim(spooled, size)[:], np.pad(whole, [(0, size), (0, 0)])[:size]
+        lazy_array.pad_or_trim(spooled, size)[:], np.pad(whole, [(0, size), (0, 0)])[:size]
     )
-    assert np.array_equal(rows.mirrored(flat, size)[:], np.pad(whole[:, 0], size, mode="reflect"))
-    assert np.array_equal(rows.take(spooled, np.arange(0, len(whole), size)), whole[::size])
+    assert np.array_equal(
+        lazy_array.mirrored(flat, size)[:], np.pad(whole[:, 0], size, mode="reflect")
+    )
+    assert np.array_equal(lazy_array.take(spooled, np.arange(0, len(whole), size)), whole[::size])
 
 
 @given(st.integers(0, 10**7), st.integers(1_000, 10**6), st.integers(0, 500))
@@ -58,8 +68,8 @@ def test_chunks_tile_any_length_exactly(length, most, context):
 @given(st.integers(1, 60_000), RATES)
 def test_filtering_in_chunks_leaves_no_seam(length, rate):
     samples = np.random.default_rng(length).standard_normal(length).astype("f")
-    with on_disk(), mock.patch.object(spectral, "CHUNK_FRAMES", 30):
-        result = spectral.apply_gains(
+    with on_disk(), mock.patch.object(waveform, "CHUNK_FRAMES", 30):
+        result = waveform.apply_gains(
             Audio(samples, rate), lambda sizes, first: np.ones_like(sizes)
         )
     np.testing.assert_allclose(result.samples[:], samples, atol=1e-4)
@@ -69,10 +79,10 @@ def test_filtering_in_chunks_leaves_no_seam(length, rate):
 @given(seconds=st.floats(0.001, 3), rate=RATES, chunk=st.floats(0.1, 1))
 def test_streamed_conversion_equals_whole(trained_once, seconds, rate, chunk):
     source = sung(seconds, 170, rate)
-    whole = converter_for(trained_once, chunk=60).convert(source)
-    with on_disk(), mock.patch("infer.engines.compact.synthesis._FILTER_SECONDS", 1):
-        spooled = Audio(rows.concatenate([source.samples]), rate)
-        streamed = converter_for(trained_once, chunk=chunk).convert(spooled).samples[:]
+    whole = converted(loaded(trained_once, chunk=60), source)
+    with on_disk(), mock.patch("infer.engines.compact.voice._FILTER_SECONDS", 1):
+        spooled = Audio(lazy_array.concatenate([source.samples]), rate)
+        streamed = converted(loaded(trained_once, chunk=chunk), spooled).samples[:]
     assert len(streamed) == round(len(source.samples) * whole.sample_rate / rate)
     assert np.abs(streamed - whole.samples).max() <= 5e-3 * np.abs(whole.samples).max()
 
@@ -114,14 +124,14 @@ def test_the_pitch_model_never_gets_a_whole_long_file():
 
 
 def test_conversions_leave_no_array_and_no_open_file_behind(trained_once, tmp_path):
-    clip, opened, real = write_audio(tmp_path / "a.wav", sung(4, 150)), [], rows.tempfile
+    clip, opened, real = write_audio(tmp_path / "a.wav", sung(4, 150)), [], lazy_array.tempfile
     spy = mock.Mock(
         TemporaryFile=lambda dir: opened.append(real.TemporaryFile(dir=dir)) or opened[-1]
     )
     voicewright.convert(trained_once, clip, "Ada", tmp_path / "out")
     tracemalloc.start()
     try:
-        with on_disk(), mock.patch.object(rows, "tempfile", spy):
+        with on_disk(), mock.patch.object(lazy_array, "tempfile", spy):
             voicewright.convert(trained_once, clip, "Ada", tmp_path / "out")
         of_numpy = tracemalloc.DomainFilter(True, np.lib.tracemalloc_domain)
         kept = tracemalloc.take_snapshot().filter_traces([of_numpy])
@@ -161,7 +171,7 @@ def hollow_wav(path, hours):
 
 def test_limits_are_refused_from_the_headers_alone(trained, tmp_path, monkeypatch):
     monkeypatch.setattr("train.dataset.slices.sha256_of", pytest.fail)
-    monkeypatch.setattr("infer.audio.read.collect", pytest.fail)
+    monkeypatch.setattr("infer.audio.read.concatenate", pytest.fail)
     long, notices = hollow_wav(tmp_path / "long.wav", 6.1), []
     assert voicewright.check(trained, long).files[0].causes == ("too-long",)
     with pytest.raises(VoicewrightError, match="no audio to convert"):
@@ -175,8 +185,8 @@ def test_limits_are_refused_from_the_headers_alone(trained, tmp_path, monkeypatc
 
 
 def test_a_file_that_hides_its_length_is_stopped_at_the_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr("infer.audio.headers.MAX_FILE_SECONDS", 1)
-    monkeypatch.setattr("infer.audio.headers.stated_seconds", lambda path, track: 0)
+    monkeypatch.setattr("infer.audio.container.MAX_FILE_SECONDS", 1)
+    monkeypatch.setattr("infer.audio.container.stated_seconds", lambda path, track: 0)
     with pytest.raises(UnusableAudio, match="Cut it into shorter files"):
         decode(write_audio(tmp_path / "a.wav", sung(3, 200)), pytest.fail)
 
@@ -185,5 +195,5 @@ def test_an_mp3_is_not_refused_for_a_length_that_was_only_guessed(tmp_path, monk
     noise = np.random.default_rng(0).uniform(-0.5, 0.5, 44_100 * 4)
     soundfile.write(path := tmp_path / "a.mp3", np.pad(noise, (44_100 * 2, 0)), 44_100)
     path.write_bytes(path.read_bytes().replace(b"Xing", b"\0\0\0\0", 1))
-    monkeypatch.setattr("infer.audio.headers.MAX_FILE_SECONDS", 7)
+    monkeypatch.setattr("infer.audio.container.MAX_FILE_SECONDS", 7)
     assert rms(decode(path, lambda sentence: None).samples[-44_100:]) > 0.1

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 import soundfile
 import torch
-from infer.engines.warnings import warn_of
 from scipy import signal
 from typer.testing import CliRunner
 
@@ -17,19 +16,19 @@ import voicewright
 from infer.audio.notes import pitch_classes
 from infer.audio.waveform import Audio
 from infer.effects.timbre import shift_formants
-from infer.effects.tuning import autotune_notes, pitch_range, transpose
+from infer.effects.tuning import autotune_notes, pitch_range, transposed
 from infer.features.frames import Features
-from tests.helpers.support import measured_pitch_hz, read_audio, rms, sung, write_audio
+from runtime.messages import Reporter
+from tests.helpers.support import loaded, measured_pitch_hz, read_audio, rms, sung, write_audio
 from voicewright import ConvertOptions, VoicewrightError
 from voicewright._cli import cli
 
 
 @pytest.fixture
-def converted(trained_once, tmp_path):
+def converted(trained_once):
     def convert(source, **options):
-        clip = write_audio(tmp_path / "clip.wav", source)
-        chosen = ConvertOptions(**options)
-        return read_audio(*voicewright.convert(trained_once, clip, "Ada", tmp_path / "out", chosen))
+        converter = voicewright.Converter(trained_once, "Ada", ConvertOptions(**options))
+        return Audio(*converter.convert_array(source.samples, source.sample_rate))
 
     return convert
 
@@ -87,12 +86,13 @@ def intonation(median_hz):
         (intonation(210), intonation(118), -12),
     ],
 )
-def test_people_sing_above_their_speech(source, voice, semitones):
+def test_people_sing_above_their_speech(trained_once, source, voice, semitones):
     own, warnings = pitch_range(voice), []
-    moved = replace(source, f0_hz=transpose(source, ConvertOptions(pitch="octave"), own))
+    moved = transposed(source, ConvertOptions(pitch="octave"), own)
     assert float(12 * (moved.f0_hz / source.f0_hz).log2().mean()) == pytest.approx(semitones)
-    header = SimpleNamespace(pitch_range=own, config={})
-    warn_of(SimpleNamespace(has_music=False), moved, header, lambda *said: warnings.append(said))
+    singer, reporter = loaded(trained_once), Reporter(warn=lambda *said: warnings.append(said))
+    singer.header = replace(singer.header, pitch_range=own)
+    singer.warn_of(SimpleNamespace(has_music=False), moved, reporter)
     assert warnings == []
 
 

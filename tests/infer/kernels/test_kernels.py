@@ -23,7 +23,6 @@ from runtime.hardware.plan import Plan
 from tests.helpers import formula
 from tests.helpers.formula import assert_matches
 from tests.helpers.support import on_disk, sung
-from train.engines.full.trainer import frame_inputs
 from train.loop.compute import Compute
 
 
@@ -142,7 +141,7 @@ def test_conversion_in_lanes_sounds_the_same(two_threads, tiny_encoder, tmp_path
     clip = Features(content=torch.randn(50, 768), f0_hz=200 * flat, voicing=flat, loudness_db=flat)
 
     def results():
-        audio = torch.cat(list(synthesiser.synthesise(frame_inputs(clip), 0, 100)))
+        audio = torch.from_numpy(synthesiser.synthesise(synthesiser.inputs(clip))[:])
         with on_disk():
             return audio, torch.from_numpy(encoder.encode(concatenate([samples]))[:]).float()
 

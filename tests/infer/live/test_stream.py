@@ -12,7 +12,6 @@ from infer.audio.waveform import Audio
 from infer.engines.compact.adapter import adapter_for
 from infer.features.content import load_up_to
 from infer.kernels.encoder import QuantisedEncoder
-from infer.live import opening
 from infer.live.content import ContentStream
 from infer.live.stream import DELAY_MS, Resampler
 from infer.pretrained.store import DownloadFailed, WeightStore
@@ -136,7 +135,7 @@ def test_only_a_full_voice_takes_a_card_and_it_falls_back(voices, simulate, monk
             raise RuntimeError("CUDA error: device-side assert triggered")
         return torch.device("cpu")
 
-    monkeypatch.setattr(opening, "activate", failing)
+    monkeypatch.setattr("infer.engines.base.activate", failing)
     for voice, devices in (("Ada", set()), ("RVC", {"cuda", "cpu"})):
         with tasks_in_process():
             stream = Stream(voices, voice, ConvertOptions(), RATE, 80, Monitor(notify=said.append))
@@ -163,7 +162,7 @@ def test_bad_blocks_and_settings_get_a_sentence(trained):
 
 @pytest.mark.parametrize(("work_ms", "block_ms"), [(10, 40), (41, 80), (100, 240), (900, None)])
 def test_the_trial_takes_the_shortest_block_that_keeps_up(trained, monkeypatch, work_ms, block_ms):
-    monkeypatch.setattr(opening.LiveVoice, "load_at", lambda *given: work_ms / 20 / given[-1])
+    monkeypatch.setattr("infer.live.stream.load_of", lambda stream, _: work_ms / 20 / stream.block)
     if block_ms:
         assert stream_of(trained, block_ms=None).block_samples == block_ms * RATE // 1000
     else:

@@ -5,10 +5,22 @@ from dataclasses import replace
 
 import pytest
 
-from runtime.hardware import plan as recovery
 from runtime.hardware import system
 from runtime.hardware.machine import Card, Device, Machine, System, pci_cards, unusable_cards
-from runtime.hardware.plan import Fallbacks, Fault, Overrides, Plan, Workloads, fault_of
+from runtime.hardware.plan import (
+    BACKEND,
+    CRASH,
+    HALF_PRECISION,
+    MEMORY,
+    NO_ENGINE,
+    WRONG_RESULTS,
+    Fallbacks,
+    Fault,
+    Overrides,
+    Plan,
+    Workloads,
+    fault_of,
+)
 from runtime.hardware.planner import (
     Measurement,
     choose_batch,
@@ -161,7 +173,7 @@ def test_each_choice_can_be_overridden():
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"obstacle": "No base."}, "No base"),
+        ({"reason_against": "No base."}, "No base"),
         ({"measured_seconds": 9 * 3600}, "about 9 hours"),
         ({"minutes": 2}, "far more than the time that was given"),
     ],
@@ -208,19 +220,19 @@ def test_the_batch_follows_measured_speed_and_memory(seconds, peaks_gb, chosen, 
     ("kind", "expected"),
     [
         (
-            recovery.MEMORY,
+            MEMORY,
             "cuda cudnn bf16 1, cuda native bf16 1, cpu native fp32 2, cpu native fp32 1",
         ),
         (
-            recovery.NO_ENGINE,
+            NO_ENGINE,
             "cuda cudnn bf16 1, cuda cudnn fp32 2, cuda native fp32 2, cpu native fp32 2",
         ),
-        (recovery.WRONG_RESULTS, "cuda cudnn fp32 2, cuda native fp32 2, cpu native fp32 2"),
+        (WRONG_RESULTS, "cuda cudnn fp32 2, cuda native fp32 2, cpu native fp32 2"),
     ],
 )
 def test_the_fallbacks_skip_what_cannot_help_and_end(kind, expected):
     fallbacks = Fallbacks(
-        Plan(device="cuda", backend="cudnn", precision="bf16", batch_size=2), "batch_size"
+        Plan(device="cuda", backend="cudnn", precision="bf16", batch_size=2), print, "batch_size"
     )
     walked = []
     while fallbacks.step_down(Fault(kind)):
@@ -232,13 +244,13 @@ def test_the_fallbacks_skip_what_cannot_help_and_end(kind, expected):
 @pytest.mark.parametrize(
     ("message", "kind"),
     [
-        ("MPS backend out of memory (MPS allocated: 5 GB)", recovery.MEMORY),
-        ("DefaultCPUAllocator: can't allocate memory: you tried to", recovery.MEMORY),
-        ("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling", recovery.MEMORY),
-        ("cuDNN error: CUDNN_STATUS_EXECUTION_FAILED", recovery.NO_ENGINE),
-        ("view_as_complex is only supported for float, but got: Half", recovery.HALF_PRECISION),
-        ("CUDA error: an illegal memory access was encountered", recovery.CRASH),
-        (NO_KERNELS, recovery.BACKEND),
+        ("MPS backend out of memory (MPS allocated: 5 GB)", MEMORY),
+        ("DefaultCPUAllocator: can't allocate memory: you tried to", MEMORY),
+        ("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling", MEMORY),
+        ("cuDNN error: CUDNN_STATUS_EXECUTION_FAILED", NO_ENGINE),
+        ("view_as_complex is only supported for float, but got: Half", HALF_PRECISION),
+        ("CUDA error: an illegal memory access was encountered", CRASH),
+        (NO_KERNELS, BACKEND),
     ],
 )
 def test_errors_are_told_apart(message, kind):

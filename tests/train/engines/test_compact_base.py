@@ -16,7 +16,6 @@ from train.base import __main__ as making
 from train.base import network as fitting
 from train.base import takes
 from train.engines.compact import engine
-from train.engines.compact import engine as config
 from train.engines.compact.base import read_base_header, start_from
 from train.engines.compact.engine import BASE_FILE
 from voicewright import VoicewrightError
@@ -41,7 +40,7 @@ def distance(one, other):
 
 
 def test_the_shipped_base_is_small_and_credited():
-    assert sum(path.stat().st_size for path in config.BASE_FOLDER.iterdir()) < 30e6
+    assert sum(path.stat().st_size for path in engine.BASE_FOLDER.iterdir()) < 30e6
     assert all(word in HEADER.credit for word in ("LibriSpeech", "CC BY 4.0", "speechocean762"))
     assert HEADER.encoder == EncoderSpec(name="wav2vec2", layers=(4, 10))
 
@@ -106,8 +105,8 @@ def test_a_base_is_trained_resumed_and_used(workspace, recordings, tmp_path, mon
     errors = [float(line.partition(":")[2].split()[0]) for line in lines]
     assert len(errors) == 3 and errors[2] < errors[0]
 
-    monkeypatch.setattr(config, "BASE_FOLDER", out)
-    monkeypatch.setattr(engine, "BASE_FILE", path := out / config.NETWORK_FILE)
+    monkeypatch.setattr(engine, "BASE_FOLDER", out)
+    monkeypatch.setattr(engine, "BASE_FILE", path := out / engine.NETWORK_FILE)
     assert read_base_header(path).steps == 9
     for steps in (2, 4):
         train_in_process(workspace, recordings, "v", steps=steps)

@@ -20,7 +20,7 @@ from tests.helpers.hub import folder_of
 from tests.helpers.speaker_model import FILE, exported, stock_speaker_model, tiny_speaker_model
 from tests.helpers.support import train_in_process
 from tests.train.engines.test_compact_base import from_base
-from train.engines.compact import engine as config
+from train.engines.compact import engine
 from train.engines.compact.base import load_speaker_network
 from train.engines.compact.campplus import CamPlusPlus, OnnxGraph
 from train.engines.compact.engine import Compact
@@ -70,7 +70,7 @@ def speech():
 
 def test_the_speaker_loss_knows_a_person_and_leads_towards_them(speech, tmp_path):
     person, other = speech
-    network = load_speaker_network(config.BASE_FOLDER / config.SPEAKER_FILE)
+    network = load_speaker_network(engine.BASE_FOLDER / engine.SPEAKER_FILE)
     loss = SpeakerLoss(person[::2], network, None, 4)
     assert loss.score(person[1::2]) < 0.8 * loss.score(other[1::2])
 
@@ -86,7 +86,7 @@ def test_other_peoples_content_is_retrieved_and_put_at_the_voices_pitch():
     network = from_base()
     network.median_f0_hz.fill_(300)
     retrieval = PooledRetrieval(torch.randn(40, 192), torch.zeros(40, 2), 0.3)
-    others = Others.load(config.BASE_FOLDER / config.OTHERS_FILE, network, retrieval)
+    others = Others.load(engine.BASE_FOLDER / engine.OTHERS_FILE, network, retrieval)
     drawn = others.crops(64, 128)
     assert len(others.source.content) > 100 and drawn.blended.content.shape == (64, 64, 192)
     assert drawn.source.f0_hz[drawn.source.voicing > 0.5].median() == pytest.approx(300, rel=0.05)

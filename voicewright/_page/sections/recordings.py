@@ -18,7 +18,7 @@ from voicewright._api.recordings import RecordingInfo
 from voicewright._language import ENGLISH, _, current_language, ngettext, translate
 from voicewright._page.controller import Action, Context, Controller, View
 from voicewright._page.estimate import WANTED_SECONDS
-from voicewright._page.sections import playback as player
+from voicewright._page.sections import playback
 from voicewright._page.sections.playback import forget_played, recording_to_play
 from voicewright._page.sections.title import TitleSection
 from voicewright._page.tasks import PageTask
@@ -259,7 +259,7 @@ def _find(action: Action, removed: bool = False) -> RecordingInfo | None:
 def _play(action: Action) -> None:
     path = recording_to_play(action.workspace, action.voice, action.target)
     if recording := _find(action):
-        player.play(action, path, _("{name}, as training hears it", name=recording.name))
+        playback.play(action, path, _("{name}, as training hears it", name=recording.name))
 
 
 def _ask_or_remove(action: Action) -> str | None:

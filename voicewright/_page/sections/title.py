@@ -13,7 +13,7 @@ from voicewright._api.workspace import tidy_name
 from voicewright._language import _
 from voicewright._page import results, voice_state
 from voicewright._page.controller import Action, Controller, View
-from voicewright._page.sections import playback as player
+from voicewright._page.sections import playback
 from voicewright._page.tasks import PageTask
 from voicewright._page.widgets import markup
 from voicewright._wording import describe_voice
@@ -202,5 +202,5 @@ def _delete(action: Action) -> None:
         action.select(next(iter(action.workspace.voice_names()), ""))
 
     action.voice = action.target
-    player.stop(action)
+    playback.stop(action)
     action.later(_("Deleting"), delete)

@@ -17,7 +17,7 @@ from voicewright._api.training import start_training
 from voicewright._language import _, ngettext, translate
 from voicewright._page.controller import Action, Context, Controller, View
 from voicewright._page.estimate import next_budget
-from voicewright._page.sections import playback as player
+from voicewright._page.sections import playback
 from voicewright._page.sections.hardware import HardwareSection
 from voicewright._page.sections.playback import sample_to_play
 from voicewright._page.sections.title import TitleSection
@@ -258,7 +258,7 @@ def _hear(action: Action, own: bool = False) -> None:
     else:
         sample, title = original_sample(action.workspace, action.voice), _("The real voice")
     path = sample_to_play(action.workspace, sample)
-    player.play(action, path, title, picture=plots.spectrogram(path))
+    playback.play(action, path, title, picture=plots.spectrogram(path))
 
 
 def _use(action: Action) -> None:

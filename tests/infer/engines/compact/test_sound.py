@@ -8,17 +8,17 @@ import torch
 from scipy import signal
 
 import voicewright
-from infer.effects.tuning import transpose
+from infer.effects.tuning import transposed
 from infer.engines.compact.network import Room
 from infer.features.frames import Features
 from infer.voice import PitchRange
-from tests.helpers.support import converter_for, rms, sung, train_in_process
+from tests.helpers.support import converted, loaded, rms, sung, train_in_process
 from train.engines.compact.losses import Periodicity
 from voicewright import ConvertOptions
 
 
 def test_a_voice_of_16_khz_gets_a_top_octave(trained_once):
-    result = converter_for(trained_once).convert(sung(2, 220))
+    result = converted(loaded(trained_once), sung(2, 220))
     hz, power = signal.welch(result.samples, result.sample_rate)
     below, above = (power[(hz > low) & (hz < low + 3000)].mean() for low in (4000, 9000))
     assert result.sample_rate == 32_000 and -30 < 10 * np.log10(above / below) < 0
@@ -46,7 +46,7 @@ def test_a_room_is_dry_until_it_is_opened_and_then_alike_at_every_rate():
 def test_breathiness_trades_pulses_for_air_at_the_same_level(trained_once):
     coherences, levels = [], []
     for amount in (-1, 0, 1):
-        result = converter_for(trained_once, pitch=0, breathiness=amount).convert(sung(2, 220))
+        result = converted(loaded(trained_once), sung(2, 220), pitch=0, breathiness=amount)
         audio = torch.from_numpy(result.samples[:])[None]
         bands = Periodicity(result.sample_rate)(audio, torch.full((1, 200), 220.0))
         coherences.append(bands[0, 15:35, 2:6].mean())
@@ -62,5 +62,5 @@ def test_intonation_gives_speech_the_voices_range_and_leaves_a_singers_alone(amo
     source = Features(content=np.zeros((500, 2)), f0_hz=f0_hz, voicing=ones, loudness_db=0 * ones)
     voice = PitchRange(low_hz=200 * 2 ** (-9 / 24), median_hz=200, high_hz=200 * 2 ** (9 / 24))
     for usual, wanted in ((voice, semitones), (replace(voice, sung=True), 6)):
-        moved = transpose(source, ConvertOptions(intonation=amount), usual)
+        moved = transposed(source, ConvertOptions(intonation=amount), usual).f0_hz
         assert 12 * (moved.max() / moved.min()).log2() == pytest.approx(wanted, abs=0.2)

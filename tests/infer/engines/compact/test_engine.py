@@ -14,7 +14,8 @@ from infer.engines.compact.vocoder import frame_phase, pulse_train
 from infer.engines.compact.voice import CompactVoice, Synthesiser
 from tests.helpers.support import (
     TINY_STEPS,
-    converter_for,
+    converted,
+    loaded,
     measured_pitch_hz,
     read_audio,
     rms,
@@ -26,47 +27,51 @@ from voicewright import ConvertOptions, VoicewrightError
 
 
 @pytest.fixture(scope="module")
-def converter(trained_once):
-    return converter_for(trained_once)
+def voice(trained_once):
+    return loaded(trained_once)
+
+
+def features_of(voice, audio):
+    return voice.extractor(ConvertOptions()).features(audio.on_grid(16_000))
 
 
 @given(
     samples=st.integers(1, 40_000) | st.integers(1, 500),
     rate=st.sampled_from([8_000, 11_025, 16_000, 44_100, 96_000]),
 )
-def test_output_is_finite_and_exactly_as_long_as_the_input(converter, samples, rate):
-    result = converter.convert(sung(samples / rate, 300, rate))
+def test_output_is_finite_and_exactly_as_long_as_the_input(voice, samples, rate):
+    result = converted(voice, sung(samples / rate, 300, rate))
     assert abs(len(result.samples) - samples * result.sample_rate / rate) <= 0.5
     assert np.isfinite(result.samples).all()
 
 
-def test_silence_stays_silent_and_sound_keeps_its_level(converter):
+def test_silence_stays_silent_and_sound_keeps_its_level(voice):
     note = sung(1, 150).samples
-    result = converter.convert(Audio(np.concatenate([note, np.zeros(32_000, "f"), note]), 16_000))
+    result = converted(voice, Audio(np.concatenate([note, np.zeros(32_000, "f"), note]), 16_000))
     assert not result.samples[35_200:92_800].any()
     assert rms(result.samples[:32_000]) == pytest.approx(rms(note), rel=0.3)
-    assert not converter.convert(Audio(np.zeros(16_000, "f"), 16_000)).samples.any()
+    assert not converted(voice, Audio(np.zeros(16_000, "f"), 16_000)).samples.any()
 
 
 @pytest.mark.parametrize(
     ("pitch", "expected_hz"), [("auto", 220), ("octave", 260), (0, 130), ("7", 195), (-5.0, 97.4)]
 )
 def test_transposition(trained_once, pitch, expected_hz):
-    result = converter_for(trained_once, pitch=pitch).convert(sung(2, 130))
+    result = converted(loaded(trained_once), sung(2, 130), pitch=pitch)
     assert measured_pitch_hz(result) == pytest.approx(expected_hz, rel=0.02)
 
 
-def test_chunked_synthesis_equals_whole(converter):
-    features = converter.extractor.features(sung(5.3, 180).on_grid(16_000))
-    voice, cpu = converter.synthesiser.voice, torch.device("cpu")
-    whole, chunked = (Synthesiser(voice, cpu, s).synthesise(features, 0.8) for s in (60, 1))
+def test_chunked_synthesis_equals_whole(voice):
+    features = features_of(voice, sung(5.3, 180))
+    stored, cpu = voice.voice, torch.device("cpu")
+    whole, chunked = (Synthesiser(stored, cpu, s).synthesise(features, 0.8) for s in (60, 1))
     assert np.abs(whole - chunked).max() < 1e-3 * np.abs(whole).max()
 
 
-def test_a_note_after_several_chunks_has_not_drifted(converter):
+def test_a_note_after_several_chunks_has_not_drifted(voice):
     samples = np.zeros(16_000 * 45, "f")
     samples[16_000 * 43 : 16_000 * 44] = sung(1, 200).samples
-    result = converter.convert(Audio(samples, 16_000)).samples[::2]
+    result = converted(voice, Audio(samples, 16_000)).samples[::2]
     edges = [np.flatnonzero(np.abs(x) > 0.003)[[0, -1]] for x in (samples, result)]
     assert np.abs(edges[0] - edges[1]).max() < 0.04 * 16_000
 
@@ -78,8 +83,8 @@ def test_the_source_keeps_its_phase_for_an_hour():
     torch.testing.assert_close(first, last, atol=0.02, rtol=0)
 
 
-def test_retrieval_finds_exact_matches_and_stays_finite(converter):
-    features = converter.extractor.features(sung(1, 180).on_grid(16_000)).cut(0, 100)
+def test_retrieval_finds_exact_matches_and_stays_finite(voice):
+    features = features_of(voice, sung(1, 180)).cut(0, 100)
     vectors = torch.randn(50, 8, generator=torch.Generator().manual_seed(0))
     retrieval = Retrieval(vectors, torch.full((50, 2), -10.0))
     assert retrieval.nearest(vectors)[:, 0].tolist() == list(range(50))
@@ -91,10 +96,10 @@ def test_retrieval_finds_exact_matches_and_stays_finite(converter):
 
 
 def test_a_voice_stays_loaded_until_it_is_trained_further(trained):
-    first, second = (converter_for(trained).synthesiser.voice for _ in range(2))
+    first, second = (loaded(trained).voice for _ in range(2))
     assert first is second
     train_in_process(trained, [], "Ada", steps=TINY_STEPS + 1)
-    assert converter_for(trained).header.steps == TINY_STEPS + 1
+    assert loaded(trained).header.steps == TINY_STEPS + 1
 
 
 def test_a_batch_skips_bad_files_and_overwrites_neither_inputs_nor_results(trained_once, tmp_path):
