@@ -3,7 +3,6 @@ import json
 import shutil
 import tomllib
 from types import SimpleNamespace
-from unittest import mock
 
 import pytest
 import torch
@@ -28,7 +27,6 @@ from tests.helpers.support import (
     train_in_process,
     write_audio,
 )
-from train.planning import trial
 from voicewright import Workspace, check_hardware
 from voicewright._api.jobs import CARD_WORKER
 
@@ -46,6 +44,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 # The full-size networks would spend much of their time waiting for fresh pages of memory.
 keep_freed_memory()
+simulation.hurry(setattr)
 
 
 def pytest_collection_finish():
@@ -91,7 +90,7 @@ def recordings(tmp_path_factory):
 def surveyed(tmp_path_factory):
     """This machine's probe and trial, so that each test need not repeat them."""
     workspace = Workspace(tmp_path_factory.mktemp("surveyed"))
-    with tasks_in_process(), mock.patch.object(trial, "_TIMING_SECONDS", {None: 0}):
+    with tasks_in_process():
         check_hardware(workspace)
     return workspace.root / "hardware.json"
 

@@ -46,7 +46,7 @@ def _word_or_path(typed: str) -> str:
 
 
 def _names(given: str | Sequence[Any] | None) -> tuple[str, ...]:
-    listed = [given] if isinstance(given, str) else given or ()
+    listed = given if isinstance(given, list | tuple | set) else [given] if given else ()
     return tuple(check_value("recording to leave out", str, name) for name in listed)
 
 

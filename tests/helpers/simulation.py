@@ -15,6 +15,7 @@ from infer.convert.batch import ClipBatch
 from infer.convert.clip import ArrayTask
 from runtime.hardware import devices
 from runtime.hardware.machine import Device
+from train.engines.compact import practice, trainer
 from train.engines.compact.trainer import CompactTrainer
 from train.pipeline import FitTask, PrepareTask
 from train.planning import trial
@@ -88,8 +89,16 @@ def install(setting, patch):
         patch(F, "layer_norm", layer_norm)
     for task in (PrepareTask, FitTask, TrialTask, ClipBatch, ArrayTask):
         patch(task, "run", _noted(task.run))
-    # So that a trial takes two steps of each size, not seconds of them.
+    hurry(patch)
+
+
+def hurry(patch):
+    """Time two steps instead of seconds of them, and score a few crops instead of many."""
     patch(trial, "_TIMING_SECONDS", {None: 0})
+    patch(devices, "_TIMING_SECONDS", 0.01)
+    patch(practice, "_SCORED_CROPS", 2)
+    patch(practice, "_PERSON_CROPS", 8)
+    patch(trainer, "_MAX_HELDOUT_CROPS", 4)
 
 
 def _noted(run):

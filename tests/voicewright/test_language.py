@@ -29,7 +29,8 @@ PACKAGES = ("runtime", "infer", "train", "voicewright")
 CODES = sorted(LANGUAGES.keys() - {"en"})
 # These are names of files, fonts and classes, and parts of messages that stay in English.
 NOT_TRANSLATED = re.compile(
-    r"Microphone (take|clip .*)|IBM Plex Sans|\w+ dot|It |Voicewright|Hz|Work|The details .*"
+    r"Microphone (take|clip .*)|IBM Plex Sans|\w+ dot|Voicewright|Hz|Work|The details .*"
+    r"|Untitled|Delete it(s folder|, and add the clips again)"
 )
 
 

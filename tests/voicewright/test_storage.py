@@ -29,9 +29,9 @@ def test_what_has_had_its_time_goes_and_nothing_else(trained):
         f"jobs/{digits * 2}/log.txt",
         f"converted/{digits}/a.wav",
         f"uploads/{digits * 4}/a.wav",
-        f"voices/.{digits[:12]}.partial",
+        f"voices/.{digits[:8]}-1-{digits[:12]}.partial",
         "voices/.tmpAb3_x9",
-        f"projects/Ada/checkpoints/.{digits[:12]}.partial",
+        f"projects/Ada/checkpoints/.{digits[:8]}-1-{digits[:12]}.partial",
         f"projects/Ada/slices/{digits}.safetensors",
         f"projects/Ada/examples/{digits}.safetensors",
     ]
@@ -65,7 +65,7 @@ def test_what_a_killed_page_had_not_listed_yet_goes(trained, recordings):
     )
     in_use = results.hold(trained, [recordings / "take 1.wav"])
     vw.storage(trained)
-    clip = results.full_path(trained, *results.load_clips(trained).paths)
+    clip = trained.results.joinpath(*results.load_clips(trained).paths)
     assert set(trained.root.glob("converted/**/*.wav")) == {clip, *in_use}
 
 

@@ -59,14 +59,14 @@ def convert(
 def separate(given: dict[str, Any], paths: Songs, out: Out) -> None:
     """Split songs into “OUT/<input stem> (vocals).wav” and “(backing).wav”."""
     with TerminalProgress() as terminal:
-        separate(Workspace(), paths, out, **given, **terminal.callbacks)
+        clips.separate(Workspace(), paths, out, **given, **terminal.callbacks)
 
 
 @with_flags(CoverOptions)
 def cover(given: dict[str, Any], paths: Songs, voice: VoiceName, out: Out) -> None:
     """Sing finished songs in a voice, with their own band, as OUT/<input stem>.wav."""
     with TerminalProgress() as terminal:
-        cover(Workspace(), paths, voice, out, CoverOptions(**given), **terminal.callbacks)
+        clips.cover(Workspace(), paths, voice, out, CoverOptions(**given), **terminal.callbacks)
 
 
 @with_flags(ConvertOptions, "pitch", "speaker", "device", "sample_rate", *_SOUND)

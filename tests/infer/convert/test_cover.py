@@ -5,6 +5,7 @@ import pytest
 
 import voicewright
 from benchmarks.takes import as_played, write_video
+from infer import separation
 from infer.audio.waveform import Audio
 from infer.convert import songs
 from infer.effects.dynamics import lufs
@@ -90,7 +91,7 @@ def test_a_key_shift_moves_the_voice_and_the_band(covered, tmp_path):
 def test_a_new_mix_or_tuning_repeats_only_what_it_changes(covered, tmp_path):
     path = write_audio(tmp_path / "song.wav", song(2))
     with (
-        mock.patch.object(songs, "vocals_of", wraps=songs.vocals_of) as separating,
+        mock.patch.object(separation, "vocals_of", wraps=separation.vocals_of) as separating,
         mock.patch.object(songs, "sing", wraps=songs.sing) as singing,
     ):
         first = read_audio(covered(path).cover).samples

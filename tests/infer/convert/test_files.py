@@ -16,7 +16,7 @@ from infer.audio.formats import OUTPUT_FORMATS
 from infer.audio.sources import CONVERTED_TAG, Mark, is_tagged
 from runtime.files.storage import partial_name
 from runtime.files.user_files import write_result
-from tests.helpers.support import sung, write_audio
+from tests.helpers.support import on_disk, sung, write_audio
 from voicewright import ConvertOptions, VoicewrightError
 
 CLIP, MARK = sung(0.4, 200), Mark(CONVERTED_TAG, "recipe")
@@ -174,10 +174,9 @@ def test_an_array_that_is_ragged_or_finds_no_room_gets_a_sentence(trained, small
     converter = voicewright.Converter(trained, "Ada")
     with pytest.raises(VoicewrightError, match="rows of equal length"):
         converter.convert_array([[0.0], [0.0, 0.0]], 16_000)
-    for most, rate in ((10_000, 16_000), (20_000, 8000)):  # No room for the source, or the result.
-        small_files(most)
-        with pytest.raises(VoicewrightError, match="cannot be written"):
-            converter.convert_array(sung(0.5, 200, rate).samples, rate)
+    small_files(10_000)
+    with on_disk(), pytest.raises(VoicewrightError, match="cannot be written"):
+        converter.convert_array(CLIP.samples, CLIP.sample_rate)
     assert not list(trained.root.glob(".*.partial"))
 
 

@@ -84,16 +84,16 @@ def test_ogg_vorbis_has_the_sources_length_and_channels(convert, tmp_path, secon
 def test_a_picture_keeps_the_shape_that_its_container_states(convert, tmp_path, name):
     codec = "libopus" if name == "a.webm" else "aac"
     square = write_video(tmp_path / f"square{name}", [note(200, 1)], codec=codec)
-    options = video.WRITER_OPTIONS if (is_matroska := name in ("a.mkv", "a.webm")) else {}
+    options = video._MATROSKA_OPTIONS if (is_matroska := name in ("a.mkv", "a.webm")) else {}
     with av.open(square) as old, av.open(wide := tmp_path / name, "w", options=options) as new:
         copies = [new.add_stream_from_template(each, opaque=True) for each in old.streams]
         copies[0].codec_context.sample_aspect_ratio = Fraction(3, 2)
-        copies[0].metadata["title"] = "Camera" + video.PADDING * is_matroska
+        copies[0].metadata["title"] = "Camera" + video._PADDING * is_matroska
         for packet in (each for each in old.demux() if each.size):
             packet.stream = copies[packet.stream.index]
             new.mux(packet)
     if is_matroska:
-        video.set_display_sizes(wide, [(96, 64)])
+        video._set_display_sizes(wide, [(96, 64)])
     for path in (wide, convert(wide, like_source=True)):
         with av.open(path) as container:
             picture = container.streams.video[0]

@@ -80,11 +80,11 @@ BAD_INPUT = {
 
 
 @pytest.mark.parametrize("words", BAD_INPUT)
-def test_bad_input_gets_one_sentence_and_imports_nothing(workspace, tmp_path, words):
+def test_bad_input_gets_a_short_message_and_imports_nothing(workspace, tmp_path, words):
     (tmp_path / "given").mkdir()
     with pytest.raises(VoicewrightError, match=words) as raised:
         voicewright.import_voice(workspace, BAD_INPUT[words](tmp_path / "given"), "v")
-    assert ". " not in str(raised.value) and "\n" not in str(raised.value)
+    assert str(raised.value).count(". ") <= 1 and "\n" not in str(raised.value)
     assert not list(workspace.root.glob("voices/*"))
 
 

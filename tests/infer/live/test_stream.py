@@ -136,7 +136,7 @@ def test_only_a_full_voice_takes_a_card_and_it_falls_back(voices, simulate, monk
         return torch.device("cpu")
 
     monkeypatch.setattr("infer.engines.base.activate", failing)
-    for voice, devices in (("Ada", set()), ("RVC", {"cuda", "cpu"})):
+    for voice, devices in (("Ada", {"cpu"}), ("RVC", {"cuda", "cpu"})):
         with tasks_in_process():
             stream = Stream(voices, voice, ConvertOptions(), RATE, 80, Monitor(notify=said.append))
         assert set(chosen) == devices and rms(through(stream, held(1))) > 0.001

@@ -1,5 +1,6 @@
 """The trial, its limits and its cache, on simulated cards."""
 
+import tomllib
 from dataclasses import replace
 from itertools import count
 from types import SimpleNamespace
@@ -41,6 +42,11 @@ def test_the_trial_stops_at_the_batch_that_fits_and_is_cached(workspace, simulat
 @pytest.mark.parametrize("busy_in", ["the probe", "the trial", "a large batch"])
 def test_a_card_that_was_busy_once_is_used_in_full_later(workspace, simulate, monkeypatch, busy_in):
     simulate(fault="no memory", most_batch=6 if busy_in == "a large batch" else 0)
+    monkeypatch.setattr(
+        tomllib,
+        "loads",
+        lambda text, parse=tomllib.loads: parse(text.replace("size = 48", "size = 12")),
+    )
     # Each step takes one tick, as on a card with room to spare, however busy this computer is.
     monkeypatch.setattr(steps, "time", SimpleNamespace(perf_counter=count().__next__))
     found, busy = devices.find_devices, {"free_gb": 8}

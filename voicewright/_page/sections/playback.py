@@ -139,7 +139,7 @@ def recording_to_play(workspace: Workspace, name: str, recording_id: str) -> Pat
     folder = workspace.project_folder(name)
     found = [each for each in Project.load(folder).recordings if each.id == recording_id]
     if not found:
-        raise VoicewrightError("That recording is no longer part of this voice.")
+        raise VoicewrightError(_("That recording is no longer part of this voice."))
     whole = read_joined(folder, found[0])
     start = whole.part(0, PLAYED_SECONDS * whole.sample_rate)
     return _in_place_of_the_last(workspace, lambda path: write_audio(path, start))
@@ -147,7 +147,7 @@ def recording_to_play(workspace: Workspace, name: str, recording_id: str) -> Pat
 
 def sample_to_play(workspace: Workspace, sample: Path | None) -> Path:
     if sample is None or not sample.exists():
-        raise VoicewrightError("That sample has made room for newer ones. Choose another.")
+        raise VoicewrightError(_("That sample has made room for newer ones. Choose another."))
     return _in_place_of_the_last(workspace, lambda path: shutil.copyfile(sample, path))
 
 
