@@ -17,7 +17,7 @@ def test_only_the_engines_branch_on_an_engines_name():
     name = r"""(FULL|COMPACT|["']full["']|["']compact["'])"""
     branch = re.compile(rf"[=!]= {name}|{name} [=!]=|isinstance\(\w+, (Full|Compact)")
     found = {p for p in SOURCES if "engines" not in p.parts and branch.search(p.read_text("utf-8"))}
-    # `TrainOptions.asks_for_full` is public.
+    # Some options, such as a preset, choose an engine.
     assert found == {ROOT / "train" / "options.py"}
 
 
