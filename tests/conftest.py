@@ -1,5 +1,6 @@
 import gc
 import json
+import os
 import shutil
 import tomllib
 from types import SimpleNamespace
@@ -45,6 +46,8 @@ settings.load_profile("seeded")
 # The full-size networks would spend much of their time waiting for fresh pages of memory.
 keep_freed_memory()
 simulation.hurry(setattr)
+# No test cuts the power, so none has to wait for the disk.
+os.fsync = lambda descriptor: None
 
 
 def pytest_collection_finish():

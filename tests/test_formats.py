@@ -22,6 +22,7 @@ from infer.engines.loading import read_voice
 from infer.features.frames import Features
 from infer.pretrained.store import WeightStore
 from runtime.bundled import ROOT, read_config
+from runtime.files import tensor_file
 from runtime.files.storage import atomic_path
 from runtime.hardware.machine import Device
 from runtime.messages import Monitor, explain
@@ -30,8 +31,8 @@ from runtime.validation import parse
 from tests.helpers.support import train_in_process
 from train.dataset.slices import read_slices
 from train.planning.plan import Trial
-from train.project.history import History
-from train.project.record import Project
+from train.project.history import SNAPSHOT, History, snapshot_path, snapshot_steps
+from train.project.record import Project, load_verdicts
 from voicewright import ConvertOptions, VoicewrightError, Workspace
 from voicewright._api.jobs import Job
 from voicewright._api.recordings import join_waiting
@@ -143,6 +144,19 @@ def test_a_stored_past_opens_whole(tmp_path, tiny_encoder):
     assert train_in_process(workspace, [], "sample", steps=4).first_step == 3
 
 
+def test_snapshots_of_the_earlier_format_become_whole_voice_files(tmp_path):
+    folder = shutil.copytree(SAMPLES / "version-6" / "projects" / "sample", tmp_path / "sample")
+    for step in snapshot_steps(folder):
+        older = folder / "history" / f"voice-{step}.safetensors"
+        fields, tensors = tensor_file.read(older, SNAPSHOT)
+        tensors |= load_file(older.with_stem(f"vectors-{fields['vectors']}"))
+        tensors = {name: tensor.clone() for name, tensor in tensors.items()}
+        torch.testing.assert_close(load_file(snapshot_path(folder, step)), tensors, atol=0, rtol=0)
+        assert read_voice(snapshot_path(folder, step)).header.steps == step
+    left = sorted(path.stem for path in folder.glob("history/*.safetensors"))
+    assert left == ["step-2", "step-3"]
+
+
 def test_what_the_page_stored_opens():
     workspace = Workspace(SAMPLES / "version-6")
     assert state.last_selected(workspace) == "sample"
@@ -172,6 +186,23 @@ def test_a_version_9_data_folder_opens_whole(tmp_path):
     names = [each.name for each in voicewright.list_recordings(workspace, "draft")]
     assert names == ["Microphone take.wav", "b.wav"]
     assert Project.load(workspace.project_folder("draft")).cleaning.high_pass_hz == 80
+
+
+def test_a_version_11_data_folder_opens_whole_with_its_messages_ids(tmp_path):
+    workspace = Workspace(shutil.copytree(SAMPLES / "version-11", tmp_path / "version-11"))
+    folder, job = workspace.project_folder("sample"), next(Job.all(workspace))
+    [recording], [done] = Project.load(folder).recordings, results.list_conversions(workspace)
+    assert recording.flaws[0].values["problem"].values == {"share": "45%"}
+    assert read_slices(folder, recording)[0].seconds == pytest.approx(recording.seconds)
+    assert load_verdicts(folder) == {recording.digest: ()}
+    assert job.status().message.id == "“{name}” is ready after {count} steps."
+    assert done.settings[0].id == "step {step}"
+    [(problem, _)] = read_stem(next(workspace.stems.iterdir())).warnings
+    assert problem.id.startswith("seems to hold music")
+    probe = HARDWARE.read_json(workspace.root / "hardware.json")["results"]["probe"]
+    assert parse(Device, probe["devices"][0]).kind == "cpu"
+    assert read_voice(snapshot_path(folder, 121)).header.steps == 121
+    assert train_in_process(workspace, [], "sample", steps=122).first_step == 121
 
 
 @pytest.mark.parametrize("number", range(1, 6))

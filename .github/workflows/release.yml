@@ -9,7 +9,11 @@ permissions:
   contents: read
 
 jobs:
+  nightly:
+    uses: ./.github/workflows/nightly.yml
+
   package:
+    needs: nightly
     runs-on: ubuntu-latest
     timeout-minutes: 45
     steps:
@@ -19,7 +23,7 @@ jobs:
           python-version: "3.12"
       - run: ./run.sh lint
       - run: .venv/bin/python -m deploy.check_pins
-      - run: .venv/bin/python -m deploy.check_package --only wheel
+      - run: .venv/bin/python -m deploy.check_package
       - run: .venv/bin/python -m build
       - uses: actions/upload-artifact@v4
         with:
@@ -27,6 +31,7 @@ jobs:
           path: dist/
 
   bundle:
+    needs: nightly
     runs-on: windows-latest
     timeout-minutes: 60
     defaults:

@@ -9,7 +9,16 @@ permissions:
   contents: read
 
 jobs:
-  tests:
+  # Here nothing may be skipped for lack of a program or a download.
+  complete:
+    runs-on: ubuntu-latest
+    container: python:3.11-bookworm
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - run: .ci/run
+
+  systems:
     strategy:
       fail-fast: false
       matrix:
@@ -23,9 +32,6 @@ jobs:
         id: python
         with:
           python-version: ${{ matrix.python }}
-      - name: Lint
-        if: runner.os == 'Linux'
-        run: ./run.sh lint
       - name: Test
         if: runner.os != 'Windows'
         run: ./run.sh test

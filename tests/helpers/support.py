@@ -1,3 +1,4 @@
+import functools
 import json
 import os
 import shutil
@@ -60,17 +61,25 @@ def stock_encoders(models, folder):
 
 def sung(seconds, f0_hz, rate=16_000, seed=0):
     """Vowel-like notes with vibrato and short rests, made by formula."""
+    return Audio(_sung(seconds, f0_hz, rate, seed).copy(), rate)
+
+
+@functools.lru_cache(maxsize=64)
+def _sung(seconds, f0_hz, rate, seed):
     rng = np.random.default_rng(seed)
     times = np.arange(round(seconds * rate)) / rate
     cycles = np.cumsum(f0_hz * 2 ** (0.02 * np.sin(2 * np.pi * 5 * times)) / rate)
     formant_hz = 700 + 300 * np.sin(2 * np.pi * 0.7 * times + rng.uniform(0, 6))
     tone = np.zeros_like(times)
+    fundamental, wave = np.exp(2j * np.pi * cycles), 1
     for harmonic in range(1, int(0.48 * rate / f0_hz)):
-        weight = 1 / harmonic + np.exp(-(((harmonic * f0_hz - formant_hz) / 200) ** 2))
-        tone += weight * np.sin(2 * np.pi * harmonic * cycles)
+        weight, wave = 1 / harmonic, wave * fundamental
+        if harmonic * f0_hz < 2500:
+            weight += np.exp(-(((harmonic * f0_hz - formant_hz) / 200) ** 2))
+        tone += weight * wave.imag
     envelope = np.clip(4 * np.sin(np.pi * times) ** 2 - 0.2, 0, 1)
     samples = 0.1 * tone * envelope + 1e-4 * rng.standard_normal(len(times))
-    return Audio(samples.astype(np.float32), rate)
+    return samples.astype(np.float32)
 
 
 def write_audio(path, audio, **options):

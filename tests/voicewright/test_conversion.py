@@ -1,9 +1,14 @@
 """The public `Converter`, on the processor. e2e/cards/ has it on a simulated card."""
 
+import sys
+import tempfile
+import traceback
+
 import numpy as np
 import pytest
 
 import voicewright
+from tests.helpers import formula
 from tests.helpers.support import TINY_STEPS, read_audio, rms, sung, train_in_process, write_audio
 from voicewright import Converter, ConvertOptions, VoicewrightError
 
@@ -23,6 +28,41 @@ def test_an_array_sounds_like_its_file_and_the_voice_is_read_once(trained, tmp_p
     assert (samples.dtype, rate, len(samples)) == (np.float32, from_file.sample_rate, rate)
     assert rms(samples) > 0.01 and np.abs(samples - from_file.samples).max() < 2**-14
     assert len(other) == other_rate == 8000
+
+
+def test_a_short_array_touches_no_file(trained, monkeypatch):
+    def changes():
+        return {path: path.stat().st_mtime_ns for path in (trained.root, *trained.root.rglob("*"))}
+
+    converter, before = Converter(trained, "Ada"), changes()
+    monkeypatch.setattr(tempfile, "TemporaryFile", lambda **where: pytest.fail("It was spooled."))
+    assert rms(converter.convert_array(CLIP.samples, CLIP.sample_rate)[0]) > 0.01
+    assert changes() == before
+
+
+@pytest.mark.parametrize("name", ["Ada", "RVC"])
+def test_the_network_is_at_most_six_calls_away(trained, wide_encoder, tmp_path, name):
+    voicewright.import_voice(
+        trained,
+        formula.saved(tmp_path / "a.pth", formula.tiny_voice_file()),
+        "RVC",
+        voicewright.ImportOptions(encoder=wide_encoder),
+    )
+    converter, depths = Converter(trained, name), []
+
+    def note(frame, event, result):
+        if event == "call" and frame.f_code.co_name in ("filters", "latent"):
+            codes = (each.f_code for each, _ in traceback.walk_stack(frame))
+            calls = [each.co_name for each in codes if "site-packages" not in each.co_filename]
+            if frame.f_code.co_filename.endswith("network.py"):
+                depths.append(calls.index("convert_array"))
+
+    sys.setprofile(note)
+    try:
+        converter.convert_array(CLIP.samples, CLIP.sample_rate)
+    finally:
+        sys.setprofile(None)
+    assert 0 < max(depths) <= 6
 
 
 def test_stereo_and_whole_numbers_are_taken_as_they_come(trained):
