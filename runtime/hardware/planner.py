@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from runtime.hardware import plan
-from runtime.hardware.machine import Device, Machine, unusable_cards
+from runtime.hardware.machine import Device, Machine
 from runtime.hardware.plan import BF16, FP32, NATIVE, Overrides, Plan, Workload, Workloads, changed
+from runtime.hardware.unusable import unusable_cards
 from runtime.messages import Message, VoicewrightError
 
 CHOSEN = Message("You chose it.")

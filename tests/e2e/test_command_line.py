@@ -88,7 +88,7 @@ def test_a_voice_on_the_real_pretrained_encoder(tmp_path):
     assert rms(result.samples) == pytest.approx(rms(source.samples), rel=0.5)
 
 
-@pytest.mark.slow
+@pytest.mark.nightly
 def test_demo(workspace):
     result = run_command(workspace, "demo", "--steps", 2)
     assert result.returncode == 0, result.stderr

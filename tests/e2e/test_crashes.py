@@ -25,7 +25,6 @@ def test_torch_is_kept_from_needing_a_compiler():
     assert answer.strip() == b"True"
 
 
-@pytest.mark.slow
 def test_a_spoilt_process_is_replaced_by_a_fresh_one(trained, simulate, tmp_path):
     simulate(fault="assert", marker=str(tmp_path / "marker"), only_in=FitTask, after_steps=1)
     told = heal(trained, run=train_supervised, precision="fp32", batch_size=1)
@@ -34,7 +33,6 @@ def test_a_spoilt_process_is_replaced_by_a_fresh_one(trained, simulate, tmp_path
 
 
 @posix_only
-@pytest.mark.slow
 def test_a_worker_that_keeps_crashing_is_reported_as_that(trained, simulate):
     simulate(kind="cpu", fault="segfault", most_batch=0, only_in=FitTask)
     with pytest.raises(VoicewrightError, match=r"crashed \(Segmentation fault.*no safer setting"):
@@ -43,7 +41,7 @@ def test_a_worker_that_keeps_crashing_is_reported_as_that(trained, simulate):
 
 
 @posix_only
-@pytest.mark.slow
+@pytest.mark.nightly
 def test_a_kill_while_memory_is_scarce_lowers_the_batch(trained, simulate, monkeypatch):
     simulate(kind="cpu", fault="killed", most_batch=1, only_in=FitTask)
     monkeypatch.setattr(parent, "usable_memory", lambda: (10**9, 10**6))
@@ -66,7 +64,7 @@ def test_a_driver_that_crashes_the_probe_leaves_the_processor(workspace, simulat
     assert "Segmentation fault" in report.problems[0]
 
 
-@pytest.mark.slow
+@pytest.mark.nightly
 def test_a_trial_that_hangs_is_just_a_result(workspace, simulate, monkeypatch):
     simulate(kind="mps", fault="hang")
     monkeypatch.setattr("train.planning.plan.GPU_TRIAL_SECONDS", 8)

@@ -26,7 +26,6 @@ def weights(tmp_path):
     return tmp_path / "weights"
 
 
-@pytest.mark.slow
 def test_torchrun_trains_resumes_and_ends_with_equal_weights(
     workspace, recordings, simulate, weights
 ):
@@ -51,7 +50,7 @@ def test_torchrun_trains_resumes_and_ends_with_equal_weights(
         assert_equal_weights(weights, optimisers=1)
 
 
-@pytest.mark.slow
+@pytest.mark.nightly
 def test_two_simulated_cards_train_a_gan_together(
     workspace, recordings, simulate, weights, short_warm_up, monkeypatch
 ):

@@ -37,7 +37,7 @@ def new_user(hub, tmp_path):
     shutil.rmtree(tmp_path)
 
 
-@pytest.mark.slow
+@pytest.mark.nightly
 def test_full_trains_and_converts_and_so_does_an_imported_voice(new_user, tmp_path):
     clip = write_audio(tmp_path / "clip.wav", sung(1, 200))
     train_in_process(new_user, clip, "v", engine="full", steps=2)
@@ -72,7 +72,7 @@ def test_full_trains_and_converts_and_so_does_an_imported_voice(new_user, tmp_pa
     assert np.array_equal(read_audio(by_default).samples, imported.samples)
 
 
-@pytest.mark.slow
+@pytest.mark.nightly
 def test_the_self_test_runs_full(new_user):
     done = run_command(new_user, "selftest", "--json", "--engine", "full", "--batch-size", "1")
     full = json.loads(done.stdout)["checks"][-1]

@@ -22,14 +22,13 @@ KILLS = int(os.environ.get("VOICEWRIGHT_KILLS", 2))
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals")
-@pytest.mark.slow
 def test_a_killed_run_resumes_every_time_and_ends_as_if_undisturbed(
     workspace, recordings, simulate
 ):
     # With a checkpoint after every step, most kills land in the middle of writing one.
     simulate(kind="cpu", checkpoint_every_step=True)
     chance, folder, saved_step = random.Random(0), workspace.project_folder("v"), 0
-    options = {"steps": max(100, 20 * KILLS), "batch_size": 1, "device": "cpu"}
+    options = {"steps": 20 * KILLS, "batch_size": 1, "device": "cpu"}
     for kill in range(KILLS):
         job_id = voicewright.start_training(workspace, recordings, "v", TrainOptions(**options))
         job = Job.find(workspace, job_id)

@@ -285,7 +285,7 @@ PROGRAMS = {
 }
 
 
-@pytest.mark.slow
+@pytest.mark.nightly
 def test_run_bat_goes_on_after_the_install_manager_has_failed(tmp_path):
     if not all(map(shutil.which, ("wine", wine.COMPILER))):
         pytest.skip("this needs Wine and MinGW")

@@ -54,12 +54,11 @@ def test_it_passes_says_what_it_skipped_and_changes_nothing(trained, hub):
     assert stored(trained) == before
 
 
-@pytest.mark.slow
 def test_a_failure_is_reported_without_paths_and_exits_non_zero(workspace, hub):
     (workspace.root / "models" / "wav2vec2" / "config.json").write_text("{}")
     done = run_command(workspace, "selftest")
     assert done.returncode == 1 and done.stdout.startswith("The self-test failed.")
-    assert "The content encoder in “<path>” is damaged" in done.stdout
+    assert "“<path>” is damaged, or is not a HuBERT" in done.stdout
 
 
 def test_an_engine_that_was_asked_for_is_not_skipped(checks, monkeypatch):

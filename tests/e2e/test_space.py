@@ -127,7 +127,6 @@ def test_the_front_matter_and_the_limits(space, recordings, tmp_path):
         assert not re.search("Folder of RVC|Run the self-test", web.get("/config").text)
 
 
-@pytest.mark.slow
 def test_two_visitors_each_train_and_convert_and_see_only_their_own(
     space, browser, recordings, tmp_path
 ):
@@ -241,7 +240,7 @@ def socket_of(space, frame):
     return f"{space.url.replace('http', 'ws')}/live?rate=16000&ticket={ticket_of(frame)}"
 
 
-@pytest.mark.slow
+@pytest.mark.nightly
 def test_a_visitor_at_the_limit_makes_room_and_goes_on(space, browser, tmp_path):
     clips = [write_audio(tmp_path / f"{n}.wav", sung(110, 2000, seed=n)) for n in range(4)]
     with browser.new_page(viewport=WIDE) as page:
@@ -278,7 +277,7 @@ def test_a_password_works_in_a_frame(browser, tmp_path_factory, tiny_encoder, su
         expect(frame.locator("#voices")).to_contain_text("New voice")
 
 
-@pytest.mark.slow
+@pytest.mark.nightly
 def test_ten_visitors_at_once_get_a_result_or_are_told_to_wait(space, recordings, tmp_path):
     def visit(number):
         take = handle_file(write_audio(tmp_path / f"{number}.wav", sung(3, 220, seed=number)))

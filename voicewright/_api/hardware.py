@@ -7,8 +7,9 @@ from typing import Any, Unpack
 
 from infer.pretrained.catalogue import catalogue
 from runtime.bundled import our_version
-from runtime.hardware.machine import Device, Machine, unusable_cards
+from runtime.hardware.machine import Device, Machine
 from runtime.hardware.plan import Plan
+from runtime.hardware.unusable import unusable_cards
 from runtime.messages import duration, sentences
 from runtime.processes.probe import HardwareCache
 from runtime.validation import check_choice

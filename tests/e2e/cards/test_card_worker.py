@@ -45,7 +45,7 @@ def test_one_process_serves_until_a_fault_and_then_another(
     assert not psutil.pid_exists(second)
 
 
-@pytest.mark.slow
+@pytest.mark.nightly
 def test_the_card_is_given_back_when_idle_and_to_another_programs_training(
     trained, simulate, monkeypatch
 ):

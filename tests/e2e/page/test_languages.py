@@ -13,8 +13,8 @@ from voicewright._page import results
     ("locale", "code"),
     [
         ("es-MX", "es"),
-        pytest.param("ja", "ja", marks=pytest.mark.slow),
-        pytest.param("zh-CN", "zh_CN", marks=pytest.mark.slow),
+        pytest.param("ja", "ja", marks=pytest.mark.nightly),
+        pytest.param("zh-CN", "zh_CN", marks=pytest.mark.nightly),
     ],
 )
 def test_the_main_job_can_be_done_in_the_browsers_language(

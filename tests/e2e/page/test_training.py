@@ -40,7 +40,7 @@ def stop_at_first_step(page):
     page.locator("#stop").click()
 
 
-@pytest.mark.slow
+@pytest.mark.nightly
 def test_two_drops_a_name_and_two_clicks(visit, home, recordings, clip):
     page = visit()
     drop(page, "#recordings-drop", *recordings.iterdir())
@@ -101,7 +101,7 @@ def test_the_main_job_by_keyboard_alone_on_a_narrow_screen(visit, home, recordin
     assert page.evaluate("document.documentElement.scrollWidth") == NARROW["width"]
 
 
-@pytest.mark.slow
+@pytest.mark.nightly
 def test_resuming_trains_on_what_the_list_shows(visit, ada, tmp_path):
     page = visit()
     press(page, "Train for 5 min more")
@@ -187,7 +187,7 @@ def test_the_wait_covers_preparing_and_the_minutes(visit):
     expect(wait).to_contain_text(re.compile(r"to download \d00 MB"))
 
 
-@pytest.mark.slow
+@pytest.mark.nightly
 def test_each_choice_can_be_changed_and_tried(visit):
     page = visit()
     choose(page, "Batch size", "2")
@@ -201,7 +201,7 @@ def test_each_choice_can_be_changed_and_tried(visit):
     expect(button(page, re.compile(r"^More settings.*\(Backend: native\)"))).to_be_visible()
 
 
-@pytest.mark.slow
+@pytest.mark.nightly
 def test_the_self_test_reports_a_failure(visit, home):
     page, config = visit(), home.root / "models" / "wav2vec2" / "config.json"
     whole, status = config.read_bytes(), page.locator("#selftest-message")
@@ -216,7 +216,7 @@ def test_the_self_test_reports_a_failure(visit, home):
     expect(button(page, "Run the self-test")).to_be_enabled()
 
 
-@pytest.mark.slow
+@pytest.mark.nightly
 def test_the_self_test_passes(visit, home):
     page = visit()
     status = page.locator("#selftest-message")
@@ -227,7 +227,7 @@ def test_the_self_test_passes(visit, home):
     assert vw.list_voices(home) == []
 
 
-@pytest.mark.slow
+@pytest.mark.nightly
 def test_the_demo_button_trains_and_converts(visit, home):
     page = visit()
     page.get_by_label("Minutes", exact=True).fill("0.02")

@@ -1,7 +1,6 @@
 import re
 import shutil
 
-import pytest
 import torch
 from playwright.sync_api import expect
 
@@ -14,7 +13,6 @@ from tests.helpers.support import sung, write_audio
 CURRENT = "#voices [aria-current]"
 
 
-@pytest.mark.slow
 def test_the_selection_and_a_new_name_survive_a_reload(visit, ada):
     page = visit()
     press(page, "New voice")

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from runtime.hardware import system
-from runtime.hardware.machine import Card, Device, Machine, System, pci_cards, unusable_cards
+from runtime.hardware.machine import Card, Device, Machine, System, pci_cards
 from runtime.hardware.plan import (
     BACKEND,
     CRASH,
@@ -29,6 +29,7 @@ from runtime.hardware.planner import (
     within_dataset,
 )
 from runtime.hardware.system import usable_cores, usable_memory
+from runtime.hardware.unusable import unusable_cards
 from runtime.messages import VoicewrightError
 from train.engines.registry import FALLBACK, PREFERRED, workload_of
 from voicewright._api.hardware import without_paths

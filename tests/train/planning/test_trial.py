@@ -92,7 +92,7 @@ def test_an_update_of_voicewright_tries_the_hardware_again(workspace, monkeypatc
         assert voicewright.check_hardware(workspace, trial=False).estimate_seconds is None
 
 
-@pytest.mark.parametrize("preset", [None, "narrow", pytest.param("v2", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("preset", [None, "narrow", pytest.param("v2", marks=pytest.mark.nightly)])
 def test_rounding_in_bf16_stays_far_from_the_trials_limits(preset):
     shape = ENGINES["full" if preset else "compact"].size(
         preset, 32_000 if preset == "v2" else 16_000
