@@ -59,8 +59,9 @@ def measure_conversion(sources: Path, voice: Path, lengths: list[float], scratch
     pieces, runs = perturbed(sources), []
     for minutes in lengths:
         clip = write_long(scratch / "clip.wav", pieces, minutes)
-        runs.append(measured(scratch, "convert", clip, "--voice", NAME, "--out", scratch / "out"))
-        drift = soundfile.info(scratch / "out" / clip.name).duration - 60 * minutes
+        out = scratch / f"out-{len(runs)}"
+        runs.append(measured(scratch, "convert", clip, "--voice", NAME, "--out", out))
+        drift = soundfile.info(out / clip.name).duration - 60 * minutes
         show(minutes=minutes, drift_seconds=drift, **runs[-1])
     show(**{f"{name}_ratio": runs[-1][name] / runs[0][name] for name in runs[0]})
 

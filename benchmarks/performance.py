@@ -50,14 +50,14 @@ def pitch_hz(samples: Wave, lowest: float = 60, highest: float = 600) -> Wave:
 
 
 def levels(convert: Convert, lines: list[Wave]) -> Figures:
-    reporter = pyloudnorm.Reporter(RATE)
+    meter = pyloudnorm.Meter(RATE)
     for line in lines:
         steps_db = np.array([-18, -42, -30, -18, -48])
         source, places = in_turn([at_level(line, each) for each in steps_db], 0.4)
         result = convert(source)
         yield "phrase_db", np.ptp([level_db(result[place]) for place in places] - steps_db)
         for take in (at_level(line, -40), 0.99 * np.tanh(at_level(line, -10))):
-            before, after = map(reporter.integrated_loudness, (take, convert(take)))
+            before, after = map(meter.integrated_loudness, (take, convert(take)))
             yield "loudness_lu", abs(after - before)
     tune = np.concatenate([takes.note(hz, 0.6) for hz in (196, 220, 247, 220, 165)])
     source, (verse, chorus) = in_turn([at_level(tune, -33), at_level(tune, -18)], 0)

@@ -12,7 +12,7 @@ import soundfile
 from huggingface_hub import hf_hub_download
 from piper import PiperVoice
 
-DEMO = Path(__file__).parent / "demo"
+DEMO = Path(__file__).parents[1] / "assets" / "demo"
 PAUSE_SECONDS = 0.3
 CLIP_TEXT = (
     "This clip was spoken by a computer, in a man's voice. After a short wait, you will hear "
