@@ -56,7 +56,7 @@ def measured(home: Path, *arguments: object) -> dict[str, float]:
 
 def measure_conversion(sources: Path, voice: Path, lengths: list[float], scratch: Path) -> None:
     voicewright.import_voice(voicewright.Workspace(scratch), voice, NAME)
-    pieces, runs = perturbed(sources), []
+    pieces, runs = perturbed(sources), list[dict[str, float]]()
     for minutes in lengths:
         clip = write_long(scratch / "clip.wav", pieces, minutes)
         out = scratch / f"out-{len(runs)}"
