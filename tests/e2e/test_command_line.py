@@ -72,6 +72,7 @@ def test_the_demo_assets_are_small_and_about_three_minutes():
     assert 150 < sum(read_audio(path).seconds for path in DEMO_RECORDINGS.iterdir()) < 210
 
 
+@pytest.mark.nightly
 def test_a_voice_on_the_real_pretrained_encoder(tmp_path):
     workspace = Workspace(tmp_path)
     try:

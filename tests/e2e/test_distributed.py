@@ -26,6 +26,7 @@ def weights(tmp_path):
     return tmp_path / "weights"
 
 
+@pytest.mark.nightly
 def test_torchrun_trains_resumes_and_ends_with_equal_weights(
     workspace, recordings, simulate, weights
 ):

@@ -38,6 +38,7 @@ def stored(workspace):
     return {p: p.read_bytes() for p in files if p.suffix != ".lock" and p.name != "hardware.json"}
 
 
+@pytest.mark.nightly
 def test_it_passes_says_what_it_skipped_and_changes_nothing(trained, hub):
     before = stored(trained)
     dead = subprocess.check_output([sys.executable, "-c", _NAME_A_SCRATCH_FOLDER], text=True)
@@ -54,6 +55,7 @@ def test_it_passes_says_what_it_skipped_and_changes_nothing(trained, hub):
     assert stored(trained) == before
 
 
+@pytest.mark.nightly
 def test_a_failure_is_reported_without_paths_and_exits_non_zero(workspace, hub):
     (workspace.root / "models" / "wav2vec2" / "config.json").write_text("{}")
     done = run_command(workspace, "selftest")

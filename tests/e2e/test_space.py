@@ -193,6 +193,7 @@ def bring_back(frame, voice):
     expect(frame.locator("#voices")).to_contain_text("AdaImported")
 
 
+@pytest.mark.nightly
 def test_in_a_cross_site_frame_results_and_voices_download(space, browser, trained_once, tmp_path):
     voice = trained_once.voice_path("Ada")
     with framed(browser, space.url, tmp_path) as (page, frame):

@@ -77,6 +77,7 @@ def test_what_an_earlier_start_left_waiting_joins(visit, ada, clip):
     expect(rows(visit(), LIST).first).to_contain_text("clip.wav")
 
 
+@pytest.mark.nightly
 def test_what_is_dropped_in_training_joins_although_the_page_is_closed(trained, browser, clip):
     with serving_page(trained) as url:
         (page := browser.new_page()).goto(url)
@@ -100,6 +101,7 @@ def test_a_taken_name_costs_no_recordings(visit, ada, clip):
     assert len(vw.list_recordings(ada, "Ada")) == 4
 
 
+@pytest.mark.nightly
 def test_one_click_takes_the_music_out(visit, tmp_path):
     page = visit()
     drop(page, "#recordings", write_audio(tmp_path / "hit.wav", song(6)))

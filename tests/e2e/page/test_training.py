@@ -61,6 +61,7 @@ def test_two_drops_a_name_and_two_clicks(visit, home, recordings, clip):
     assert page.evaluate("document.documentElement.scrollWidth") == NARROW["width"]
 
 
+@pytest.mark.nightly
 def test_the_main_job_by_keyboard_alone_on_a_narrow_screen(visit, home, recordings, clip):
     def tab_to(selector):
         for _ in range(80):

@@ -1,6 +1,7 @@
 import re
 import shutil
 
+import pytest
 import torch
 from playwright.sync_api import expect
 
@@ -13,6 +14,7 @@ from tests.helpers.support import sung, write_audio
 CURRENT = "#voices [aria-current]"
 
 
+@pytest.mark.nightly
 def test_the_selection_and_a_new_name_survive_a_reload(visit, ada):
     page = visit()
     press(page, "New voice")
