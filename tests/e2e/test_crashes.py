@@ -25,7 +25,6 @@ def test_torch_is_kept_from_needing_a_compiler():
     assert answer.strip() == b"True"
 
 
-@pytest.mark.nightly
 def test_a_spoilt_process_is_replaced_by_a_fresh_one(trained, simulate, tmp_path):
     simulate(fault="assert", marker=str(tmp_path / "marker"), only_in=FitTask, after_steps=1)
     told = heal(trained, run=train_supervised, precision="fp32", batch_size=1)
@@ -34,7 +33,6 @@ def test_a_spoilt_process_is_replaced_by_a_fresh_one(trained, simulate, tmp_path
 
 
 @posix_only
-@pytest.mark.nightly
 def test_a_worker_that_keeps_crashing_is_reported_as_that(trained, simulate):
     simulate(kind="cpu", fault="segfault", most_batch=0, only_in=FitTask)
     with pytest.raises(VoicewrightError, match=r"crashed \(Segmentation fault.*no safer setting"):

@@ -4,6 +4,7 @@ import json
 import shutil
 import signal
 import subprocess
+import threading
 from contextlib import contextmanager
 
 import numpy as np
@@ -40,10 +41,12 @@ def live(workspace, wired):
     command = [*COMMAND, "live", "--voice", "Ada", "--pitch", "12", "--block-ms", "200", "--json"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
     with subprocess.Popen(command, env=environment(workspace, **wired.variables), **pipes) as run:
+        (deadline := threading.Timer(180, run.kill)).start()  # Or a missing line would hang.
         try:
             wait_for("Live for", run)
             yield run
         finally:
+            deadline.cancel()
             run.kill()
 
 

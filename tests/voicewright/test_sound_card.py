@@ -88,5 +88,5 @@ def test_a_microphone_that_gives_only_zeros_is_named_once(monkeypatch, level):
 def test_a_stream_that_portaudio_has_given_up_is_started_again(monkeypatch):
     monkeypatch.setattr(PortAudio, "periods", 200)
     monkeypatch.setattr("voicewright._cli.sound_card._GONE_SECONDS", 0.5)
-    go_live(monkeypatch)
+    assert any("were dropped" in each for each in go_live(monkeypatch)[1])
     assert sys.modules["sounddevice"].starts == 2

@@ -117,14 +117,16 @@ def run_live(
             "allow this one to use the microphone."
         ) from error
 
+    stalled = 0
+
     def next_block() -> tuple[int, Samples] | None:
-        nonlocal card
+        nonlocal card, stalled
         # The first wait also runs out while this program is suspended.
         if taken := buffer.take(_GONE_SECONDS) or buffer.take(_GONE_SECONDS):
             return taken
         with suppress(library.PortAudioError):  # After a long stall, PortAudio may have given up.
             card.close()
-            card = open_card()
+            card, stalled = open_card(), stalled + 2 * _GONE_SECONDS * stream.sample_rate
         return buffer.take(_GONE_SECONDS)
 
     waiting_ms = 1000 * (buffer.lag / stream.sample_rate + sum(card.latency))
@@ -142,7 +144,7 @@ def run_live(
                     "this terminal may use the microphone. On a Mac, that is in System Settings, "
                     "under Privacy & Security."
                 )
-            lost = buffer.dropped + card_gaps
+            lost = buffer.dropped + card_gaps + stalled
             if lost > reported and time.monotonic() > next_notice_at:
                 notify(
                     f"The computer fell behind, so {1000 * (lost - reported) // LIVE_RATE} ms of "
@@ -155,7 +157,7 @@ def run_live(
                     seconds=buffer.now / stream.sample_rate,
                     whole_delay_ms=round(stream.look_ahead_ms + waiting_ms),
                     load=stream.load,
-                    dropouts=lost / buffer.now,
+                    dropouts=lost / (buffer.now + stalled),
                 )
             )
     finally:

@@ -6,8 +6,6 @@ import shutil
 import subprocess
 import sys
 
-import pytest
-
 from runtime.bundled import ROOT
 from tests.helpers import formula, published
 
@@ -17,7 +15,6 @@ NOT_RUN_ON_A_CARD = {"Adapter", "Front", "Positions", "_LinearLayer", "_Networks
 NOT_RUN_ON_A_CARD |= {"TopOctave", "ManyVoices"}
 
 
-@pytest.mark.nightly
 def test_every_network_gives_the_processors_result_on_the_card(wide_encoder, tmp_path):
     shutil.copytree(wide_encoder, tmp_path / "contentvec")
     formula.saved(tmp_path / "rmvpe.pt", published.rmvpe())
