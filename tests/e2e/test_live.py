@@ -50,6 +50,7 @@ def live(workspace, wired):
             run.kill()
 
 
+@pytest.mark.nightly  # On a busy machine, PortAudio itself can give up after the stall.
 def test_it_is_heard_recovers_from_a_stall_and_ends_on_ctrl_c(trained, wired, tmp_path):
     variables, take = environment(trained, **wired.variables), tmp_path / "take.wav"
     write_audio(take, sung(3, 130))

@@ -14,8 +14,6 @@ CABLE = "CABLE Input (VB-Audio Virtual Cable)"
 
 class PortAudio:
     default, PortAudioError, WasapiSettings = SimpleNamespace(hostapi=0), OSError, dict
-    # How many periods it plays before it gives up, and how often it has been started.
-    periods, starts = 10**6, 0
 
     def __init__(self, has_wasapi, level):
         self.devices, self.interfaces, self.level = [], [], level
@@ -44,16 +42,12 @@ class PortAudio:
         status = SimpleNamespace(input_overflow=False, output_underflow=False)
 
         def run():
-            for _ in range(self.periods):
-                if ended.wait(0.002):
-                    return
+            while not ended.wait(0.002):
                 callback(np.full((period, 1), self.level), np.zeros((period, 1)), period, 0, status)
 
-        def start():
-            self.starts += 1
-            threading.Thread(target=run).start()
-
-        return SimpleNamespace(start=start, close=ended.set, latency=[0])
+        return SimpleNamespace(
+            start=threading.Thread(target=run).start, close=ended.set, latency=[0]
+        )
 
 
 def go_live(monkeypatch, has_wasapi=True, level=1e-4):
@@ -83,10 +77,3 @@ def test_windows_gets_wasapi_or_a_buffer_that_mme_can_keep(
 def test_a_microphone_that_gives_only_zeros_is_named_once(monkeypatch, level):
     said = go_live(monkeypatch, level=level)[1]
     assert sum("this terminal may use the microphone" in each for each in said) == (level == 0)
-
-
-def test_a_stream_that_portaudio_has_given_up_is_started_again(monkeypatch):
-    monkeypatch.setattr(PortAudio, "periods", 200)
-    monkeypatch.setattr("voicewright._cli.sound_card._GONE_SECONDS", 0.5)
-    assert any("were dropped" in each for each in go_live(monkeypatch)[1])
-    assert sys.modules["sounddevice"].starts == 2

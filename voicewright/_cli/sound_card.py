@@ -4,7 +4,6 @@ import gc
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -93,6 +92,7 @@ def run_live(
     on_status: Callable[[LiveStatus], None],
     should_stop: Callable[[], bool],
 ) -> None:
+
     library, buffer = _portaudio(), JitterBuffer(stream.block_samples, stream.sample_rate)
     names, card_gaps = f"“{microphone.name}” or “{output.name}”", 0
 
@@ -102,38 +102,22 @@ def run_live(
         # An interface with two sockets has the microphone on one side only.
         played[:] = buffer.exchange(heard.mean(axis=1))[:, None]
 
-    def open_card() -> Any:
-        card = library.Stream(stream.sample_rate, _PERIOD_SAMPLES, callback=exchange, **settings)
-        card.start()
-        return card
-
     settings = _settings(library, microphone, output)
     gc.freeze()  # Collecting among the imports' objects would take several blocks' time.
     try:
-        card = open_card()
+        card = library.Stream(stream.sample_rate, _PERIOD_SAMPLES, callback=exchange, **settings)
+        card.start()
     except library.PortAudioError as error:
         raise VoicewrightError(
             f"{names} cannot be opened ({error.args[0]}). Close other programs that use it, and "
             "allow this one to use the microphone."
         ) from error
-
-    stalled = 0
-
-    def next_block() -> tuple[int, Samples] | None:
-        nonlocal card, stalled
-        # The first wait also runs out while this program is suspended.
-        if taken := buffer.take(_GONE_SECONDS) or buffer.take(_GONE_SECONDS):
-            return taken
-        with suppress(library.PortAudioError):  # After a long stall, PortAudio may have given up.
-            card.close()
-            card, stalled = open_card(), stalled + 2 * _GONE_SECONDS * stream.sample_rate
-        return buffer.take(_GONE_SECONDS)
-
     waiting_ms = 1000 * (buffer.lag / stream.sample_rate + sum(card.latency))
     reported, next_notice_at, is_mute = 0, 0.0, True
     try:
         while not should_stop():
-            if (taken := next_block()) is None:
+            # The first wait also runs out while this program is suspended.
+            if (taken := buffer.take(_GONE_SECONDS) or buffer.take(_GONE_SECONDS)) is None:
                 raise VoicewrightError(f"{names} has stopped. Plug it in, and start again.")
             buffer.give(taken[0], stream.process(taken[1]))
             is_mute = is_mute and not taken[1].any()
@@ -144,7 +128,7 @@ def run_live(
                     "this terminal may use the microphone. On a Mac, that is in System Settings, "
                     "under Privacy & Security."
                 )
-            lost = buffer.dropped + card_gaps + stalled
+            lost = buffer.dropped + card_gaps
             if lost > reported and time.monotonic() > next_notice_at:
                 notify(
                     f"The computer fell behind, so {1000 * (lost - reported) // LIVE_RATE} ms of "
@@ -157,7 +141,7 @@ def run_live(
                     seconds=buffer.now / stream.sample_rate,
                     whole_delay_ms=round(stream.look_ahead_ms + waiting_ms),
                     load=stream.load,
-                    dropouts=lost / (buffer.now + stalled),
+                    dropouts=lost / buffer.now,
                 )
             )
     finally:
