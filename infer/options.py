@@ -23,6 +23,7 @@ LIVE_OPTIONS = (
     *("pitch", "retrieval", "breathiness", "autotune", "autotune_strength", "speaker"),
     *("protect", "fill_pitch_gaps", "seed", "device", "backend"),
 )
+SEPARATION_OPTIONS = ("separator", "device", "track", "keep_folders", "format", "sample_rate")
 COMPACT, FULL = "compact", "full"
 # Whether a content frame is centred on the frames that it serves. In RVC it starts with them.
 CENTRES_CONTENT = {COMPACT: True, FULL: False}

@@ -12,12 +12,12 @@ from infer.audio.grid import is_playable
 from infer.options import PITCH_METHODS
 from runtime.files import tensor_file
 from runtime.files.storage import DamagedFile, Format
-from runtime.messages import VoicewrightError
+from runtime.messages import Message, VoicewrightError
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-VOICE = Format("voice", 6, "Copy the file again, or train the voice again")
+VOICE = Format(Message("voice"), 6, Message("Copy the file again, or train the voice again"))
 MAX_ENCODER_LAYERS = 48
 
 

@@ -34,10 +34,10 @@ from train.planning.plan import Trial
 from train.project.history import SNAPSHOT, History, snapshot_path, snapshot_steps
 from train.project.record import Project, load_verdicts
 from voicewright import ConvertOptions, VoicewrightError, Workspace
+from voicewright._api import results
 from voicewright._api.jobs import Job
-from voicewright._api.recordings import join_waiting
 from voicewright._api.storage import tidy
-from voicewright._page import results
+from voicewright._api.uploads import join_waiting
 from voicewright._page import voice_state as state
 
 SAMPLES = Path(__file__).parent / "samples"

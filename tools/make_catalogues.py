@@ -19,7 +19,8 @@ from runtime.files.storage import atomic_path
 from voicewright import Workspace
 from voicewright._language import ENGLISH, FOLDER, LANGUAGES, read_catalogue
 from voicewright._page.host import Host
-from voicewright._page.layout import build_page, words_of
+from voicewright._page.layout import build_page
+from voicewright._page.widgets.fields import words_of
 
 # A text, or its singular and its plural.
 Id = str | tuple[str, ...]

@@ -28,7 +28,7 @@ def follow_the_guide(page: Page) -> None:
     expect(page.locator("#recordings-list")).to_contain_text("Good")
     save("recordings", page.locator("#recordings").screenshot())
     page.locator("#train").click()
-    expect(page.locator("#checkpoints li").nth(3)).to_be_attached()
+    expect(page.locator("#history li").nth(3)).to_be_attached()
     save("training", page.locator("#training").screenshot())
     expect(page.locator("#training-status")).to_contain_text("is ready")
     page.locator("#clip-drop input").set_input_files(DEMO_CLIP)

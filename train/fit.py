@@ -23,8 +23,8 @@ from train.loop.validation import Validator
 from train.options import PLAN_OPTIONS, TrainOptions
 from train.pipeline import FitTask, PrepareTask, prepare_and_plan
 from train.planning.plan import NEVER, assess
-from train.project.history import ACTIVITIES, INDEX, Point
-from train.project.record import ProjectPaths, lock_project, recordings_id
+from train.project.history import ACTIVITIES, INDEX, History, Point
+from train.project.record import Project, ProjectPaths, lock_project, recordings_id
 
 
 def fit(task: FitTask, monitor: Monitor) -> Budget:
@@ -47,7 +47,14 @@ def lead(task: FitTask, compute: Compute, batch_size: int, monitor: Monitor) -> 
         budget = replace(budget, last_step=budget.step)
     elif not task.resuming:
         budget = budget.with_budget(options.minutes, options.steps, training.get("default_steps"))
-    corpus = load_corpus(task.examples, training["crop_frames"], monitor.notify)
+    folder = task.paths.project
+    is_unseen = History.load_or_new(folder).unseen_test(Project.load(folder))
+    corpus = load_corpus(
+        task.examples,
+        training["crop_frames"],
+        monitor.notify,
+        lambda name: not checkpoint or is_unseen(name),
+    )
     if (pitches := pitch_range(corpus.training.features)) is None:
         raise VoicewrightError(
             "No speech or singing was found in the recordings. Add recordings of the voice."

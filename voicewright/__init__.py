@@ -42,6 +42,7 @@ from voicewright._api.recordings import (
     add_recordings,
     check,
     list_recordings,
+    put_back_recording,
     remove_recording,
     separate_recordings,
 )

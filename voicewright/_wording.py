@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from datetime import datetime
 
 from infer.audio.notes import note_name
 from runtime.messages import Progress, duration
@@ -10,7 +11,7 @@ from voicewright._api.conversion.clips import PitchReport
 from voicewright._api.history import CheckpointInfo, VersionInfo
 from voicewright._api.recordings import RecordingInfo
 from voicewright._api.voices import VoiceInfo
-from voicewright._language import _, ngettext, translate
+from voicewright._language import _, current_language, ngettext, translate
 
 
 def describe_progress(progress: Progress) -> str:
@@ -53,15 +54,21 @@ def lasting(seconds: float, short: bool = False) -> str:
     return re.sub(r"(\d+) (\w+)", lambda part: units[part[2]].format(count=part[1]), words)
 
 
+def describe_time(seconds: float) -> str:
+    from babel.dates import format_skeleton  # Late: no command needs it.
+
+    moment = datetime.fromtimestamp(seconds)
+    return format_skeleton("MMMd", moment, locale=current_language()) + moment.strftime(", %H:%M")
+
+
 def describe_removal(recording: RecordingInfo, is_held: bool) -> str:
     words = _("“{name}” is removed, and Voicewright's copy is deleted.", name=recording.name)
     if is_held:
         words = _(
-            "“{name}” is removed, and Voicewright's copy is kept while an earlier version "
-            "needs it.",
+            "“{name}” is removed, and Voicewright keeps its copy, so it can be put back.",
             name=recording.name,
         )
-    unchanged = _("The voice sounds as before until it is trained again.")
+    unchanged = _("The voice keeps what it has learnt from it.")
     return f"{words} {unchanged}" if recording.in_voice else words
 
 

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from infer import separation
-from infer.audio.formats import OUTPUT_FORMATS
+from infer.audio.formats import OUTPUT_FORMATS, USUAL_FORMAT
 from infer.audio.read import Decoded, Origin
 from infer.audio.sources import BACKING_TAG, CONVERTED_TAG, VOCALS_TAG, Mark
 from infer.audio.waveform import Audio
@@ -83,9 +83,10 @@ class SongBatch(Batch):
             source.reporter.warn(
                 Message("seems to have no singing"), Message("Its vocals are nearly silent")
             )
-        recipe = recipe_of(source.file, self.options.separator, self.options.track)
+        given = filter(None, [self.options.sample_rate])
+        recipe = recipe_of(source.file, self.options.separator, self.options.track, *given)
         stems = {VOCALS: song.vocals, BACKING: separation.without(song.whole, song.vocals)}
-        paths = _save_stems(source, stems, source.wanted, recipe, saving)
+        paths = _save_stems(source, stems, source.wanted, recipe, saving, self.options)
         return Converted(source=source.shown, result=paths[VOCALS], stems=paths)
 
     def _cover(self, voice: Path, source: Source) -> Converted | None:
@@ -130,7 +131,10 @@ class SongBatch(Batch):
         )
         stems = {VOCALS: song.vocals, BACKING: backing, CONVERTED_VOCALS: cover.vocals}
         return replace(
-            done, stems=_save_stems(source, stems, done.result, recipe, saving.part(1, 1))
+            done,
+            stems=_save_stems(
+                source, stems, done.result, recipe, saving.part(1, 1), CoverOptions()
+            ),
         )
 
     def _read(self, source: Source, reporter: Reporter) -> _Song:
@@ -160,11 +164,21 @@ class SongBatch(Batch):
 
 
 def _save_stems(
-    source: Source, stems: Mapping[Message, Audio], beside: Path, recipe: str, reporter: Reporter
+    source: Source,
+    stems: Mapping[Message, Audio],
+    beside: Path,
+    recipe: str,
+    reporter: Reporter,
+    form: CoverOptions,
 ) -> dict[str, Path]:
-    """Write floats, because a loud song's backing exceeds full scale and must still add up."""
-    paths: dict[str, Path] = {}
+    """A WAV gets floats, because a loud song's backing exceeds full scale and must still add up."""
+    format, paths = form.format or USUAL_FORMAT, dict[str, Path]()
+    like = Origin(depth="f32") if format == USUAL_FORMAT else None
     for name, audio in stems.items():
-        wanted, mark = beside.with_name(f"{beside.stem} ({name}).wav"), Mark(_TAGS[name], recipe)
-        paths[name] = source.save_as(audio, wanted, mark, Origin(depth="f32"), reporter)
+        rate = form.sample_rate or OUTPUT_FORMATS[format].rate_for(audio.sample_rate)
+        wanted, mark = (
+            beside.with_name(f"{beside.stem} ({name}).{format}"),
+            Mark(_TAGS[name], recipe),
+        )
+        paths[name] = source.save_as(audio.resampled(rate), wanted, mark, like, reporter)
     return paths

@@ -15,7 +15,7 @@ from infer.features.content import resolve_encoder
 from infer.pretrained.catalogue import CONTENTVEC, encoders
 from infer.pretrained.foreign import Names, take_weights
 from infer.voice import EncoderSpec
-from runtime.messages import VoicewrightError
+from runtime.messages import Message, VoicewrightError
 
 _WEIGHT_NORM: Names = ((r"\.gain$", ".weight_g"), (r"\.direction$", ".weight_v"))
 _GATED_STACK: Names = (
@@ -144,8 +144,10 @@ class StatedEncoder:
         # A path that a file names is shown but never opened.
         if chosen is None and self.name not in (None, *encoders()):
             raise VoicewrightError(
-                f"“{voice.name}” was trained with its author's own content encoder "
-                f"({str(self.name)[:120]}); get that folder too, and give it with --encoder."
+                "“{name}” was trained with its author's own content encoder ({encoder}); get that "
+                "folder too, and give it with --encoder.",
+                name=voice.name,
+                encoder=str(self.name)[:120],
             )
         spec = resolve_encoder(chosen or self.name or CONTENTVEC, models)
         layer, projected = spec.layers[-1], width == V1_WIDTH
@@ -153,8 +155,12 @@ class StatedEncoder:
             count = _BASE_LAYERS if spec.name in encoders() else layer
             if not 1 <= (layer := self.layer) <= count:
                 raise VoicewrightError(
-                    f"“{voice.name}” reads layer {layer} of its content encoder, and {spec.name} "
-                    f"has {count}; give the encoder that it was trained with, with --encoder."
+                    "“{name}” reads layer {layer} of its content encoder, and {encoder} has "
+                    "{count}; give the encoder that it was trained with, with --encoder.",
+                    name=voice.name,
+                    layer=layer,
+                    encoder=spec.name,
+                    count=count,
                 )
         elif projected:
             layer = _BASE_LAYERS if self.is_from_applio else _V1_LAYER
@@ -194,20 +200,23 @@ class ForeignVoice:
             raise unusable_settings(self.path)
         own = {n: t for n, t in self.tensors.items() if not n.startswith(POSTERIOR_PREFIX)}
         names = generator_names(self.config)
-        return take_weights(network, own, names, self.path, "its own settings")
+        return take_weights(network, own, names, self.path, Message("its own settings"))
 
 
 def unusable_settings(path: Path) -> VoicewrightError:
     return VoicewrightError(
-        f"“{path.name}” does not describe a network of RVC or so-vits-svc; "
-        "get the file again from its source."
+        "“{name}” does not describe a network of RVC or so-vits-svc; get the file again from its "
+        "source.",
+        name=path.name,
     )
 
 
 def unsupported(path: Path, feature: str) -> VoicewrightError:
     return VoicewrightError(
-        f"“{path.name}” uses {feature}, which Voicewright cannot run; "
-        "ask its author for a version with the standard settings."
+        "“{name}” uses {feature}, which Voicewright cannot run; ask its author for a version "
+        "with the standard settings.",
+        name=path.name,
+        feature=feature,
     )
 
 

@@ -39,12 +39,14 @@ _VOICE, _CHECKPOINT, _DISCRIMINATOR = "voice", "checkpoint", "discriminator"
 _EPOCH_ENDINGS = re.compile(
     r"(?:_e(\d+)(?:_s\d+)?|_(\d+)e(?:_\d+s)?(?:_best_epoch)?|(?<=^G)_(\d+))$"
 )
-_ARCHIVE = "is a kind of archive that Voicewright cannot open; unpack it, and give the files in it"
-_OTHER_FILES = {
-    ".onnx": "is an ONNX export, which Voicewright cannot run; ask its author for the voice's .pth",
-    ".rar": _ARCHIVE,
-    ".7z": _ARCHIVE,
-}
+_VOICES = Message("voices")
+_ARCHIVE = Message(
+    "is a kind of archive that Voicewright cannot open; unpack it, and give the files in it"
+)
+_ONNX = Message(
+    "is an ONNX export, which Voicewright cannot run; ask its author for the voice's .pth"
+)
+_OTHER_FILES = {".onnx": _ONNX, ".rar": _ARCHIVE, ".7z": _ARCHIVE}
 
 
 def import_files(
@@ -59,7 +61,7 @@ def import_files(
                 found.append(file)
         native = list(filter(_is_native, found))
         if native and not _ending_in(found, ".pth"):
-            voice: Any = read_voice(_only_one(native, "voices"))
+            voice: Any = read_voice(_only_one(native, _VOICES))
         else:
             voice = _foreign_voice(found, options, models, notify)
     if (hz := options.median_pitch_hz) is not None:
@@ -94,7 +96,7 @@ def _foreign_voice(
     )
     related = _ending_in(files, ".pth", ".pt", ".safetensors", ".onnx", ".index")
     if others := [file for file in related if file not in (model.path, index)]:
-        notify(f"Not needed, and left out: {_quote_names(others)}.")
+        notify(Message("Not needed, and left out: {names}.", names=_quote_names(others)))
     return FullVoice(header=header, weights=to_float16(weights), retrieval_vectors=vectors)
 
 
@@ -104,13 +106,15 @@ def _read_model(path: Path, files: Sequence[Path]) -> ForeignVoice:
         return rvc.read_voice(stored, path)
     if kind == _DISCRIMINATOR:
         raise VoicewrightError(
-            f"“{path.name}” is a discriminator, which only training uses; "
-            "import the voice's own .pth, or the checkpoint whose name starts with G."
+            "“{name}” is a discriminator, which only training uses; import the voice's own .pth, "
+            "or the checkpoint whose name starts with G.",
+            name=path.name,
         )
     if kind != _CHECKPOINT:
         raise VoicewrightError(
-            f"“{path.name}” is not a voice of RVC, Applio, so-vits-svc or Voicewright; "
-            "give the voice's own file."
+            "“{name}” is not a voice of RVC, Applio, so-vits-svc or Voicewright; give the voice's "
+            "own file.",
+            name=path.name,
         )
     if sovits.MARKER not in stored["model"]:
         return rvc.read_checkpoint(stored, path)[0]
@@ -124,7 +128,7 @@ def _choose_index(files: Sequence[Path]) -> Path | None:
     filled = [path for path in indexes if not _EMPTY_INDEX.search(path.name)] or indexes[:1]
     # RVC links one index under a second name.
     distinct = list({path.stat().st_size: path for path in filled}.values())
-    return _only_one(distinct, "indexes") if distinct else None
+    return _only_one(distinct, Message("indexes")) if distinct else None
 
 
 def _read_vectors(index: Path | None, model: ForeignVoice, notify: Notify) -> Tensor:
@@ -137,8 +141,11 @@ def _read_vectors(index: Path | None, model: ForeignVoice, notify: Notify) -> Te
         return torch.empty(0, width)
     if len(vectors := read_index(index, width)) == 0:
         notify(
-            f"“{index.name}” holds no vectors, so retrieval has no effect on this voice. The index "
-            "that does has a name that starts with “added”; ask the voice's author for it."
+            Message(
+                "“{name}” holds no vectors, so retrieval has no effect on this voice. The index "
+                "that does has a name that starts with “added”; ask the voice's author for it.",
+                name=index.name,
+            )
         )
     return torch.from_numpy(vectors).reshape(-1, width)
 
@@ -149,8 +156,9 @@ def _read_encoder_notes(files: Sequence[Path]) -> StatedEncoder:
             return StatedEncoder.read(json.loads(read_settings(path)))
         except (AttributeError, ValueError, RecursionError) as error:
             raise VoicewrightError(
-                f"“{path.name}”, which may name this voice's encoder, is damaged; "
-                "get it again, or import the voice without it."
+                "“{name}”, which may name this voice's encoder, is damaged; "
+                "get it again, or import the voice without it.",
+                name=path.name,
             ) from error
     return StatedEncoder()
 
@@ -181,10 +189,12 @@ def _find_voice(files: Sequence[Path], notify: Notify) -> Path:
     paths = [*pickled, *(f for f in converted if not _is_native(f))] or _ending_in(files, ".pt")
     if not paths:
         for other in _ending_in(files, *_OTHER_FILES):
-            raise VoicewrightError(f"“{other.name}” {_OTHER_FILES[other.suffix.lower()]}.")
+            problem = _OTHER_FILES[other.suffix.lower()]
+            raise VoicewrightError("“{name}” {problem}.", name=other.name, problem=problem)
         raise VoicewrightError(
-            f"There is no voice in {_quote_names(files) or 'what was given'}; "
-            "give its .pth or .safetensors file, or the zip that holds it."
+            "There is no voice in {names}; give its .pth or .safetensors file, or the zip that "
+            "holds it.",
+            names=_quote_names(files) or Message("what was given"),
         )
     candidates = list(map(_candidate, paths)) if len(paths) > 1 else []
     for kind in (_VOICE, _CHECKPOINT):
@@ -220,12 +230,16 @@ def _ending_in(files: Sequence[Path], *suffixes: str) -> list[Path]:
 
 def _only_one(paths: Sequence[Path], what: str) -> Path:
     if len(paths) > 1:
-        raise VoicewrightError(f"There are several {what} ({_quote_names(paths)}); give only one.")
+        raise VoicewrightError(
+            "There are several {what} ({names}); give only one.",
+            what=what,
+            names=_quote_names(paths),
+        )
     return paths[0]
 
 
 def _quote_names(paths: Sequence[Path]) -> str:
-    return ", ".join(f"“{path.name}”" for path in paths[:5]) + (" and more" if paths[5:] else "")
+    return ", ".join(f"“{path.name}”" for path in paths[:5]) + (", …" if paths[5:] else "")
 
 
 def _from_text(text: str) -> Any:
@@ -252,10 +266,14 @@ def _last_epoch(candidates: Sequence[_Candidate], notify: Notify) -> Path:
     # One name in two folders is more likely two people than two epochs.
     has_namesakes = len({path.name for path in paths}) < len(paths)
     if len(paths) == 1 or has_namesakes or len({c.voice.casefold() for c in candidates}) > 1:
-        return _only_one(paths, "voices")
+        return _only_one(paths, _VOICES)
     chosen = max(candidates, key=lambda each: each.epoch).path
     notify(
-        f"There are {len(paths)} epochs of this voice, and the last one is used: “{chosen.name}”. "
-        "To use another, import that file alone."
+        Message(
+            "There are {count} epochs of this voice, and the last one is used: “{name}”. To use "
+            "another, import that file alone.",
+            count=len(paths),
+            name=chosen.name,
+        )
     )
     return chosen

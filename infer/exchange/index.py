@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runtime.bundled import qualify
-from runtime.messages import VoicewrightError
+from runtime.messages import Message, VoicewrightError
 from runtime.processes.parent import child_environment, python_command
 
 _TIME_LIMIT_SECONDS = 1800
@@ -18,19 +18,30 @@ _MAX_BYTES = 4 * 10**9
 
 def read_index(path: Path, width: int) -> NDArray[np.float32]:
     def refusal(problem: str, hint: str) -> VoicewrightError:
-        return VoicewrightError(f"“{path.name}” {problem}; {hint}, or import the voice without it.")
+        return VoicewrightError(
+            "“{name}” {problem}; {hint}, or import the voice without it.",
+            name=path.name,
+            problem=problem,
+            hint=hint,
+        )
 
     if path.stat().st_size > _MAX_BYTES:
         raise refusal(
-            f"is larger than {_MAX_BYTES // 10**9} GB", "ask its author for a smaller one"
+            Message("is larger than {size} GB", size=_MAX_BYTES // 10**9),
+            Message("ask its author for a smaller one"),
         )
     answer = _run_faiss(path.read_bytes(), "read")
     vectors = np.load(io.BytesIO(answer.stdout)) if answer.returncode == 0 else None
     if vectors is None or not np.isfinite(vectors).all():
-        raise refusal("is cut short, damaged or not an index", "download or copy it again")
+        problem = Message("is cut short, damaged or not an index")
+        raise refusal(problem, Message("download or copy it again"))
     if len(vectors) and vectors.shape[1] != width:
-        problem = f"holds vectors {vectors.shape[1]} wide, but the voice needs {width}"
-        raise refusal(problem, "use the index that was made with this voice")
+        problem = Message(
+            "holds vectors {held} wide, but the voice needs {width}",
+            held=vectors.shape[1],
+            width=width,
+        )
+        raise refusal(problem, Message("use the index that was made with this voice"))
     return vectors
 
 

@@ -38,8 +38,9 @@ _FIELDS = {
 def read_checkpoint(stored: dict[str, Any], path: Path, config_path: Path | None) -> ForeignVoice:
     if config_path is None:
         raise VoicewrightError(
-            f"“{path.name}” is a so-vits-svc voice, which needs its config.json; "
-            "import the two files together."
+            "“{name}” is a so-vits-svc voice, which needs its config.json; import the two files "
+            "together.",
+            name=path.name,
         )
     tensors = rename_weight_norm(stored["model"])
     try:
@@ -71,8 +72,10 @@ def read_checkpoint(stored: dict[str, Any], path: Path, config_path: Path | None
         )
     except (AttributeError, IndexError, KeyError, TypeError, ValueError, RecursionError) as error:
         raise VoicewrightError(
-            f"“{config_path.name}” is damaged or does not belong to “{path.name}”; "
-            "use the config.json that came with this voice."
+            "“{config}” is damaged or does not belong to “{name}”; use the config.json that came "
+            "with this voice.",
+            config=config_path.name,
+            name=path.name,
         ) from error
 
 

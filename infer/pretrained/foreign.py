@@ -89,7 +89,10 @@ def take_weights(
 
     def refusal(problem: str) -> VoicewrightError:
         return VoicewrightError(
-            f"“{path.name}” does not fit {what}: {problem}; get the file again from its source."
+            "“{name}” does not fit {what}: {problem}; get the file again from its source.",
+            name=path.name,
+            what=what,
+            problem=problem,
         )
 
     unused, weights = rename_weight_norm(stored), {}
@@ -124,8 +127,10 @@ def _refuse_absurd_size(archive: zipfile.ZipFile, path: Path) -> None:
     most = min(_MAX_BYTES, max(_HARMLESS_BYTES, _MAX_RATIO * path.stat().st_size))
     if (size := sum(member.file_size for member in archive.infolist())) > most:
         raise VoicewrightError(
-            f"“{path.name}” would unpack to {size / 1e9:.2g} GB, more than such a model can; "
-            "get the file again from its source."
+            "“{name}” would unpack to {size} GB, more than such a model can; get the file again "
+            "from its source.",
+            name=path.name,
+            size=f"{size / 1e9:.2g}",
         )
 
 
@@ -133,11 +138,14 @@ def _unreadable(path: Path, error: Exception | None) -> VoicewrightError:
     named = isinstance(error, pickle.UnpicklingError) and re.search(r"GLOBAL ([\w.]+)", str(error))
     if named:
         return VoicewrightError(
-            f"“{path.name}” was not opened, because it names Python code ({named[1][:60]}) that "
-            "could harm this computer; ask its author for a plain model file."
+            "“{name}” was not opened, because it names Python code ({code}) that could harm this "
+            "computer; ask its author for a plain model file.",
+            name=path.name,
+            code=named[1][:60],
         )
     return VoicewrightError(
-        f"“{path.name}” is cut short, damaged or not a model file; download or copy it again."
+        "“{name}” is cut short, damaged or not a model file; download or copy it again.",
+        name=path.name,
     )
 
 

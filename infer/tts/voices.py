@@ -15,7 +15,7 @@ from infer.pretrained.catalogue import Entry, Source
 from infer.pretrained.store import DownloadFailed, NotOffered, WeightStore
 from runtime.bundled import reading_config
 from runtime.files.user_files import pasted_path
-from runtime.messages import DamagedDownload, Message, VoicewrightError, sentences
+from runtime.messages import DamagedDownload, Message, VoicewrightError
 from runtime.validation import parse_settings
 
 REPO = "rhasspy/piper-voices"
@@ -25,6 +25,7 @@ _LANGUAGE = re.compile(r"[a-z]{2,3}([_-][a-z]{2})?", re.IGNORECASE)
 _USUAL_HZ = 160
 # By the first word of a letter's name in Unicode.
 _LANGUAGES_BY_SCRIPT = {"HIRAGANA": "ja", "KATAKANA": "ja", "CJK": "zh", "HANGUL": "ko"}
+READER_IS = Message("The reader is “{name}”. {terms}", name="", terms="")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -155,7 +156,7 @@ def describe_reader(reader: str | Path, store: WeightStore) -> str:
     terms = Message("Its licence is not known here, so see its MODEL_CARD.")
     if licence := licence_of(reader, store):
         terms = Message("The licence of its recordings is: {licence}.", licence=licence)
-    return sentences(Message("The reader is “{name}”.", name=name), terms)
+    return Message(READER_IS.id, name=name, terms=terms)
 
 
 def is_name(choice: str) -> bool:

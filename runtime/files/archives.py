@@ -1,15 +1,17 @@
 """Make a zip, or unpack one that a user was given, refusing one that would do harm."""
 
+import io
 import shutil
 import zipfile
 import zlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path, PureWindowsPath
+from typing import Any
 
 from runtime.environment import current_limits
 from runtime.files.user_files import fit_name, is_visible, write_result
-from runtime.messages import Notify, UnusableAudio
+from runtime.messages import Message, Notify, UnusableAudio
 
 _MAX_MEMBERS = 100_000
 # Weights and audio barely compress. Small files may, so the ratio counts only above a size.
@@ -19,7 +21,7 @@ _FORBIDDEN = str.maketrans(dict.fromkeys('<>:"|?*' + "".join(map(chr, range(32))
 
 class BadArchive(UnusableAudio):
     def __init__(self, path: Path, problem: str, hint: str) -> None:
-        super().__init__(path.name, "bad-archive", problem, hint.capitalize())
+        super().__init__(path.name, "bad-archive", problem, hint)
 
 
 def is_zip(path: Path) -> bool:
@@ -43,6 +45,40 @@ def pack(
     return write_result(
         wanted, write, lambda old, new: _checksum_on(old) == _checksum_on(new), taken, notify
     )
+
+
+def packed(files: Mapping[str, Path]) -> Iterator[bytes]:
+    """Yield a zip of the files under those names, piece by piece, so that it takes no room."""
+    pipe = _Pipe()
+    with zipfile.ZipFile(pipe, "w") as archive:
+        for name, file in files.items():
+            member = zipfile.ZipInfo.from_file(file, name.encode(errors="replace").decode())
+            with file.open("rb") as source, archive.open(member, "w") as target:
+                while block := source.read(1 << 20):
+                    target.write(block)
+                    yield pipe.drain()
+        archive.comment = _checksum(archive)
+    yield pipe.drain()
+
+
+class _Pipe(io.BytesIO):
+    """It refuses to seek, so that zipfile never goes back to what has been sent."""
+
+    def seek(self, *place: Any) -> int:
+        raise io.UnsupportedOperation
+
+    def tell(self) -> int:
+        raise io.UnsupportedOperation
+
+    def drain(self) -> bytes:
+        written = self.getvalue()
+        self.truncate(super().seek(0))
+        return written
+
+
+def portable(name: str) -> str:
+    """Return a file's name without what any disk forbids."""
+    return name.translate(_FORBIDDEN).replace("/", "_").replace("\\", "_")
 
 
 def is_packed_by_us(path: Path) -> bool:
@@ -75,10 +111,11 @@ def unpack(path: Path, folder: Path, max_bytes: int) -> dict[str, Path]:
                     shutil.copyfileobj(packed, unpacked)
             return files
     except (zipfile.BadZipFile, zlib.error, EOFError, UnicodeDecodeError) as error:
-        raise BadArchive(path, "is cut short or damaged", "download or copy it again") from error
+        problem = Message("is cut short or damaged")
+        raise BadArchive(path, problem, Message("Download or copy it again")) from error
     except RuntimeError as error:  # Also what zipfile raises for a method that it lacks.
-        problem = "has a password, or an unusual compression"
-        raise BadArchive(path, problem, "unpack it yourself and give the files") from error
+        problem = Message("has a password, or an unusual compression")
+        raise BadArchive(path, problem, Message("Unpack it yourself and give the files")) from error
 
 
 def folders_in(member: str) -> list[str]:
@@ -88,7 +125,7 @@ def folders_in(member: str) -> list[str]:
 
 
 def _check_members(archive: zipfile.ZipFile, path: Path, max_bytes: int) -> list[zipfile.ZipInfo]:
-    members, hint = archive.infolist(), "ask its author for the plain files"
+    members, hint = archive.infolist(), "Ask its author for the plain files"
     for member in members:
         name = PureWindowsPath(member.filename)
         if name.anchor or ".." in name.parts:

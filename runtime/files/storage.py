@@ -20,7 +20,7 @@ from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from runtime import validation
-from runtime.messages import VoicewrightError, WriteError, naming_a_full_disk
+from runtime.messages import Message, VoicewrightError, WriteError, naming_a_full_disk
 
 # A shared folder can hold the unfinished files of other computers, whose processes we cannot see.
 _COMPUTER = f"{zlib.crc32(os.fsencode(platform.node())):08x}"
@@ -212,7 +212,8 @@ class Format:
             raise self.damaged(path)
         if version > self.version:
             raise VoicewrightError(
-                f"“{path}” was written by a newer Voicewright. Update Voicewright to open it."
+                "“{path}” was written by a newer Voicewright. Update Voicewright to open it.",
+                path=path,
             )
         return fields
 
@@ -228,7 +229,13 @@ class Format:
 
     def damaged(self, path: Path, cause: str = "") -> "DamagedFile":
         return DamagedFile(
-            f"“{path}” is damaged or is not a Voicewright {self.kind}{cause}. {self.hint}."
+            Message(
+                "“{path}” is damaged or is not a Voicewright {kind}{cause}. {hint}.",
+                path=path,
+                kind=self.kind,
+                cause=cause,
+                hint=self.hint,
+            )
         )
 
     def write_json(self, path: Path, fields: dict[str, Any]) -> None:

@@ -38,6 +38,10 @@ def read_header(path: Path, kind: Format) -> dict[str, Any]:
     return _header_and_checksum(path, kind)[0]
 
 
+def stated_checksum(path: Path, kind: Format) -> int | None:
+    return _header_and_checksum(path, kind)[1]
+
+
 def read(path: Path, kind: Format) -> tuple[dict[str, Any], dict[str, Tensor]]:
     header, checksum = _header_and_checksum(path, kind)
     with safe_open(path, "pt") as file:

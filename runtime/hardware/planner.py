@@ -9,7 +9,7 @@ from runtime.hardware import plan
 from runtime.hardware.machine import Device, Machine
 from runtime.hardware.plan import BF16, FP32, NATIVE, Overrides, Plan, Workload, Workloads, changed
 from runtime.hardware.unusable import unusable_cards
-from runtime.messages import Message, VoicewrightError
+from runtime.messages import Message, VoicewrightError, sentences
 
 CHOSEN = Message("You chose it.")
 MAX_HOURS = 4
@@ -45,8 +45,10 @@ class Measurement:
 def make_plan(machine: Machine, workloads: Workloads, overrides: Overrides) -> Plan:
     """Plan training: add an engine, a precision and a batch size to the plan for inference."""
     plan, (devices, _) = plan_inference(machine, overrides), _devices(machine, overrides)
-    engine = _override(overrides.engine, _engine(machine, devices, workloads))
+    engine = _override(overrides.engine, advised := _engine(machine, devices, workloads))
     is_preferred = engine[0] == workloads.preferred.engine
+    if is_preferred and advised[0] != engine[0]:  # What speaks against it still holds.
+        engine = engine[0], sentences(CHOSEN, advised[1])
     workload = workloads.preferred if is_preferred else workloads.fallback
     return _with_choices(
         plan,

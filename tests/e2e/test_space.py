@@ -36,7 +36,6 @@ from tests.helpers.browsing import (
     photograph,
     playing,
     press,
-    rows,
     ticket_of,
     unfold,
 )
@@ -48,7 +47,7 @@ from voicewright._server.space.visitors import Visitors
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="a Space runs on Linux")
 LIMITS = {"uploads_mb = 300": "uploads_mb = 6", "clips_minutes = 6": "clips_minutes = 0.2"}
-LIMITS["live_minutes = 3"] = "live_minutes = 0.05"
+LIMITS |= {"live_minutes = 3": "live_minutes = 0.05", "file_mb = 100": "file_mb = 4"}
 
 
 @pytest.fixture(scope="module")
@@ -122,7 +121,7 @@ def test_the_front_matter_and_the_limits(space, recordings, tmp_path):
         long = handle_file(write_audio(tmp_path / "long.wav", sung(13, 200)))
         with pytest.raises(AppError, match=r"at most 10 clips and 0\.2 minutes"):
             client.predict(long, "Ada", api_name="/convert")
-        refused = web.post("/gradio_api/upload", files={"files": ("a.wav", bytes(5_800_000))})
+        refused = web.post("/gradio_api/upload", files={"files": ("a.wav", bytes(6_100_000))})
         assert refused.status_code == 413 and "may upload 6 MB" in refused.text
         assert not re.search("Folder of RVC|Run the self-test", web.get("/config").text)
 
@@ -187,6 +186,59 @@ def test_two_visitors_each_train_and_convert_and_see_only_their_own(
         assert stored.read_bytes() == before
 
 
+def test_the_endpoints_release_uploads_and_say_their_limits_in_words(space, trained_once, tmp_path):
+    def clip(seconds, seed=0):
+        audio = sung(1, 130, seed=seed).with_length(16_000 * seconds)
+        return handle_file(write_audio(tmp_path / f"{seconds}-{seed}.wav", audio))
+
+    with owner_of_a_voice(space, trained_once, tmp_path) as (client, _):
+        for seed in range(3):  # Together, they are over the limit for uploads.
+            result = client.predict(clip(80, seed), "Ada", {"preview": True}, api_name="/convert")
+            assert read_audio(result).seconds == 10
+        client.headers["accept-language"] = "es"
+        for files, words in (
+            ([], "No hay grabaciones"),
+            ([clip(130)], "«130-0.wav» supera los 4 MB"),
+            ([clip(100, 1), clip(100, 2)], "puede subir 6 MB"),
+        ):
+            with pytest.raises(AppError, match=words):
+                client.predict(files, "Bea", api_name="/train")
+        own = space.home / "visitors" / folder_of(client)
+        assert not list(own.glob("projects/*")) and not list(own.glob("converted/*/source-*"))
+
+
+def test_a_shared_address_works_for_the_next_visitor(space, browser):
+    with browser.new_page() as page:
+        page.goto(f"{space.url}/?cookie-check=1&__theme=dark")
+        expect(page.locator("#host-notice")).to_contain_text("shared demo")
+        assert page.url == f"{space.url}/?__theme=dark"
+
+
+def test_limits_are_said_in_words_and_making_room_breaks_nothing(space, browser, tmp_path):
+    def drop_bytes(*sizes):
+        files = [{"name": f"{n}.wav", "mimeType": "audio/wav", "buffer": bytes(n)} for n in sizes]
+        page.locator("#clip-drop input[type=file]").set_input_files(files)
+
+    with browser.new_page(viewport=WIDE) as page:
+        page.goto(space.url)
+        expect(page.locator("#tile-device")).to_contain_text("Processor")
+        drop_bytes(4_000_001)
+        expect(page.locator("#convert")).to_contain_text("“4000001.wav” is over the 4 MB")
+        drop_bytes(3_500_000, 3_500_001)
+        expect(page.locator("#conversion-message")).to_contain_text("may upload 6 MB at once")
+        unfold(page, "Span, track")
+        drop(page, "#backing", write_audio(tmp_path / "band.wav", sung(1, 100)))
+        expect(page.locator("#backing-file")).to_contain_text("band.wav")
+        press(page, "Make room…")
+        press(page, "Delete them")
+        expect(page.locator("#backing-file")).to_be_empty()
+        drop(page, "#clip-drop", write_audio(tmp_path / "hit.wav", song(1)))
+        page.get_by_label("Only separate").check()
+        press(page, "Separate")
+        expect(page.locator("#results .stem")).to_have_count(2)
+        expect(page.locator(".toast-body")).to_have_count(0)
+
+
 def bring_back(frame, voice):
     unfold(frame, "Import a voice")
     drop(frame, "#import-files", voice)
@@ -241,29 +293,6 @@ def socket_of(space, frame):
     return f"{space.url.replace('http', 'ws')}/live?rate=16000&ticket={ticket_of(frame)}"
 
 
-@pytest.mark.nightly
-def test_a_visitor_at_the_limit_makes_room_and_goes_on(space, browser, tmp_path):
-    clips = [write_audio(tmp_path / f"{n}.wav", sung(110, 2000, seed=n)) for n in range(4)]
-    with browser.new_page(viewport=WIDE) as page:
-        asked = []
-        page.route(re.compile(f"^(?!{space.url}/)http"), lambda r: (asked.append(r), r.abort()))
-        page.goto(space.url)
-        for count, clip in enumerate(clips[:2], 1):  # Together, they are over the limit.
-            drop(page, "#clip-drop", clip)
-            expect(rows(page, "#clips")).to_have_count(count)
-        upload = {"files": {"name": "a.wav", "mimeType": "audio/wav", "buffer": bytes(4_000_000)}}
-        assert page.request.post(f"{space.url}/gradio_api/upload", multipart=upload).ok
-        drop(page, "#clip-drop", clips[2])
-        expect(page.locator(".toast-body")).to_contain_text("press Make room")
-        press(page, "Make room…")
-        press(page, "Delete them")
-        expect(rows(page, "#clips")).to_have_count(0)
-        drop(page, "#clip-drop", clips[3])
-        expect(rows(page, "#clips")).to_have_count(1)
-        photograph(page, "space-empty")
-        assert asked == []
-
-
 def test_a_frame_without_a_cookie_says_so_once(space, browser, tmp_path):
     with framed(browser, space.url, tmp_path, drops_cookies=True) as (_, frame):
         expect(frame.get_by_role("link")).to_have_text("Open it in a tab of its own")
@@ -299,9 +328,13 @@ def test_ten_visitors_at_once_get_a_result_or_are_told_to_wait(space, recordings
 @contextmanager
 def owner_of_a_voice(space, trained, downloads):
     with client_of(space, downloads) as (client, web):
-        name = hashlib.sha256(client.cookies[COOKIE].encode()).hexdigest()[:32]
-        shutil.copytree(trained.root / "voices", space.home / "visitors" / f"of-{name}" / "voices")
+        voices = space.home / "visitors" / folder_of(client) / "voices"
+        shutil.copytree(trained.root / "voices", voices)
         yield client, web
+
+
+def folder_of(client):
+    return "of-" + hashlib.sha256(client.cookies[COOKIE].encode()).hexdigest()[:32]
 
 
 def test_ten_conversions_at_once_get_a_result_or_are_told_to_wait(space, trained_once, tmp_path):
@@ -353,7 +386,8 @@ def test_files_go_once_their_last_owner_has_left(workspace):
     own, shared = (visitors.folder / name / "take.wav" for name in ("own", "shared"))
     for path in (own, shared):
         write_audio(path, sung(0.1, 200))
-    leaving.uploads, staying.uploads = {own, shared}, {shared}
+    leaving.uploads.update([own, shared])
+    staying.uploads.update([shared])
     for visitor in (leaving, staying):
         visitors.set_up(visitor)
     visitors.sweep(time.time() + 59 * 60)

@@ -83,4 +83,4 @@ def playing(page):
 
 def ticket_of(page):
     expect(page.locator("#live-button")).to_be_enabled()
-    return json.loads(page.locator("[data-live]").get_attribute("data-live"))["ticket"]
+    return json.loads(page.locator("[data-page]").get_attribute("data-page"))["ticket"]

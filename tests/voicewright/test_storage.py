@@ -9,8 +9,8 @@ import voicewright as vw
 from runtime.files.storage import size_of
 from tests.helpers.support import invoke, train_in_process
 from voicewright import VoicewrightError
+from voicewright._api import results
 from voicewright._api.jobs import JOB, Job, JobStatus, ProcessId
-from voicewright._page import results
 
 
 def aged(path, days):
@@ -55,7 +55,7 @@ def test_results_stay_for_a_week_however_large(trained):
 def test_what_a_killed_page_had_not_listed_yet_goes(trained, recordings):
     code = (
         "import sys, voicewright as vw; from pathlib import Path\n"
-        "from voicewright._page.results import add_clips, begin_conversion, hold\n"
+        "from voicewright._api.results import add_clips, begin_conversion, hold\n"
         "home, files = vw.Workspace(sys.argv[1]), [Path(sys.argv[2])]\n"
         "add_clips(home, hold(home, files))\n"
         "hold(home, files), begin_conversion(home, 'Ada', files)"

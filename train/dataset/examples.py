@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import math
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -93,6 +94,8 @@ class Corpus:
     # For each slice of `training` in turn, the frame that it ends at and the file that it is from.
     origins: tuple[tuple[int, str], ...] = ()
     heldout_origins: tuple[tuple[int, str], ...] = ()
+    # The names of the held-out slices, or none if the voice has been trained on them before.
+    unseen: tuple[str, ...] = ()
 
     def recordings_in(self, crop: slice, heldout: bool = False) -> set[str]:
         origins = self.heldout_origins if heldout else self.origins
@@ -125,35 +128,52 @@ def read_examples(path: Path) -> list[Example]:
     return [whole.part(start, stop) for start, stop in pairwise(edges)]
 
 
-def load_corpus(names: Mapping[str, str], crop_frames: int, notify: Notify) -> Corpus:
+def load_corpus(
+    names: Mapping[str, str],
+    crop_frames: int,
+    notify: Notify,
+    is_unseen: Callable[[str], bool] = lambda name: True,
+) -> Corpus:
     """Load files of examples, given with their recordings' names, and hold a few slices out.
 
-    A hash of each slice's file and position decides which, so other recordings do not affect it.
+    They are drawn by a hash of their names, from the slices that the voice has never seen.
     """
-    by_hash = sorted(
-        (
-            (zlib.crc32(f"{Path(file).name}/{index}".encode()) / 2**32, file, example)
-            for file, name in names.items()
-            for index, example in enumerate(_finite_examples(Path(file), name, notify))
-        ),
-        key=lambda drawn: drawn[0],
-    )
-    if not by_hash:
+    slices = [
+        _Slice(f"{Path(file).name}/{index}", file, example)
+        for file, name in names.items()
+        for index, example in enumerate(_finite_examples(Path(file), name, notify))
+    ]
+    if not slices:
         raise VoicewrightError("Every recording had to be set aside. Add others of the voice.")
-    slices = [(file, example) for _, file, example in by_hash]
+    slices.sort(key=lambda each: each.draw)
     if len(slices) == 1:
-        [(file, only)] = slices
+        [(name, file, only)] = slices
         edge = only.features.frames * 4 // 5 // FRAMES_PER_CONTENT * FRAMES_PER_CONTENT
-        slices = [(file, only.part(edge, only.features.frames)), (file, only.part(0, edge))]
-    drawn = sum(value < _HELDOUT_SHARE for value, _, _ in by_hash)
-    count = max(1, min(drawn, _MAX_HELDOUT, len(slices) // 5))
-    training, heldout = slices[count:], slices[:count]
+        end = _Slice(f"{name}/end", file, only.part(edge, only.features.frames))
+        slices, unseen = [end, _Slice(name, file, only.part(0, edge))], [end] * is_unseen(end.name)
+    else:
+        unseen = [each for each in slices if is_unseen(each.name)]
+    drawn = sum(each.draw < _HELDOUT_SHARE for each in unseen or slices)
+    heldout = (unseen or slices)[: max(1, min(drawn, _MAX_HELDOUT, len(slices) // 5))]
+    held = tuple(each.name for each in heldout)
+    training = [each for each in slices if each.name not in held]
     return Corpus(
-        training=Example.join([example for _, example in training], crop_frames),
-        heldout=Example.join([example for _, example in heldout], crop_frames),
+        training=Example.join([each.example for each in training], crop_frames),
+        heldout=Example.join([each.example for each in heldout], crop_frames),
         origins=_origins(training),
         heldout_origins=_origins(heldout),
+        unseen=held if unseen else (),
     )
+
+
+class _Slice(NamedTuple):
+    name: str
+    file: str
+    example: Example
+
+    @property
+    def draw(self) -> float:
+        return zlib.crc32(self.name.encode()) / 2**32
 
 
 def spread(count: int, length: int) -> Tensor:
@@ -166,9 +186,9 @@ def subsample(count: int, rows: Tensor) -> Tensor:
     return rows[spread(count, len(rows))]
 
 
-def _origins(slices: Sequence[tuple[str, Example]]) -> tuple[tuple[int, str], ...]:
-    stops = accumulate(example.features.frames for _, example in slices)
-    return tuple(zip(stops, (file for file, _ in slices), strict=True))
+def _origins(slices: Sequence[_Slice]) -> tuple[tuple[int, str], ...]:
+    stops = accumulate(each.example.features.frames for each in slices)
+    return tuple(zip(stops, (each.file for each in slices), strict=True))
 
 
 def _finite_examples(path: Path, name: str, notify: Notify) -> list[Example]:

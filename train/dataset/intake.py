@@ -17,7 +17,7 @@ from runtime.messages import Message, Notify, Progress, UnusableAudio, Voicewrig
 from train.dataset.slices import Slicer
 from train.options import TrainOptions
 from train.project.history import ACTIVITIES, SLICES
-from train.project.record import Project, Recording, is_meant
+from train.project.record import NO_RECORDINGS, Project, Recording, is_meant
 
 MAX_PROJECT_SECONDS = 50 * HOUR_SECONDS
 _ADD_SOME = Message("Add recordings of the voice, such as WAV, FLAC, MP3 or M4A files.")
@@ -37,7 +37,7 @@ def gather_recordings(
     leaving = _LeaveOut(options.leave_out, monitor.notify)
     kept = tuple(each for each in kept if not leaving.takes(each.source or each.name, each.id))
     if not files and not kept:
-        raise VoicewrightError("There are no recordings to train on. Add some of the voice first.")
+        raise VoicewrightError(NO_RECORDINGS)
     cleaning = options.cleaning_after(earlier.cleaning)
     if cleaning != earlier.cleaning and not files:
         raise VoicewrightError(

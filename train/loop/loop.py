@@ -72,7 +72,8 @@ def train_loop(
 
 
 def _heldout_error(trainer: Trainer) -> float | None:
-    error = trainer.heldout_error() if trainer.compute.group.is_leader else math.nan
+    is_scored = trainer.compute.group.is_leader and trainer.corpus.unseen
+    error = trainer.heldout_error() if is_scored else math.nan
     return error if math.isfinite(error) else None
 
 

@@ -18,14 +18,14 @@ from infer.voice import VOICE, Voice, VoiceHeader
 from runtime.files import tensor_file
 from runtime.files.storage import DamagedFile, atomic_path, copy_file, remove
 from runtime.files.tensor_file import unnest
-from runtime.messages import Message, Notify, VoicewrightError
+from runtime.messages import Message, Notify, VoicewrightError, sentences
 from train.dataset.examples import read_examples
 from train.loop.budget import Budget
 from train.loop.trainer import Trainer
 from train.options import TrainOptions
 from train.project import history, versions
-from train.project.history import HELDOUT, OWN, History, Point, sample_path, snapshot_path
-from train.project.record import CONTENT_DIGITS, Project, ProjectPaths
+from train.project.history import HELDOUT, OWN, History, Point, Run, sample_path, snapshot_path
+from train.project.record import CONTENT_DIGITS, Project, ProjectPaths, listed
 from train.project.versions import tidy_project
 
 # Before this, a voice that started from nothing may well still hum.
@@ -41,6 +41,10 @@ _SILENT_SHARE = 0.01
 # Speech scores about 1, white noise 0.5, and a tone or a buzz next to 0.
 _STEADY_VARIATION = 0.15
 _WINDOW = 1024
+_UNSCORED = Message(
+    "The voice has been trained on all of these recordings, so nothing is left to score it on, "
+    "and the last checkpoint is kept. Add a new recording to get scores again."
+)
 
 
 @dataclass
@@ -77,13 +81,13 @@ class Validator:
         if is_restored and kept and not (budget.finished and self.options.keep == "last"):
             self._load(kept)
             self.trainer.optimisers["generator"].state.clear()
-        rescored = dict(self.history.rescored)
-        for each in filter(None, {*rivals, self.history.kept_step}):
-            is_kept = each == self.history.kept_step
-            weights = kept if is_kept else self._weights_in(snapshot_path(folder, each))
-            if weights and math.isfinite(error := self._score(weights)):
-                rescored[each] = error
-        self.history = replace(self.history, rescored=rescored)
+        self._note_run(step, self.history.kept_step if is_restored and kept else step)
+        if self.trainer.corpus.unseen:
+            self._rescore(rivals, kept)
+        else:
+            self.history = self.history.scoring_from(step)
+            if not budget.finished:
+                self.notify(_UNSCORED)
 
     def validate(self, point: Point) -> None:
         voice = self.trainer.voice(replace(self.header, steps=point.step))
@@ -112,6 +116,8 @@ class Validator:
         chosen = step if wants_last else self._load_best(step, has_collapsed)
         if has_collapsed:
             self._report_collapse(str(defect), step, chosen)
+        elif chosen <= self.history.runs[-1].after_step < step:
+            self._report_no_gain(chosen)
         elif chosen != step:
             self.notify(
                 Message(
@@ -119,9 +125,59 @@ class Validator:
                 )
             )
         if self.written != (chosen, step):
-            self._keep(self.trainer.voice(replace(self.header, steps=step)), chosen)
+            voice = self.trainer.voice(replace(self.header, steps=step))
+            if self.written is None and chosen == self.history.kept_step:
+                # The weights are the same, so only a new index may make it another file.
+                old = VoiceHeader.read(self.paths.voice)
+                header = replace(voice.header, steps=old.steps, lacks_campplus=old.lacks_campplus)
+                voice = replace(voice, header=header)
+            self._keep(voice, chosen)
         self.history.save(self.paths.project)
         tidy_project(self.paths.project)
+
+    def _note_run(self, step: int, from_step: int | None) -> None:
+        """Note what this run trains on, and what the weights that it starts from have seen."""
+        project, past, corpus = Project.load(self.paths.project), self.history, self.trainer.corpus
+        paths = project.examples_paths(self.paths.project)
+        digests = {path.name: each.digest for each, path in paths.items()}
+        trained, held = (
+            {digests[Path(file).name] for _, file in origins}
+            for origins in (corpus.origins, corpus.heldout_origins)
+        )
+        seen = past.seen_at(from_step, project) if step else set()
+        run = Run(
+            after_step=step,
+            recordings=tuple(sorted(trained | held)),
+            seen=tuple(sorted(seen | trained | held)),
+            held_out=tuple(sorted(held - trained)) if corpus.unseen else (),
+        )
+        present = {digest[:CONTENT_DIGITS] for digest in run.recordings}
+        absent = (name for name in past.unseen if name[:CONTENT_DIGITS] not in present)
+        self.history = replace(
+            past,
+            runs=(*(each for each in past.runs if each.after_step < step), run),
+            unseen=(*absent, *corpus.unseen),
+            inherited=past.inherited if past.runs else tuple(sorted(seen)),
+        )
+
+    def _rescore(self, rivals: set[int | None], kept: Weights | None) -> None:
+        rescored, kept_step = dict(self.history.rescored), self.history.kept_step
+        for step in filter(None, {*rivals, kept_step}):
+            path = snapshot_path(self.paths.project, step)
+            weights = kept if step == kept_step else self._weights_in(path)
+            if weights and math.isfinite(error := self._score(weights)):
+                rescored[step] = error
+        self.history = replace(self.history, rescored=rescored)
+
+    def _report_no_gain(self, step: int) -> None:
+        project = Project.load(self.paths.project)
+        seen = self.history.seen_at(step, project)
+        said = [Message("No checkpoint beat step {step}, so the voice keeps that.", step=step)]
+        if new := [each for each in project.recordings if each.digest not in seen]:
+            said.append(Message("It has not learnt from {names}.", names=listed(new)))
+        if gone := [r for r in project.trained_on if r.digest in seen - project.digests]:
+            said.append(Message("It keeps what it has learnt from {names}.", names=listed(gone)))
+        self.notify(sentences(*said))
 
     def _adopt_voice(self) -> Weights | None:
         """Return the voice file's weights, and see that the history has a step for them."""
@@ -138,7 +194,9 @@ class Validator:
 
     def _load_best(self, last_step: int, has_collapsed: bool) -> int:
         """Load the best weights that are still at hand into the trainer, and return their step."""
-        scores, kept_step = self.history.scores, self.history.kept_step
+        scores, kept_step = self.history.rivals, self.history.kept_step
+        if kept_step:
+            scores.setdefault(kept_step, math.inf)
         if has_collapsed:
             scores.pop(last_step, None)
         for step in sorted(scores, key=lambda step: (scores[step], -step)):
@@ -173,7 +231,11 @@ class Validator:
         project = Project.load(self.paths.project)
         if project.trained_on != project.recordings:
             replace(project, trained_on=project.recordings).save(self.paths.project)
-        self.history = replace(self.history, kept_step=step, indexed=self.history.recordings)
+        *earlier, run = self.history.runs
+        run = replace(run, has_gained=run.has_gained or step > run.after_step)
+        self.history = replace(
+            self.history, kept_step=step, indexed=self.history.recordings, runs=(*earlier, run)
+        )
         self.written = (step, voice.header.steps)
 
     def _weights_in(self, path: Path) -> Weights | None:

@@ -1,7 +1,7 @@
 """Store how a voice scored and sounded at each checkpoint, and tell which stages are done."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -10,9 +10,9 @@ from infer.voice import VOICE
 from runtime.files import tensor_file
 from runtime.files.storage import DamagedFile, Format, remove, size_of
 from runtime.messages import Message
-from train.project.record import Project, last_step, recordings_id
+from train.project.record import CONTENT_DIGITS, Project, last_step, recordings_id
 
-HISTORY = Format("history", 3, "Delete it; only the curves and the samples are lost")
+HISTORY = Format("history", 4, "Delete it; only the curves and the samples are lost")
 HELDOUT, OWN = "heldout", "own"
 # A gain below this share, over this many checkpoints, is no improvement.
 _MIN_GAIN, _PATIENCE = 0.005, 5
@@ -41,8 +41,27 @@ class Point:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Run:
+    """A run of training made the checkpoints from `after_step` up to the next run's."""
+
+    after_step: int
+    # The digests of its recordings, and of all that its weights have seen, earlier runs included.
+    recordings: tuple[str, ...]
+    seen: tuple[str, ...]
+    # Those of its recordings that were held out whole.
+    held_out: tuple[str, ...] = ()
+    # Whether it made one of its checkpoints the voice.
+    has_gained: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
 class History:
     points: tuple[Point, ...] = ()
+    runs: tuple[Run, ...] = ()
+    # The slices of those runs' recordings that none of them was trained on.
+    unseen: tuple[str, ...] = ()
+    # The digests of the recordings that the voice was made from before the first of those runs.
+    inherited: tuple[str, ...] = ()
     # Other recordings hold other slices out, so only errors after `since_step` are comparable.
     recordings: str = ""
     since_step: int = 0
@@ -55,6 +74,8 @@ class History:
     rescored: dict[int, float] = field(default_factory=dict)
     # While this is the last checkpoint, training goes on from the voice's weights and not its own.
     restored_at: int | None = None
+    # The user has chosen over the checkpoints up to this step, so they no longer compete.
+    chosen_at: int = 0
     # The run of training that last replaced the voice.
     run: str = ""
     # The contents of the recordings that each step's held-out sample repeats.
@@ -91,9 +112,35 @@ class History:
         return dict(sorted((scores | self.rescored).items()))
 
     @property
+    def rivals(self) -> dict[int, float]:
+        """Return the scores of the checkpoints that may become the voice."""
+        return {n: e for n, e in self.scores.items() if n > self.chosen_at or n == self.kept_step}
+
+    @property
     def best_step(self) -> int | None:
-        scores = self.scores
+        scores = self.rivals
         return min(reversed(scores), key=scores.__getitem__, default=None)
+
+    def run_of(self, step: int | None) -> Run | None:
+        return next((run for run in reversed(self.runs) if run.after_step < (step or 0)), None)
+
+    def seen_at(self, step: int | None, project: Project) -> set[str]:
+        """Return the digests of the recordings that those weights have seen."""
+        if run := self.run_of(step):
+            return set(run.seen)
+        # Before history 4, only the list that the voice was made from was kept.
+        listed = {each.digest for each in project.trained_on}
+        return listed.intersection(self.inherited) if self.runs else listed
+
+    def unseen_test(self, project: Project) -> Callable[[str], bool]:
+        """Return a test of whether no weights of this voice have been trained on a slice."""
+        trained = {digest for run in self.runs for digest in run.seen}
+        before = {each.digest for each in project.trained_on}
+        # Before history 4, the same recordings always held out the same slices.
+        if not self.runs and before != project.digests:
+            trained = before
+        contents = {digest[:CONTENT_DIGITS] for digest in trained}
+        return lambda name: name in self.unseen or name[:CONTENT_DIGITS] not in contents
 
     def beats_kept(self, point: Point) -> bool:
         kept_error = self.scores.get(self.kept_step or 0)
@@ -147,7 +194,7 @@ def own_clip_paths(project: Path) -> list[Path]:
 
 
 def snapshot_steps(project: Path) -> list[int]:
-    return sorted(_snapshots(project))
+    return sorted(snapshot_files(project))
 
 
 def snapshot_path(project: Path, step: int) -> Path:
@@ -167,7 +214,7 @@ def snapshot_path(project: Path, step: int) -> Path:
 
 def thin_snapshots(project: Path, spared: Collection[int | None]) -> None:
     """Drop checkpoints and their samples where they lie closest together, until the rest fit."""
-    while paths := _snapshots(project):
+    while paths := snapshot_files(project):
         steps, size = sorted(paths), sum(map(size_of, paths.values()))
         gaps = {
             step: after - before
@@ -185,7 +232,7 @@ def drop_snapshot(project: Path, step: int) -> None:
     snapshot_path(project, step).unlink(missing_ok=True)
 
 
-def _snapshots(project: Path) -> dict[int, Path]:
+def snapshot_files(project: Path) -> dict[int, Path]:
     found = (_SNAPSHOT_NAME.fullmatch(path.name) for path in history_folder(project).glob("*"))
     return {int(name[2]): history_folder(project) / name[0] for name in found if name}
 

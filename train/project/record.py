@@ -12,7 +12,7 @@ from typing import Any
 from infer.options import CENTRES_CONTENT
 from infer.voice import EncoderSpec
 from runtime.files.storage import DamagedFile, Format, lock, remove
-from runtime.messages import Text
+from runtime.messages import Message, Text
 from train.options import Cleaning
 
 PROJECT = Format("project", 6, "Restore it from a backup, or train under another name")
@@ -22,7 +22,10 @@ CONTENT_DIGITS, _ID_DIGITS = 24, 10
 SEPARATED = "-vocals"
 # This starts the name of what was recorded on the page.
 TAKE = "Microphone take"
-BEING_TRAINED = "This voice is already being trained. Wait for that run to end, or stop it."
+BEING_TRAINED = Message(
+    "This voice is already being trained. Wait for that run to end, or stop it."
+)
+NO_RECORDINGS = Message("There are no recordings to train on. Add some of the voice first.")
 # A run whose window was closed needs a moment to save before it lets go.
 _LOCK_WAIT_SECONDS = 10
 
@@ -109,6 +112,10 @@ class Project:
     # For the recordings that are added next.
     cleaning: Cleaning = field(default_factory=Cleaning)
 
+    @property
+    def digests(self) -> set[str]:
+        return {each.digest for each in self.recordings}
+
     def examples_paths(self, folder: Path) -> dict[Recording, Path]:
         if not (spec := self.spec):
             return {}
@@ -147,6 +154,11 @@ def waiting_batches(folder: Path) -> list[Path]:
     return sorted(folder.glob("waiting/[0-9]*"))
 
 
+def intake_path(folder: Path) -> Path:
+    """Return where the remarks on uploads wait for the user to read them."""
+    return folder / "intake.json"
+
+
 def holds_work(folder: Path) -> bool:
     """Tell whether a project has any checkpoints or recordings."""
     return bool(checkpoint_paths(folder) or waiting_batches(folder) or any(folder.glob("slices/*")))
@@ -183,7 +195,9 @@ def meant(typed: str, recordings: Sequence[Recording]) -> list[Recording]:
 
 def listed(recordings: Sequence[Recording]) -> str:
     names = ", ".join(f"“{each.name}”" for each in recordings[:3])
-    return f"{names} and {len(recordings) - 3} more" if recordings[3:] else names
+    if not recordings[3:]:
+        return names
+    return Message("{names} and {count} more", names=names, count=len(recordings) - 3)
 
 
 def _parts(path: str) -> tuple[str, ...]:

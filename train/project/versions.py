@@ -4,6 +4,7 @@ All of this needs the project's lock.
 """
 
 import filecmp
+import functools
 import math
 import time
 from collections.abc import Collection, Iterable
@@ -14,7 +15,15 @@ from pathlib import Path
 
 from infer.voice import VOICE, VoiceHeader
 from runtime.files import tensor_file
-from runtime.files.storage import DamagedFile, Format, copy_file, remove, size_of
+from runtime.files.storage import (
+    DamagedFile,
+    Format,
+    copy_file,
+    remove,
+    sha256_of,
+    size_of,
+    version_of,
+)
 from train.project import record
 from train.project.history import History, forget_samples_of, snapshot_path, snapshot_steps
 from train.project.record import Project, ProjectPaths, Recording
@@ -125,16 +134,40 @@ def is_same_voice(paths: ProjectPaths, other: Path) -> bool:
     return paths.voice.exists() and filecmp.cmp(paths.voice, other, shallow=False)
 
 
+def identity_of(voice: Path) -> object:
+    """Return what two voice files share if their weights and indexes are the same."""
+    with suppress(DamagedFile, OSError):
+        return _identity(voice, version_of(voice))
+    return voice
+
+
+@functools.lru_cache(maxsize=256)
+def _identity(voice: Path, version: tuple[int, ...]) -> object:
+    return tensor_file.stated_checksum(voice, VOICE) or sha256_of(voice)
+
+
+def differs(paths: ProjectPaths, version: Version) -> bool:
+    """Tell whether restoring that version would change the voice or its recordings."""
+    listed = Project.load(paths.project).recordings
+    if not version.has_voice:
+        return contents_of(_listed_again(version, listed)) != contents_of(listed)
+    if identity_of(version.voice_path(paths.project)) != identity_of(paths.voice):
+        return True
+    return not version.weights_only and contents_of(version.recordings) != contents_of(listed)
+
+
 def restore_version(paths: ProjectPaths, version: Version) -> None:
     folder, project = paths.project, Project.load(paths.project)
     if not version.has_voice:
         return _restore_recordings(folder, version, project)
     VoiceHeader.read(version.voice_path(folder))  # Refuses a damaged one.
-    weights_only = version.weights_only and _contents(version.trained_on) == _contents(
+    weights_only = version.weights_only and contents_of(version.trained_on) == contents_of(
         project.trained_on
     )
     restored = project if weights_only else _with_recordings_of(version, project, paths)
-    if not paths.voice.exists() and _contents(project.recordings) - _contents(restored.recordings):
+    if not paths.voice.exists() and contents_of(project.recordings) - contents_of(
+        restored.recordings
+    ):
         keep_recordings(folder, RESTORED, project.recordings, restored.recordings)
     keep_version(paths, RESTORED, "", () if weights_only else project.recordings, weights_only)
     copy_file(version.voice_path(folder), paths.voice)
@@ -145,12 +178,27 @@ def restore_version(paths: ProjectPaths, version: Version) -> None:
 
 
 def _restore_recordings(folder: Path, version: Version, project: Project) -> None:
-    known = {*(version.next_recordings or ()), *_contents(version.recordings)}
-    added = (each for each in project.recordings if each.content not in known)
-    recordings = (*_as_held(version.recordings, folder), *added)
+    recordings = _as_held(_listed_again(version, project.recordings), folder)
     keep_recordings(folder, RESTORED, project.recordings, recordings)
     replace(project, recordings=recordings).save(folder)
     version.delete(folder)
+
+
+def _listed_again(version: Version, now: Iterable[Recording]) -> tuple[Recording, ...]:
+    """Return a version's list of recordings, with those that were added since."""
+    known = {*(version.next_recordings or ()), *contents_of(version.recordings)}
+    return (*version.recordings, *(each for each in now if each.content not in known))
+
+
+def set_recordings(folder: Path, recordings: Iterable[Recording], keeps_list: bool) -> None:
+    """List those of the held recordings. Whatever that leaves out stays held, to be put back."""
+    project, new = Project.load(folder), _as_held(recordings, folder)
+    past = (each for version in load_versions(folder) for each in version.all_recordings)
+    if keeps_list or contents_of(project.recordings) - contents_of(
+        (*new, *past, *project.trained_on)
+    ):
+        keep_recordings(folder, REMOVED, project.recordings, new)
+    replace(project, recordings=new).save(folder)
 
 
 def _as_held(listed: Iterable[Recording], folder: Path) -> tuple[Recording, ...]:
@@ -164,22 +212,41 @@ def _with_recordings_of(version: Version, project: Project, paths: ProjectPaths)
     trained_on = _as_held(version.trained_on, paths.project)
     # What the user has added since is no part of the change, unless the list was all that changed.
     if not is_same_voice(paths, version.voice_path(paths.project)):
-        known = _contents((*project.trained_on, *recordings))
+        known = contents_of((*project.trained_on, *recordings))
         recordings += tuple(each for each in project.recordings if each.content not in known)
     return replace(project, recordings=recordings, trained_on=trained_on)
 
 
-def _contents(recordings: Iterable[Recording]) -> set[str]:
+def contents_of(recordings: Iterable[Recording]) -> set[str]:
     return {each.content for each in recordings}
 
 
 def restore_step(paths: ProjectPaths, step: int) -> None:
-    folder, history = paths.project, History.load_or_new(paths.project)
-    VoiceHeader.read(snapshot := snapshot_path(folder, step))
-    tensor_file.read(snapshot, VOICE)  # Refuses a damaged one.
-    keep_version(paths, CHOSEN, weights_only=True)
-    copy_file(snapshot, paths.voice)
-    _note_choice(folder, step, history.indexed)
+    history, spec = History.load_or_new(paths.project), Project.load(paths.project).spec
+    indexed = history.indexed
+    if (run := history.run_of(step)) and spec:
+        indexed = record.recordings_id(Path(spec.examples_name(each)) for each in run.recordings)
+    _restore_weights(paths, snapshot_path(paths.project, step), step, indexed)
+
+
+def restore_weights_of(paths: ProjectPaths, version: Version) -> None:
+    """Bring back a version's voice, and leave the list of recordings alone."""
+    folder, project = paths.project, Project.load(paths.project)
+    trained_on = _as_held(version.trained_on, folder)
+    indexed = record.recordings_id(
+        replace(project, recordings=trained_on).examples_paths(folder).values()
+    )
+    _restore_weights(paths, version.voice_path(folder), version.kept_step, indexed)
+    replace(project, trained_on=trained_on).save(folder)
+
+
+def _restore_weights(paths: ProjectPaths, voice: Path, step: int | None, indexed: str) -> None:
+    VoiceHeader.read(voice)
+    tensor_file.read(voice, VOICE)  # Refuses a damaged one.
+    if identity_of(voice) != identity_of(paths.voice):
+        keep_version(paths, CHOSEN, weights_only=True)
+        copy_file(voice, paths.voice)
+        _note_choice(paths.project, step, indexed)
 
 
 def held_recordings(folder: Path, without: Version | None = None) -> dict[str, Recording]:
@@ -201,8 +268,8 @@ def prune_versions(folder: Path) -> None:
         size += size_of(version.voice_path(folder))
         if index < MIN_VERSIONS or (index < MAX_VERSIONS and size <= MAX_VERSION_BYTES):
             continue
-        own = _contents(version.trained_on)
-        newer = _contents(each for other in versions[:index] for each in other.trained_on)
+        own = contents_of(version.trained_on)
+        newer = contents_of(each for other in versions[:index] for each in other.trained_on)
         if own and own.isdisjoint(newer):  # It may well be another person.
             continue
         held = held_recordings(folder, without=version)
@@ -215,8 +282,8 @@ def prune_versions(folder: Path) -> None:
 def _note_choice(folder: Path, kept_step: int | None, indexed: str) -> None:
     """Make the chosen weights the ones that training goes on from, and has to beat."""
     step = record.last_step(folder)
-    history = History.load_or_new(folder).scoring_from(step)
-    replace(history, kept_step=kept_step, indexed=indexed, restored_at=step).save(folder)
+    history = replace(History.load_or_new(folder), chosen_at=step, restored_at=step)
+    replace(history, kept_step=kept_step, indexed=indexed).save(folder)
 
 
 def unneeded_files(folder: Path) -> list[Path]:

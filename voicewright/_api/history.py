@@ -8,6 +8,7 @@ from runtime.messages import VoicewrightError
 from runtime.validation import check_value
 from train.project import versions
 from train.project.history import HELDOUT, OWN, History, sample_path, snapshot_steps
+from train.project.record import ProjectPaths
 from train.project.versions import Version, load_versions, restore_version, tidy_project
 from voicewright._api.jobs import changing
 from voicewright._api.voices import VoiceInfo, voice_info
@@ -18,6 +19,7 @@ from voicewright._api.workspace import Workspace, tidy_name
 class CheckpointInfo:
     """This describes a voice at one step of its training.
 
+    training_error, heldout_error: None unless they can be compared with the latest checkpoint's.
     kept: the voice file holds these weights.
     sample, own_sample: a held-out clip and the user's own in that voice, if they are still there.
     can_restore: its weights are still there, so `restore_voice` can make it the voice.
@@ -36,13 +38,16 @@ def training_history(workspace: Workspace, name: str) -> list[CheckpointInfo]:
     """List a voice's checkpoints, oldest first. An imported voice has none; training adds more."""
     folder = workspace.existing_project(name)
     history, stored = History.load(folder), snapshot_steps(folder)
+    scores = history.scores
 
     def sample(clip: str, step: int) -> Path | None:
         return path if (path := sample_path(folder, clip, step)).exists() else None
 
     return [
         CheckpointInfo(
-            **vars(point),
+            step=point.step,
+            training_error=point.training_error if point.step > history.since_step else None,
+            heldout_error=scores.get(point.step),
             kept=point.step == history.kept_step,
             sample=sample(HELDOUT, point.step),
             own_sample=sample(OWN, point.step),
@@ -104,21 +109,22 @@ def restore_voice(
     paths = workspace.project_paths(name)
     with changing(workspace, name) as folder:
         if step is None:
-            restore_version(paths, _version(folder, name, version))
-        elif not (step == History.load(folder).kept_step and paths.voice.exists()):
+            restore_version(paths, _version(paths, name, version))
+        elif step != History.load(folder).kept_step or step in snapshot_steps(folder):
             _check_step(folder, name, step)
             versions.restore_step(paths, step)
         tidy_project(folder)
     return voice_info(tidy_name(name), paths.voice) if paths.voice.exists() else None
 
 
-def _version(folder: Path, name: str, number: int | None) -> Version:
-    if not (versions := load_versions(folder)):
-        raise VoicewrightError(f"“{name}” has no earlier version, so there is nothing to restore.")
-    for version in versions:
-        if number in (None, version.number):
+def _version(paths: ProjectPaths, name: str, number: int | None) -> Version:
+    stored = load_versions(paths.project)
+    for version in stored:
+        if versions.differs(paths, version) if number is None else number == version.number:
             return version
-    listed = ", ".join(str(version.number) for version in versions)
+    if number is None or not stored:
+        raise VoicewrightError(f"“{name}” has no earlier version, so there is nothing to restore.")
+    listed = ", ".join(str(version.number) for version in stored)
     raise VoicewrightError(f"“{name}” has no version {number}. Choose one of: {listed}.")
 
 

@@ -212,7 +212,13 @@ def _removed_if_empty(folder: Path) -> Iterator[None]:
     try:
         yield
     finally:
-        with suppress(OSError):
-            if is_new and {path.name for path in folder.iterdir()} <= {"lock"}:
-                (folder / "lock").unlink(missing_ok=True)
-                folder.rmdir()
+        if is_new:
+            remove_if_empty(folder)
+
+
+def remove_if_empty(project: Path) -> None:
+    """Remove the folder of a name that has come to nothing, so that it is not listed."""
+    with suppress(OSError):
+        if {path.name for path in project.iterdir()} <= {"lock"}:
+            (project / "lock").unlink(missing_ok=True)
+            project.rmdir()

@@ -1,22 +1,20 @@
 """Check a set of recordings, and list, add and remove those of a voice."""
 
-import shutil
-import time
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 from typing import Unpack
 
 from infer.audio.sources import find_sources
 from runtime.files.lazy_array import spooling_in
-from runtime.files.storage import DamagedFile, Format, remove
+from runtime.files.storage import remove
 from runtime.hardware.plan import Plan
-from runtime.messages import Message, Monitor, VoicewrightError, WriteError
+from runtime.messages import Message, Monitor, VoicewrightError
 from runtime.validation import check_value
 from train.dataset.report import DatasetReport
 from train.options import Cleaning, TrainOptions
 from train.project import record, versions
+from train.project.history import History
 from train.project.record import Project, Recording
 from voicewright._api.jobs import changing
 from voicewright._api.storage import erase_copies_of_recordings
@@ -30,9 +28,6 @@ from voicewright._api.workspace import (
     tidy_name,
 )
 
-WAITING = Format("waiting", 1, "Its recordings are cleaned as usual")
-_OPTIONS = "waiting.json"
-
 
 @dataclass(frozen=True, kw_only=True)
 class RecordingInfo:
@@ -41,7 +36,8 @@ class RecordingInfo:
     source: the path that it came from, or "" if that is not known.
     seconds: its length once long pauses are dropped.
     flaws: a sentence for each thing that is wrong with it.
-    in_voice: the voice has been trained on it.
+    in_voice: it was among the recordings that the voice's weights were trained on.
+    held_out: all of it is held out to score the checkpoints, so they do not learn from it.
     """
 
     id: str
@@ -50,6 +46,7 @@ class RecordingInfo:
     seconds: float
     flaws: tuple[str, ...]
     in_voice: bool
+    held_out: bool = False
 
 
 def list_recordings(
@@ -160,7 +157,29 @@ def remove_recording(
         if now:
             versions.erase_recordings(workspace.project_paths(name), [chosen.content])
             erase_copies_of_recordings(workspace, name)
+            remove(record.intake_path(folder))
         versions.tidy_project(folder)
+    return _infos([chosen], project, folder)[0]
+
+
+def set_aside(workspace: Workspace, name: str, recording: str) -> RecordingInfo:
+    """Remove a recording, and keep its audio in any case, so that it can be put back."""
+    with changing(workspace, name) as folder:
+        project, chosen = Project.load(folder), check_removable(workspace, name, recording, False)
+        others = (each for each in project.recordings if each.content != chosen.content)
+        versions.set_recordings(folder, others, keeps_list=False)
+    return _infos([chosen], project, folder)[0]
+
+
+def put_back_recording(workspace: Workspace, name: str, recording: str) -> RecordingInfo:
+    """List a removed recording again, by its id, or by a name or path that only it has."""
+    workspace.existing_project(name)
+    with changing(workspace, name) as folder:
+        project, held = Project.load(folder), [*versions.held_recordings(folder).values()]
+        removed = [each for each in held if each.digest not in project.digests]
+        chosen = _only_one(check_value("recording", str, recording), name, removed, held)
+        if chosen in removed:
+            versions.set_recordings(folder, (*project.recordings, chosen), keeps_list=False)
     return _infos([chosen], project, folder)[0]
 
 
@@ -199,7 +218,8 @@ def _only_one(typed: str, name: str, *lists: Sequence[Recording]) -> Recording:
 
 
 def _infos(recordings: Iterable[Recording], project: Project, folder: Path) -> list[RecordingInfo]:
-    trained, verdicts = {each.digest for each in project.trained_on}, record.load_verdicts(folder)
+    history, verdicts = History.load_or_new(folder), record.load_verdicts(folder)
+    trained, run = history.seen_at(history.kept_step, project), history.run_of(history.kept_step)
     return [
         RecordingInfo(
             id=each.id,
@@ -208,6 +228,7 @@ def _infos(recordings: Iterable[Recording], project: Project, folder: Path) -> l
             seconds=each.seconds,
             flaws=(*each.flaws, *verdicts.get(each.digest, ())),
             in_voice=each.digest in trained,
+            held_out=each.digest in (run.held_out if run else ()),
         )
         for each in recordings
     ]
@@ -227,42 +248,3 @@ def check(
 
     cleaning = (options or TrainOptions()).cleaning_after(Cleaning())
     return inspect(files, workspace.results, cleaning, monitor)
-
-
-def store_waiting(workspace: Workspace, name: str, held: Path, options: TrainOptions) -> None:
-    """Move a folder of held uploads into the project. That needs no lock."""
-    WAITING.write_json(held / _OPTIONS, asdict(options))
-    (waiting := workspace.project_folder(name) / "waiting").mkdir(exist_ok=True)
-    shutil.move(held, waiting / str(time.time_ns()))
-
-
-def waiting_files(workspace: Workspace, name: str) -> list[Path]:
-    return [
-        file
-        for each in record.waiting_batches(workspace.project_folder(name))
-        for file in _in(each)
-    ]
-
-
-def join_waiting(workspace: Workspace, name: str, monitor: Monitor) -> list[RecordingInfo]:
-    """Add all that waits, and return what is new. After a fault of the disk, it waits on."""
-    folder, added = workspace.project_folder(name), list[RecordingInfo]()
-    if not record.waiting_batches(folder):
-        return added
-    with record.lock_project(folder):
-        for batch in record.waiting_batches(folder):
-            options = TrainOptions()
-            with suppress(DamagedFile, FileNotFoundError):
-                options = WAITING.load(TrainOptions, batch / _OPTIONS)
-            try:
-                added += add_to_project(workspace, name, _in(batch), options, monitor)
-            except WriteError:
-                raise
-            except VoicewrightError as error:
-                monitor.notify(str(error))
-            remove(batch)
-    return added
-
-
-def _in(batch: Path) -> list[Path]:
-    return sorted(batch.glob("source-*/*"), key=lambda file: (len(file.parent.name), file.parent))

@@ -24,6 +24,7 @@ from runtime.messages import VoicewrightError
 from train.project.record import lock_project
 from train.project.versions import unneeded_files
 from voicewright._api.jobs import JOB, JOB_ID, Job
+from voicewright._api.results import follow_voice
 from voicewright._api.workspace import SELECTION, UNLISTED, Workspace, tidy_name
 
 KEPT_DAYS, MAX_JOBS, MAX_STEM_BYTES = 7, 100, 5 * 10**9
@@ -157,6 +158,7 @@ def _idle_seconds(folder: Path) -> float:
 def erase_traces(workspace: Workspace, name: str) -> None:
     """Delete what a voice leaves outside its project. Listed results are the user's, and stay."""
     erase_copies_of_recordings(workspace, name)
+    follow_voice(workspace, name, None)
     for path in (*_stems_of(workspace, name), workspace.export):
         remove(path)
     with suppress(VoicewrightError, OSError):
@@ -181,6 +183,7 @@ def files_given(workspace: Workspace, name: str) -> list[Path]:
 
 def follow_rename(workspace: Workspace, name: str, new_name: str) -> None:
     """See that a later deletion under the new name finds everything."""
+    follow_voice(workspace, name, new_name)
     for job in _jobs_of(workspace, name):
         path = job.folder / "request.json"
         JOB.write_json(path, JOB.read_json(path) | {"name": tidy_name(new_name)})

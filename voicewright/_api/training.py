@@ -12,6 +12,7 @@ from runtime.messages import Notify, VoicewrightError
 from runtime.validation import check_choice
 from train.options import TrainOptions
 from train.project.history import STAGES, TRAINING
+from train.project.record import NO_RECORDINGS
 from voicewright._api.jobs import Job, JobRequest, JobStatus
 from voicewright._api.voices import VoiceInfo, voice_info
 from voicewright._api.workspace import PathLike, Paths, Workspace, as_paths, log, tidy_name
@@ -119,6 +120,8 @@ def _request(
     files = find_sources(paths, notify)
     if paths and not files:
         raise VoicewrightError(f"“{paths[0]}” holds no files. Choose a folder of recordings.")
+    if not files and tidy_name(name) not in workspace.voice_names():
+        raise VoicewrightError(NO_RECORDINGS)
     return JobRequest(
         workspace=str(workspace.root),
         name=tidy_name(name),

@@ -10,10 +10,11 @@ from infer.convert.results import CONVERTING
 from infer.options import ConvertOptions
 from runtime.messages import Message, Monitor, Progress, Stopped, explain, on_interrupt, throttled
 from train.project.history import TRAINING
+from train.project.versions import identity_of
 from voicewright._api.conversion.clips import convert
-from voicewright._api.jobs import Job
-from voicewright._api.recordings import join_waiting
+from voicewright._api.jobs import Job, remove_if_empty
 from voicewright._api.storage import tidy
+from voicewright._api.uploads import join_waiting
 from voicewright._api.workspace import Workspace
 
 
@@ -38,6 +39,7 @@ class Worker:
                 traceback.print_exc()
             state, message = "failed", explain(error, f"The details are in “{self.job.log}”.")
         self._join_waiting()
+        remove_if_empty(self.workspace.project_folder(self.request.name))
         tidy(self.workspace)
         self.job.write_status(replace(self.status, state=state, message=message))
 
@@ -45,15 +47,21 @@ class Worker:
         from train.pipeline import train_voice  # Here, so that a broken install is reported too.
 
         request, workspace = self.request, self.workspace
+        paths = workspace.project_paths(request.name)
+        before = identity_of(paths.voice)
         budget = train_voice(
             [Path(path) for path in request.recordings],
             request.options,
-            workspace.project_paths(request.name),
+            paths,
             Monitor(report=self._report, notify=self._notify, should_stop=self._must_stop),
             request.stage,
         )
         if budget is None or request.stage != TRAINING:
-            return "done", f"The stage “{request.stage}” of “{request.name}” is up to date."
+            return "done", Message(
+                "The stage “{stage}” of “{name}” is up to date.",
+                stage=request.stage,
+                name=request.name,
+            )
         if not budget.finished:
             return "stopped", Message(
                 "Stopped at step {step}. “{name}” can be used as it is; "
@@ -67,6 +75,8 @@ class Worker:
             options = ConvertOptions(device=request.options.device)
             [result] = convert(workspace, [clip], request.name, out, options, notify=self._notify)
             self.job.write_result(result)
+        if identity_of(paths.voice) == before:
+            return "done", Message("This training has not changed “{name}”.", name=request.name)
         return "done", Message(
             "“{name}” is ready after {count} steps.", name=request.name, count=budget.step
         )
@@ -74,7 +84,7 @@ class Worker:
     def _join_waiting(self) -> None:
         """Take in what was dropped on the page, which may have been closed since."""
         with suppress(Exception):  # It waits on, and the page says what is wrong.
-            join_waiting(self.workspace, self.request.name, Monitor(notify=self._notify))
+            join_waiting(self.workspace, self.request.name, Monitor())
 
     def _must_stop(self) -> bool:
         # Nobody expects training to go on unseen after its window is closed.

@@ -1,13 +1,15 @@
 """These commands convert clips, songs, text and live sound, and list what goes with that."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from typer import Argument, Option
 
-from infer.options import LIVE_OPTIONS, ConvertOptions, CoverOptions
+from infer.options import LIVE_OPTIONS, SEPARATION_OPTIONS, ConvertOptions, CoverOptions
 from runtime.messages import Progress, VoicewrightError, duration, on_interrupt
 from voicewright._api.conversion import clips, speech
 from voicewright._api.conversion.live import LIVE_RATE, Stream
@@ -29,6 +31,9 @@ from voicewright._wording import describe_pitch
 
 Songs = Annotated[list[Path], Argument(help="Files, folders or zips of songs.")]
 Out = Annotated[Path, Option(help="The folder for the results.")]
+Preset = Annotated[str | None, Option(help="Start from these saved settings.")]
+SavePreset = Annotated[str | None, Option(help="Save these settings under this name.")]
+T = TypeVar("T", ConvertOptions, CoverOptions)
 _SOUND = ("retrieval", "formant_shift", "breathiness", "intonation")
 
 _DEVICE = "Its number, or a part of its name. By default the system's own."
@@ -40,22 +45,17 @@ def convert(
     paths: Annotated[list[Path], Argument(help="Files or folders of speech or singing.")],
     voice: VoiceName,
     out: Out,
-    preset: str | None = Option(None, help="Start from these saved settings."),
-    save_preset: str | None = Option(None, help="Save these settings under this name."),
+    preset: Preset = None,
+    save_preset: SavePreset = None,
     zip_to: Path | None = Option(None, "--zip", help="Also pack the results into this file."),
 ) -> None:
     """Convert audio into a voice, as OUT/<input stem>.wav."""
-    start = ConvertOptions() if preset is None else load_preset(Workspace(), preset)
-    options = replace(start, **given)
-    if save_preset is not None:
-        Workspace().preset_path(save_preset)  # Refuses a bad name before the work is done.
-    with TerminalProgress() as terminal:
+    presetting = _with_presets(ConvertOptions, given, preset, save_preset)
+    with presetting as options, TerminalProgress() as terminal:
         clips.convert(Workspace(), paths, voice, out, options, zip_to=zip_to, **terminal.callbacks)
-    if save_preset is not None:
-        store_preset(Workspace(), save_preset, options, notify=stderr_console().print)
 
 
-@with_flags(CoverOptions, "separator", "device", "track", "keep_folders")
+@with_flags(CoverOptions, *SEPARATION_OPTIONS)
 def separate(given: dict[str, Any], paths: Songs, out: Out) -> None:
     """Split songs into “OUT/<input stem> (vocals).wav” and “(backing).wav”."""
     with TerminalProgress() as terminal:
@@ -63,10 +63,35 @@ def separate(given: dict[str, Any], paths: Songs, out: Out) -> None:
 
 
 @with_flags(CoverOptions)
-def cover(given: dict[str, Any], paths: Songs, voice: VoiceName, out: Out) -> None:
+def cover(
+    given: dict[str, Any],
+    paths: Songs,
+    voice: VoiceName,
+    out: Out,
+    preset: Preset = None,
+    save_preset: SavePreset = None,
+) -> None:
     """Sing finished songs in a voice, with their own band, as OUT/<input stem>.wav."""
-    with TerminalProgress() as terminal:
-        clips.cover(Workspace(), paths, voice, out, CoverOptions(**given), **terminal.callbacks)
+    presetting = _with_presets(CoverOptions, given, preset, save_preset)
+    with presetting as options, TerminalProgress() as terminal:
+        clips.cover(Workspace(), paths, voice, out, options, **terminal.callbacks)
+
+
+@contextmanager
+def _with_presets(
+    kind: type[T], given: dict[str, Any], preset: str | None, save_as: str | None
+) -> Iterator[T]:
+    """Yield the options on top of a preset's, and save them once the work has succeeded."""
+    start = kind() if preset is None else load_preset(Workspace(), preset)
+    if not isinstance(start, kind):
+        command = "cover" if kind is ConvertOptions else "convert"
+        raise VoicewrightError(f"“{preset}” is a preset for “voicewright {command}”. Use that.")
+    options = replace(start, **given)
+    if save_as is not None:
+        Workspace().preset_path(save_as)  # Refuses a bad name before the work is done.
+    yield options
+    if save_as is not None:
+        store_preset(Workspace(), save_as, options, notify=stderr_console().print)
 
 
 @with_flags(ConvertOptions, "pitch", "speaker", "device", "sample_rate", *_SOUND)

@@ -21,10 +21,11 @@ from voicewright._api.jobs import Job
 from voicewright._api.recordings import (
     add_recordings,
     check_removable,
-    join_waiting,
     list_recordings,
+    put_back_recording,
     remove_recording,
 )
+from voicewright._api.uploads import join_waiting
 from voicewright._api.voices import list_unfinished
 from voicewright._api.workspace import Workspace, as_paths, tidy_name
 from voicewright._cli import terminal
@@ -159,6 +160,7 @@ def recordings(
     remove: list[str] | None = Option(
         None, help="Remove the recording with this id, name or path."
     ),
+    put_back: list[str] | None = Option(None, help="List this removed recording again."),
     now: bool = Option(False, "--now", help="Delete its audio at once, from earlier versions too."),
     removed: bool = Option(
         False, "--removed", help="List those that are kept only for earlier versions."
@@ -175,6 +177,8 @@ def recordings(
     with TerminalProgress() as terminal:
         if not Job.running(workspace, tidy_name(name)):
             join_waiting(workspace, name, terminal.monitor)
+        for typed in put_back or ():
+            put_back_recording(workspace, name, typed)
         for recording_id in leaving:
             _remove(workspace, name, recording_id, now, terminal.notify)
         if add:

@@ -1,7 +1,7 @@
 """Connect the page to the disk. Actions change the disk, and one refresh shows what it then holds.
 
-No control keeps anything about a voice. The refresh runs after each action, and whenever a poll
-finds news. It sends only what has changed, so that it disturbs nothing that the user is doing.
+No control keeps anything about a voice. The refresh runs after each action, and whenever page.js
+hears of news. It sends only what has changed, so that it disturbs nothing that the user is doing.
 """
 
 import json
@@ -15,38 +15,26 @@ from typing import Any
 import gradio as gr
 
 from runtime.messages import VoicewrightError
-from voicewright._api.hardware import HardwareReport
-from voicewright._api.storage import tidy_now_and_then
+from voicewright._api.results import Clips, load_clips
 from voicewright._api.workspace import Workspace
-from voicewright._language import _
-from voicewright._page import results
+from voicewright._language import ENGLISH, _, current_language
 from voicewright._page import voice_state as state
-from voicewright._page.host import Host, Ticket
+from voicewright._page.host import Host
+from voicewright._page.tab import Tab, Ticket
 from voicewright._page.tasks import PageTask, TaskQueue
 from voicewright._page.voice_state import VoiceState, VoiceSummary
 from voicewright._page.widgets import markup
-from voicewright._page.widgets.fields import LATEST, QUIET, Values, html
+from voicewright._page.widgets.fields import (
+    LATEST,
+    QUIET,
+    Fields,
+    Values,
+    changed,
+    html,
+    read_fields,
+    words_of,
+)
 from voicewright._wording import describe_progress
-
-# A poll costs the browser and the server a third of a second of a core, which training can use.
-_WAITING_SECONDS, _TRAINING_SECONDS, _IDLE_SECONDS = 1, 2, 4
-
-
-@dataclass
-class Tab:
-    """This is all that one browser tab has to itself."""
-
-    # "" is a new voice that has neither a name nor recordings yet. None is not chosen yet.
-    selected: str | None = None
-    hardware: HardwareReport | None = None
-    is_trying: bool = False
-    hardware_failure: str = ""
-    playing: str = ""
-    # The watched controls' values at the last refresh.
-    controls: Values | None = None
-    # Whether the microphone is taking a clip, which is not there to convert yet.
-    is_recording: bool = False
-    ticket: Ticket | None = None
 
 
 @dataclass(kw_only=True)
@@ -55,6 +43,7 @@ class Context:
     workspace: Workspace
     tasks: TaskQueue
     tab: Tab
+    ticket: Ticket
     values: Values
 
     def select(self, name: str) -> None:
@@ -66,6 +55,7 @@ class Context:
 class View(Context):
     voices: list[VoiceSummary]
     voice: VoiceState
+    clips: Clips
 
 
 @dataclass(kw_only=True)
@@ -83,15 +73,13 @@ class Action(Context):
     def take(self, uploads: str | Sequence[str] | None, name: str | None = None) -> list[Path]:
         """Take uploads over, under `name` if one is given. `results.let_go` deletes them."""
         paths = [Path(each) for each in ([uploads] if isinstance(uploads, str) else uploads or ())]
-        try:
-            self.host.check_quota()
-            held = results.hold(self.workspace, paths) if paths else []
-        finally:
-            self.host.release(paths)
+        held = self.host.take(paths)
         return [path.rename(path.with_stem(name)) for path in held] if name else held
 
 
 Handler = Callable[[Action], str | None]
+Condition = Callable[[View], object]
+_HEARS_NEWS = 'document.addEventListener("voicewright-news", () => trigger("click"));'
 
 
 class Controller:
@@ -102,6 +90,8 @@ class Controller:
         # An event that sends a new number here is followed by a refresh.
         self.wake = gr.State(0)
         self._parts: dict[Any, Callable[[View], Any]] = {self._shown: lambda view: view.voice.name}
+        self._conditions: dict[Any, Condition] = {}
+        self._translated: list[Any] = []
         self._watched: set[Any] = set()
         self._queues: dict[Workspace, TaskQueue] = {}
 
@@ -114,6 +104,33 @@ class Controller:
     def watch(self, *controls: Any) -> None:
         """Refresh when these controls change, and let every part read them."""
         self._watched.update(controls)
+
+    def only_if(self, condition: Condition, *components: Any) -> None:
+        """Show these only while the condition holds. A hidden control is not applied either."""
+        self._conditions |= dict.fromkeys(components, condition)
+
+    def is_shown(self, component: Any, view: View) -> bool:
+        return component not in self._conditions or bool(self._conditions[component](view))
+
+    def read(self, fields: Fields, view: View) -> dict[str, Any]:
+        """Return the options that the controls show, as `read_fields` does."""
+        return read_fields({n: c for n, c in fields.items() if self.is_shown(c, view)}, view.values)
+
+    def fold(
+        self,
+        accordion: gr.Accordion,
+        controls: Collection[Any],
+        more: Callable[[View], Iterable[str]] = lambda view: (),
+    ) -> None:
+        """Make a fold's title name its settings that are not the defaults, so none is hidden."""
+
+        def retitle(view: View) -> dict[str, Any]:
+            shown = (each for each in controls if self.is_shown(each, view))
+            title = _(str(accordion.label))
+            words = ", ".join([*changed(shown, view.values), *more(view)])
+            return gr.update(label=f"{title} ({words})" if words else title)
+
+        self.show(accordion, retitle, *controls)
 
     def html(
         self, draw: Callable[[View], str], elem_id: str, area: str = "", **actions: Handler
@@ -138,10 +155,6 @@ class Controller:
     def hint(self, words: str) -> None:
         self.fixed(lambda: markup.hint(_(words)))
 
-    @property
-    def redrawn(self) -> Collection[Any]:
-        return self._parts.keys()
-
     def messages(
         self,
         area: str,
@@ -159,11 +172,16 @@ class Controller:
             task = view.tasks.working(area, name)
             said = view.tasks.message(area, name, key(view) if key else ())
             if task and shows_work and not task.yields:
-                words = describe_progress(task.progress)
-                said = markup.note(words, "running", task.notices[-3:], task.progress.fraction)
+                said = progress_of(task, can_cancel=task.is_waiting)
             return markup.live(said)
 
-        self.html(draw, f"{area}-message", area, keep=lambda action: None, **actions)
+        def cancel(action: Action) -> None:
+            if (
+                task := action.tasks.working(area, action.voice if key else None)
+            ) and task.is_waiting:
+                action.tasks.cancel(task)
+
+        self.html(draw, f"{area}-message", area, keep=lambda action: None, cancel=cancel, **actions)
 
     def on(
         self,
@@ -186,28 +204,34 @@ class Controller:
 
     def follow(self, page: gr.Blocks) -> None:
         """Start refreshing. Call this once every section is built."""
-        timer = self.show(gr.Timer(_WAITING_SECONDS), _poll_seconds)
-        triggers = [page.load, self.wake.change, *(control.change for control in self._watched)]
-        inputs, outputs = self._inputs(self._seen, *self._watched), [self._seen, *self._parts]
+        news = gr.HTML(js_on_load=_HEARS_NEWS, elem_id="news")
+        # The controls are built once, in English, and each tab gets their words in its language.
+        self._translated = [each for each in page.blocks.values() if words_of(each, str)]
+        changes = (control.change for control in self._watched)
+        triggers = [page.load, news.click, self.wake.change, *changes]
+        inputs = self._inputs(self._seen, *self._watched)
+        outputs = [self._seen, *dict.fromkeys([*self._parts, *self._conditions, *self._translated])]
         gr.on(triggers, self._refresh, inputs, outputs, concurrency_limit=None, **LATEST)
-        timer.tick(self._poll, [self.tab, self._seen], self.wake, concurrency_limit=None, **QUIET)
 
     def signal(self, draw: Callable[[View], Hashable]) -> Any:
         """Return an event that fires whenever what `draw` returns has changed."""
         return self.show(gr.State(), draw).change
 
-    def view(self, values: Values) -> View:
+    def view(self, values: Values, voice: str | None = None) -> View:
+        """Return the state of that voice, or else of the selected one."""
         context = self._context(values)
         tab, voices = context.tab, state.summaries(context.workspace)
         by_name = {each.name: each for each in voices}
         name = state.last_selected(context.workspace) if tab.selected is None else tab.selected
-        name = name and context.tasks.current_name(name, by_name)
+        name = voice if voice is not None else name and context.tasks.current_name(name, by_name)
         if name != "" and name not in by_name:
             name = next((each.name for each in voices if each.is_training), next(iter(by_name), ""))
         if tab.selected is None:
             tab.selected = name
-        voice = state.state_of(context.workspace, by_name[name]) if name else VoiceState()
-        return View(**vars(context), voices=voices, voice=voice)
+        found = state.state_of(context.workspace, by_name[name]) if name else VoiceState()
+        return View(
+            **vars(context), voices=voices, voice=found, clips=load_clips(context.workspace)
+        )
 
     def _inputs(self, *controls: Any) -> set[Any]:
         return {self.tab, self._shown, *controls}
@@ -220,7 +244,16 @@ class Controller:
                 self._queues.pop(gone, None)
         tasks = self._queues.setdefault(workspace, TaskQueue())
         tab = values[self.tab]
-        return Context(host=self.host, workspace=workspace, tasks=tasks, tab=tab, values=values)
+        with tasks.lock:
+            tab.ticket = tab.ticket or Ticket(workspace, tasks)
+        return Context(
+            host=self.host,
+            workspace=workspace,
+            tasks=tasks,
+            tab=tab,
+            ticket=tab.ticket,
+            values=values,
+        )
 
     def _act(self, handler: Handler, area: str, values: Values, target: str = "") -> int:
         context = self._context(values)
@@ -237,34 +270,34 @@ class Controller:
             context.tasks.say(area, action.voice, said)
         return time.time_ns()
 
-    def _poll(self, tab: Tab, seen: str | None) -> Any:
-        """Ask for a refresh if the browser is behind the disk."""
-        if not self.host.is_public:
-            tidy_now_and_then(self.host.workspace)
-        if tab.controls is not None:
-            drawn = self._draw({**tab.controls, self.tab: tab})
-            if _checksums(drawn) == json.loads(seen or "[]"):
-                return gr.skip()
-        return time.time_ns()
-
     def _refresh(self, values: Values) -> dict[Any, Any]:
-        values[self.tab].controls = {control: values[control] for control in self._watched}
         drawn, seen = self._draw(values), json.loads(values[self._seen] or "[]")
         sums = _checksums(drawn)
         known = seen if len(seen) == len(sums) else [None] * len(sums)
         pairs = zip(drawn.items(), sums, known, strict=True)
-        changed = {part: value for (part, value), new, old in pairs if new != old}
-        return changed | {self._seen: json.dumps(sums)}
+        fresh = {part: v for (part, v), new, old in pairs if new != old and v != gr.skip()}
+        return fresh | {self._seen: json.dumps(sums)}
 
     def _draw(self, values: Values) -> dict[Any, Any]:
-        view = self.view(values)
-        return {part: _drawn(part, draw, view) for part, draw in self._parts.items()}
+        view, is_english = self.view(values), current_language() == ENGLISH
+        view.ticket.training = tuple(each.running for each in view.voices if each.running)
+        drawn = {part: _drawn(part, draw, view) for part, draw in self._parts.items()}
+        words = {each: {} if is_english else words_of(each, _) for each in self._translated}
+        for part in dict.fromkeys([*self._conditions, *words]):
+            shown = {"visible": self.is_shown(part, view)} if part in self._conditions else {}
+            own = drawn.get(part, {})
+            own = own if isinstance(own, dict) else {"value": own}
+            drawn[part] = gr.update(**words.get(part, {}), **shown) | own
+        return drawn
 
 
-def _poll_seconds(view: View) -> Any:
-    seconds = _TRAINING_SECONDS if any(v.is_training for v in view.voices) else _IDLE_SECONDS
-    is_waiting = view.tasks.pending or view.tab.is_trying
-    return gr.update(value=_WAITING_SECONDS if is_waiting else seconds)
+def progress_of(task: PageTask, can_cancel: bool) -> str:
+    words = _("Cancelling…") if task.cancelled else describe_progress(task.progress)
+    if task.is_blocked:
+        words = _("{work} · waiting for other work to end", work=words)
+    cancel = markup.button(_("Cancel"), "cancel", on=not task.cancelled) if can_cancel else ""
+    fraction = None if task.is_waiting else task.progress.fraction
+    return markup.note(words, "running", task.notices, fraction, cancel)
 
 
 def _checksums(drawn: dict[Any, Any]) -> list[int]:

@@ -1,25 +1,55 @@
 """Define what the page needs from the place where it is served."""
 
 import math
-import secrets
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
-from weakref import WeakValueDictionary
 
 from starlette.middleware import Middleware
 
-from infer.options import ConvertOptions
+from infer.convert.results import CONVERTING
 from runtime.files.storage import remove
-from runtime.messages import Message, VoicewrightError
+from runtime.messages import Message, Monitor, Progress, VoicewrightError
 from train.options import TrainOptions
+from voicewright._api import results
 from voicewright._api.conversion.speech import MAX_SECONDS
 from voicewright._api.jobs import Job
 from voicewright._api.workspace import Workspace
+
+WAITING = Message("Waiting for its turn, as number {place} in the queue", place=1)
+
+
+def too_large(name: str, megabytes: float) -> Message:
+    return Message(
+        "“{name}” is over the {megabytes} MB that one file may have here. Save it as FLAC or MP3, "
+        "or cut it into parts.",
+        name=name,
+        megabytes=f"{megabytes:g}",
+    )
+
+
+class Turns:
+    """This lets one piece of work run at a time, in the order that they came."""
+
+    def __init__(self) -> None:
+        self._queue: list[object] = []
+
+    @contextmanager
+    def take(self, monitor: Monitor, stage: str) -> Iterator[None]:
+        """Report the wait, which the monitor can stop, and then the stage that follows it."""
+        self._queue.append(own := object())
+        try:
+            while place := self._queue.index(own):
+                monitor.report_or_stop(Progress(stage=Message(WAITING.id, place=place)))
+                time.sleep(0.1)
+            monitor.report_or_stop(Progress(stage=stage))
+            yield
+        finally:
+            self._queue.remove(own)
 
 
 class Host:
@@ -27,15 +57,15 @@ class Host:
 
     # Whether the visitors are strangers, who get no say over the machine.
     is_public = False
-    live_seconds = math.inf
+    live_seconds = file_megabytes = math.inf
     clip_seconds: float = MAX_SECONDS
     live_is_taken = Message("Live is running in another tab. Stop it there, and start again.")
 
     def __init__(self, workspace: Workspace) -> None:
         self.shared = workspace
-        self._converter = threading.Lock()
+        self._converter = Turns()
         # Reading and checking recordings take turns too.
-        self.analyser = threading.Lock()
+        self.analyser = Turns()
         self._live = threading.Lock()
 
     @property
@@ -63,6 +93,17 @@ class Host:
         """Return the address of a file among the results, relative to the page."""
         return "gradio_api/file=" + quote(self._public_path(result), errors="surrogateescape")
 
+    def take(self, uploads: Sequence[Path]) -> list[Path]:
+        """Take uploads over into the workspace. `results.let_go` deletes them."""
+        try:
+            self.check_uploads(uploads)
+            return results.hold(self.workspace, uploads) if uploads else []
+        finally:
+            self.release(uploads)
+
+    def check_uploads(self, uploads: Sequence[Path]) -> None:
+        """Raise if they are past a limit."""
+
     def release(self, uploads: Sequence[Path]) -> None:
         """Delete uploads that have been taken over. They may be somebody's voice."""
         for path in uploads:
@@ -70,6 +111,10 @@ class Host:
                 remove(path)
                 with suppress(OSError):
                     path.parent.rmdir()
+
+    def folder_for_a_call(self) -> Path:
+        """Return a new folder for the result of an endpoint, which no list shows."""
+        return self.workspace.new_results_folder()
 
     def make_room(self) -> None:
         """Delete what a visitor has uploaded, converted or exported."""
@@ -93,8 +138,10 @@ class Host:
         yield
 
     @contextmanager
-    def converting(self, clips: Sequence[Path], preview: bool = False) -> Iterator[None]:
-        with self._converter:
+    def converting(
+        self, clips: Sequence[Path], monitor: Monitor, preview: bool = False
+    ) -> Iterator[None]:
+        with self._converter.take(monitor, CONVERTING):
             yield
 
     @contextmanager
@@ -109,22 +156,3 @@ class Host:
 
     def _public_path(self, result: Path) -> str:
         return result.as_posix()
-
-
-@dataclass(eq=False)
-class Ticket:
-    """A ticket lets a tab open the live socket, and tells the socket what the tab has chosen.
-
-    Only a page that has passed the password is shown one. It lasts as long as its tab's state.
-    """
-
-    workspace: Workspace
-    secret: str = field(default_factory=secrets.token_urlsafe)
-    # The voice and its options. They are replaced together, because another thread reads them.
-    wanted: tuple[str, ConvertOptions] = ("", ConvertOptions())
-
-    def __post_init__(self) -> None:
-        ISSUED[self.secret] = self
-
-
-ISSUED = WeakValueDictionary[str, Ticket]()

@@ -1,6 +1,7 @@
 """Lay out the page, give it its look, and show it to each visitor in their own language."""
 
-from collections.abc import Callable, Collection
+import json
+import math
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,11 @@ from voicewright._language import (
     _,
     current_language,
     language_of,
+    translate,
     translations,
 )
 from voicewright._page.controller import Action, Controller, View
-from voicewright._page.host import Host
+from voicewright._page.host import Host, too_large
 from voicewright._page.sections.conversion import ConversionSection
 from voicewright._page.sections.hardware import HardwareSection
 from voicewright._page.sections.library import LibrarySection
@@ -27,12 +29,14 @@ from voicewright._page.sections.recordings import RecordingsSection
 from voicewright._page.sections.title import TitleSection
 from voicewright._page.sections.training import TrainingSection
 from voicewright._page.widgets import markup
-from voicewright._page.widgets.fields import QUIET
 
 _HERE = Path(__file__).parent
 
 
 def build_page(host: Host) -> gr.Blocks:
+    SOURCES[:] = [_language_of_request]
+    for code in LANGUAGES:
+        translations(code)  # A broken catalogue is reported now, and not to a visitor.
     with gr.Blocks(title="Voicewright", analytics_enabled=False, fill_width=True) as page:
         controller = Controller(host)
         controller.fixed(masthead, "masthead")
@@ -52,14 +56,12 @@ def build_page(host: Host) -> gr.Blocks:
                 with gr.Column(elem_id="convert", elem_classes="vw-card"):
                     conversion = ConversionSection(controller, hardware.for_conversion)
                 with gr.Column(elem_id="live", elem_classes="vw-card"):
-                    LiveSection(
-                        controller, conversion.fields.get("device"), conversion.fields["speaker"]
-                    )
+                    LiveSection(controller, conversion.controls)
         add_player(controller)
         hardware.follow(page, training.options, training.controls)
         library.offer_demo(training.minutes)
+        controller.html(_for_scripts, "for-scripts")
         controller.follow(page)
-        translate_on_load(page, controller.redrawn)
         for event in page.fns.values():
             event.api_visibility = "private"
     return page
@@ -121,6 +123,19 @@ def _add_notice(controller: Controller) -> None:
     controller.messages("room", lambda view: len(view.voices), confirm=make_room)
 
 
+def _for_scripts(view: View) -> str:
+    """Give page.js and live.js their ticket, and the words that they share."""
+    most = view.host.file_megabytes
+    words = {
+        "refused": _("The microphone cannot be used. Plug one in, and allow this page to use it."),
+        "insecure": _("A browser gives the microphone only to localhost, or to an https address."),
+        "closed": _("Voicewright does not answer. Start it again if it is closed, and reload."),
+        "large": translate(too_large("{name}", most)),
+    }
+    given = {"ticket": view.ticket.secret, "bytes": 1e6 * most if most < math.inf else None}
+    return f'<div data-page="{markup.text(json.dumps(given | {"words": words}))}"></div>'
+
+
 def masthead() -> str:
     own = current_language()
     choices = "".join(
@@ -136,36 +151,6 @@ def masthead() -> str:
         f"<p>{markup.text(slogan)}</p><small>{markup.text(credit)}</small>"
         f'<select id="language" aria-label="{label}">{choices}</select></header>'
     )
-
-
-def translate_on_load(page: gr.Blocks, redrawn: Collection[Any]) -> None:
-    """The controls are built once, in English. Give each tab their words in its own language."""
-    SOURCES[:] = [_language_of_request]
-    for code in LANGUAGES:
-        translations(code)  # A broken catalogue is reported now, and not to a visitor.
-    controls = [
-        each
-        for each in page.blocks.values()
-        if words_of(each, str) and not (isinstance(each, gr.Button) and each in redrawn)
-    ]
-
-    def in_language() -> Any:
-        if current_language() == ENGLISH:
-            return gr.skip()
-        return {each: gr.update(**words_of(each, _)) for each in controls}
-
-    page.load(in_language, None, controls, concurrency_limit=None, **QUIET)
-
-
-def words_of(control: Any, say: Callable[[str], str]) -> dict[str, Any]:
-    """Return a control's properties that hold words, after `say`."""
-    names = ["label", "info", "placeholder", *(["value"] if isinstance(control, gr.Button) else [])]
-    words: dict[str, Any] = {n: say(text) for n in names if (text := getattr(control, n, None))}
-    # A choice that is shown as its own value, such as fp16, is a name.
-    choices = getattr(control, "choices", None) or []
-    if any(shown != str(value) for shown, value in choices):
-        words["choices"] = [(s if s == str(value) else say(s), value) for s, value in choices]
-    return words
 
 
 def _language_of_request() -> str:

@@ -7,6 +7,11 @@
   const hasOwnSink = () => "setSinkId" in AudioContext.prototype;
   const canChooseOutput = () => hasOwnSink() || "setSinkId" in HTMLMediaElement.prototype;
   let running = null, devices = [];
+  // A browser may name its devices only once the microphone is open, so their names are kept too.
+  const chosen = {};
+  try {
+    Object.assign(chosen, JSON.parse(localStorage.voicewrightDevices));
+  } catch {} // None are stored yet, or the page is in a frame that may store nothing.
 
   // This runs on the audio thread. Each block has one moment at which it can be played, `lag`
   // samples after it began. What comes later is dropped, so the delay never grows.
@@ -51,21 +56,31 @@
     part("#live-message").className = words ? `vw-note ${state}` : "";
   }
 
+  // A device's id can change between visits, while its name stays.
+  function idOf(kind) {
+    const { id = "", label } = chosen[kind] ?? {}, own = devices.filter((each) => each.kind === kind);
+    if (!id || own.some((each) => each.deviceId === id)) return id;
+    return own.find((each) => each.label === label)?.deviceId ?? id;
+  }
+
   function draw() {
     const given = settings();
     if (!given || !part("#live-button")) return;
     for (const each of document.querySelectorAll("#live-panel [data-word]")) write(each, given.words[each.dataset.word]);
     write(part("#live-button"), running ? given.words.stop : given.words.start);
-    part("#live-button").disabled = !running && !given.ticket;
+    part("#live-button").disabled = !running && !given.voice;
+    write(part("#live-voice"), running?.voice ? given.words.heard.replace("{voice}", () => running.voice) : "");
+    part("#live-switch").hidden = !running?.voice || !given.voice || given.voice === running.voice;
     part("#live-button").dataset.running = Boolean(running);
     for (const menu of document.querySelectorAll("#live-panel select")) {
       const named = devices.filter((each) => each.kind === menu.name && each.label && each.deviceId !== "default");
       menu.disabled = menu.name === "audiooutput" && !canChooseOutput();
       const choices = [[menu.disabled ? given.words.fixed : given.words.default, ""], ...named.map((each) => [each.label, each.deviceId])];
+      const id = menu.disabled ? "" : idOf(menu.name);
+      if (!choices.some(([, each]) => each === id)) choices.push([chosen[menu.name].label, id]);
       if (menu.dataset.choices === JSON.stringify(choices)) continue;
-      const chosen = menu.value;
       menu.dataset.choices = JSON.stringify(choices);
-      menu.replaceChildren(...choices.map(([name, id]) => new Option(name, id, false, id === chosen)));
+      menu.replaceChildren(...choices.map(([name, each]) => new Option(name, each, false, each === id)));
     }
   }
 
@@ -87,7 +102,7 @@
   }
 
   async function start() {
-    const { ticket, words } = settings();
+    const { ticket, words: shared } = pageSettings(), words = { ...shared, ...settings().words };
     if (!navigator.mediaDevices) return say(words.insecure, "failed");
     const run = (running = { context: new AudioContext(), trips: [], load: 0, dropped: 0 });
     const end = (why) => running === run && stop(why);
@@ -95,19 +110,19 @@
     write(part("#live-figures"), "");
     draw();
     try {
-      const input = part("[name=audioinput]").value, output = part("[name=audiooutput]").value;
+      const input = idOf("audioinput");
       const plain = { echoCancellation: false, noiseSuppression: false, autoGainControl: false };
       run.microphone = await navigator.mediaDevices.getUserMedia({
         audio: { ...plain, deviceId: input ? { exact: input } : undefined },
       });
-      run.output = await destination(run, output);
+      await listDevices();
+      run.output = await destination(run, canChooseOutput() ? idOf("audiooutput") : "");
       const code = new Blob([`(${worklet})()`], { type: "text/javascript" });
       await run.context.audioWorklet.addModule(URL.createObjectURL(code));
-    } catch {
-      end(words.refused);
+    } catch (error) {
+      end(run.microphone || error.name === "OverconstrainedError" ? words.unplugged : words.refused);
     }
     if (running !== run) return run.microphone?.getTracks().forEach((track) => track.stop());
-    listDevices();
     run.microphone.getAudioTracks()[0].onended = run.context.onerror = () => end(words.unplugged);
 
     const address = new URL(`live?${new URLSearchParams({ ticket, rate: run.context.sampleRate })}`, location);
@@ -121,6 +136,7 @@
       if (news.error) return end(news.error);
       if (news.notice) say(news.notice, "warn");
       Object.assign(run, news.stream);
+      if (news.stream) draw();
       if (news.pong || (news.stream && !run.sentAt)) measureTrip(run);
     };
   }
@@ -186,9 +202,15 @@
 
   document.addEventListener("click", ({ target }) => {
     if (target.id === "live-button") running ? stop() : start();
+    if (target.id === "live-switch") running?.socket.send("switch");
   });
   document.addEventListener("change", ({ target }) => {
-    if (!running || !target.matches("#live-panel select")) return;
+    if (!target.matches("#live-panel select")) return;
+    chosen[target.name] = { id: target.value, label: target.selectedOptions[0].text };
+    try {
+      localStorage.voicewrightDevices = JSON.stringify(chosen);
+    } catch {} // The choice then lasts until a reload.
+    if (!running) return;
     stop();
     start();
   });

@@ -1,5 +1,68 @@
 // What the page needs in the browser, beyond Gradio's own components.
+const pageSettings = () => JSON.parse(document.querySelector("[data-page]")?.dataset.page ?? "null");
 (() => {
+  // Asking whether there is news costs far less than one of Gradio's events.
+  let lastNews, failures = 0;
+  async function listen() {
+    const given = pageSettings();
+    if (given) {
+      const answer = await fetch(`news?ticket=${given.ticket}`).catch(() => null);
+      const news = await answer?.text().catch(() => null);
+      failures = answer?.ok ? 0 : failures + 1;
+      say(document.querySelector("#masthead"), failures < 3 ? "" : answer?.status === 403 ? news : given.words.closed);
+      if (answer?.ok && news !== lastNews) document.dispatchEvent(new Event("voicewright-news"));
+      lastNews = news;
+    }
+    setTimeout(listen, 1000);
+  }
+  listen();
+
+  // Show what only the browser knows, after the row or the block that it is about.
+  function say(block, words) {
+    const anchor = block.closest(".vw-ways") ?? block;
+    let note = anchor.nextElementSibling;
+    if (!note?.matches(".vw-note.own")) {
+      if (!words) return;
+      note = Object.assign(document.createElement("p"), { className: "vw-note own failed", role: "alert" });
+      anchor.after(note);
+    }
+    if (!words) note.remove();
+    else if (note.textContent !== words) note.textContent = words;
+  }
+
+  // Gradio says nothing if the microphone is refused, and goes on as if it were recording.
+  let isAllowed = false;
+  document.addEventListener("click", async (event) => {
+    const button = event.target.closest(".vw-microphone .record-button"), { words } = pageSettings() ?? {};
+    if (!button || isAllowed || !words) return;
+    event.stopPropagation();
+    if (event.detail > 1) return;
+    const block = button.closest(".vw-microphone");
+    try {
+      const microphone = await navigator.mediaDevices.getUserMedia({ audio: true });
+      say(block, "");
+      isAllowed = true;
+      button.click();
+      isAllowed = false;
+      // While it is open, no browser asks a second time.
+      setTimeout(() => microphone.getTracks().forEach((track) => track.stop()), 1000);
+    } catch {
+      say(block, navigator.mediaDevices ? words.refused : words.insecure);
+    }
+  }, true);
+
+  // A file that is too large is refused before it is sent.
+  for (const kind of ["drop", "change"]) document.addEventListener(kind, (event) => {
+    const zone = event.target.closest(".vw-drop"), given = pageSettings();
+    if (!zone || !given?.bytes) return;
+    const large = [...((event.dataTransfer ?? event.target).files ?? [])].find((file) => file.size > given.bytes);
+    say(zone, large ? given.words.large.replace("{name}", () => large.name) : "");
+    if (!large) return;
+    event.stopPropagation();
+    event.preventDefault();
+    if (kind === "change") event.target.value = "";
+  }, true);
+
   // The server reads this cookie.
   document.addEventListener("change", ({ target }) => {
     if (target.id !== "language") return;
@@ -54,6 +117,19 @@
     const { group, what } = target.dataset ?? {};
     if (group && group === place.group && what !== place.what) target.currentTime = place.time;
   }, true);
+
+  // Drawing a list again replaces its buttons, so the focus goes back to the row that had it.
+  let focused;
+  document.addEventListener("pointerdown", () => (focused = null));
+  for (const kind of ["focusin", "click"]) document.addEventListener(kind, ({ target }) => {
+    focused = target.dataset?.action && { block: target.closest(".block"), ...target.dataset };
+  }, true);
+  new MutationObserver(() => {
+    if (!focused || document.activeElement !== document.body) return;
+    const { block, action, target } = focused, buttons = [...block.querySelectorAll("[data-action]:enabled")];
+    const inRow = buttons.filter((each) => each.dataset.target === target);
+    (inRow.find((each) => each.dataset.action === action) ?? inRow[0] ?? buttons[0])?.focus({ preventScroll: true });
+  }).observe(document.documentElement, { childList: true, subtree: true });
 
   // A question takes the focus, because the button that asked it may be gone from sight.
   let asked;

@@ -6,7 +6,9 @@ from contextvars import copy_context
 from dataclasses import dataclass, field
 from typing import Any
 
-from runtime.messages import Monitor, Progress
+from runtime.messages import Monitor, Progress, Stopped
+from voicewright._language import _, current_language
+from voicewright._page.host import WAITING
 from voicewright._page.widgets import markup
 
 
@@ -31,6 +33,12 @@ class PageTask:
     yields: bool = False
     cancelled: bool = False
     notices: list[str] = field(default_factory=list)
+    # Whether other tasks of its workspace hold it up.
+    is_blocked: bool = False
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.is_blocked or getattr(self.progress.stage, "id", "") == WAITING.id
 
     def shares_queue(self, other: "PageTask") -> bool:
         return (self.queue or self.voice) == (other.queue or other.voice)
@@ -47,6 +55,7 @@ class PageTask:
 class _Shown:
     voice: VoiceRef
     html: str
+    language: str
     # The invalidation key: how things stood when it was first shown.
     key: Hashable = None
 
@@ -64,6 +73,17 @@ class TaskQueue:
         self.unjoinable: set[str] = set()
         self.lock = threading.Condition()
         self._messages: dict[str, _Shown] = {}
+        self._changes = 0
+
+    def news(self) -> object:
+        """Return something that changes whenever the work or the messages do."""
+        states = [(t.progress, len(t.notices), t.is_blocked) for t in list(self.pending)]
+        return self._changes, states
+
+    def cancel(self, task: PageTask) -> None:
+        with self.lock:
+            task.cancelled = True
+            self.lock.notify_all()
 
     def voice(self, name: str) -> VoiceRef:
         """Return the reference of the voice that has that name now."""
@@ -100,13 +120,12 @@ class TaskQueue:
 
     def wait_for_readers(self, task: PageTask) -> None:
         """Wait until no conversion or export needs the voice's file. Call this with the lock."""
-        self.lock.wait_for(
-            lambda: not any(each.queue and each.voice == task.voice for each in self.pending)
-        )
+        self._wait(task, lambda: not any(t.queue and t.voice == task.voice for t in self.pending))
 
     def say(self, area: str, voice: str, html: str | None) -> None:
+        self._changes += 1
         if html:
-            self._messages[area] = _Shown(self.voice(voice), html)
+            self._messages[area] = _Shown(self.voice(voice), html, current_language())
         else:
             self._messages.pop(area, None)
 
@@ -118,17 +137,27 @@ class TaskQueue:
             self._messages.pop(area, None)
             return ""
         message.key = key
-        return message.html
+        return message.html if message.language == current_language() else ""
+
+    def _wait(self, task: PageTask, is_ready: Callable[[], bool]) -> None:
+        task.is_blocked = True
+        self.lock.wait_for(lambda: task.cancelled or is_ready())
+        task.is_blocked = False
+        if task.cancelled:
+            raise Stopped
 
     def _do(self, task: PageTask, job: Callable[[PageTask], str | None]) -> None:
-        with self.lock:
-            self.lock.wait_for(lambda: next(filter(task.shares_queue, self.pending)) is task)
         try:
+            with self.lock:
+                self._wait(task, lambda: next(filter(task.shares_queue, self.pending)) is task)
             html = job(task)
+        except Stopped:
+            html = None if task.yields else markup.note(_("Cancelled."), "", task.notices)
         except Exception as error:
             html = markup.failure(error, task.notices)
         with self.lock:
             self.pending.remove(task)
+            self._changes += 1
             if html:
                 self.say(task.area, task.voice.name, html)
             self.lock.notify_all()

@@ -12,13 +12,16 @@ from runtime.files import tensor_file
 from runtime.files.storage import DamagedFile
 from runtime.messages import VoicewrightError
 from train.loop.budget import Budget
+from train.options import Cleaning
 from train.project import record
-from train.project.history import finished_stages
+from train.project.history import finished_stages, own_clip_paths
 from train.project.record import Project
-from voicewright._api.history import CheckpointInfo, VersionInfo, list_versions, training_history
+from voicewright._api.history import CheckpointInfo, training_history
 from voicewright._api.jobs import Job, JobStatus, idle_project
 from voicewright._api.recordings import RecordingInfo, list_recordings
 from voicewright._api.storage import follow_rename
+from voicewright._api.timeline import Entry, timeline
+from voicewright._api.uploads import Intake, load_intake, waiting_files
 from voicewright._api.voices import VoiceInfo, rename_voice, voice_info
 from voicewright._api.workspace import SELECTION, Workspace, taken_by_voice, tidy_name
 
@@ -33,6 +36,7 @@ class VoiceSummary:
     info: VoiceInfo | None = None
     # The latest training, unless the voice has been changed since it ended.
     job: JobStatus | None = None
+    running: Job | None = None
     is_stopping: bool = False
     has_checkpoints: bool = False
     problem: str = ""
@@ -51,13 +55,16 @@ class VoiceState(VoiceSummary):
     recordings: list[RecordingInfo] = field(default_factory=list)
     removed: list[RecordingInfo] = field(default_factory=list)
     is_reviewed: bool = True
-    has_waiting: bool = False
+    waiting: int = 0
+    intake: Intake = field(default_factory=Intake)
+    cleaning: Cleaning = field(default_factory=Cleaning)
+    has_own_clip: bool = False
     # Whether the recordings differ from those that the voice was made from.
     has_changed: bool = False
     unprepared_seconds: float = 0.0
     stages: dict[str, str] = field(default_factory=dict)
     checkpoints: list[CheckpointInfo] = field(default_factory=list)
-    versions: list[VersionInfo] = field(default_factory=list)
+    entries: list[Entry] = field(default_factory=list)
     # These are None until training has saved a checkpoint.
     engine: str | None = None
     preset: str | None = None
@@ -84,22 +91,25 @@ def state_of(workspace: Workspace, summary: VoiceSummary) -> VoiceState:
         project = Project.load(folder := workspace.project_folder(name))
         examples = project.examples_paths(folder)
         lacking = (r for r in project.recordings if not (r in examples and examples[r].exists()))
-        current = {each.digest for each in project.recordings}
+        current = project.digests
         state = replace(
             state,
             recordings=list_recordings(workspace, name),
             removed=list_recordings(workspace, name, removed=True),
             is_reviewed=not current or current == record.load_verdicts(folder).keys(),
-            has_waiting=bool(record.waiting_batches(folder)),
+            waiting=len(waiting_files(folder)),
+            intake=load_intake(folder),
+            cleaning=project.cleaning,
+            has_own_clip=bool(own_clip_paths(folder)),
             has_changed=current != {each.digest for each in project.trained_on},
             unprepared_seconds=sum(each.seconds for each in lacking),
-            versions=list_versions(workspace, name),
         )
         if project.spec and summary.has_checkpoints:
             state = replace(_with_budget(state, folder), engine=project.spec.engine)
         has_voice = summary.info is not None
         stages = finished_stages(folder, has_voice)
-        return replace(state, stages=stages, checkpoints=training_history(workspace, name))
+        checkpoints, entries = training_history(workspace, name), timeline(workspace, name)
+        return replace(state, stages=stages, checkpoints=checkpoints, entries=entries)
     except (VoicewrightError, OSError) as error:
         return replace(state, problem=state.problem or str(error))
 
@@ -130,6 +140,7 @@ def _summary(workspace: Workspace, name: str, path: Path | None, job: Job | None
         summary = replace(summary, has_checkpoints=bool(record.checkpoint_paths(folder)))
         if job and (job.is_running() or _is_latest_news(job, folder)):
             summary = replace(summary, job=job.status(), is_stopping=job.stop_asked())
+            summary = replace(summary, running=job if summary.is_training else None)
         return replace(summary, info=voice_info(name, path) if path else None)
     except (VoicewrightError, OSError) as error:
         return replace(summary, problem=str(error))

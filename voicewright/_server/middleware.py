@@ -1,6 +1,7 @@
 """Decide who may reach the page, and mend the answers that Gradio gives by itself."""
 
 import ipaddress
+import json
 import re
 import secrets
 from dataclasses import dataclass
@@ -9,17 +10,19 @@ from urllib.parse import urlencode
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import HTTPConnection, Request
 from starlette.responses import PlainTextResponse
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import Message as Event
 from starlette.websockets import WebSocketClose
 
-from runtime.messages import VoicewrightError
-from voicewright._language import _, language_of, use_language
+from runtime.messages import Message, VoicewrightError
+from voicewright._language import _, language_of, translate, use_language
 
 # These routes fetch a web address on the visitor's behalf.
 _RELAYING = re.compile(r"/(proxy=|file[=/]\s*https?:)", re.IGNORECASE)
 
 _FILE_ROUTE = re.compile(r"/file[=/](?:.*[/\\])?(.*)", re.DOTALL)
 
+LOGIN_HINT = Message("Type the password that Voicewright was started with. It needs no name.")
 _SCRIPT = '<head><script>Object.defineProperty(navigator, "language", {{ value: "{}" }})</script>'
 
 
@@ -91,7 +94,7 @@ def is_login(scope: Scope) -> bool:
 def replay_body(body: bytes, receive: Receive) -> Receive:
     waiting = [{"type": "http.request", "body": body}]
 
-    async def replay() -> Message:
+    async def replay() -> Event:
         return waiting.pop() if waiting else await receive()
 
     return replay
@@ -119,7 +122,7 @@ class MissingFiles:
             return await self.app(scope, receive, send)
         refusal = None
 
-        async def send_unless_refused(message: Message) -> None:
+        async def send_unless_refused(message: Event) -> None:
             nonlocal refusal
             if message.get("status") in (403, 404):
                 is_gradios = "json" in Headers(raw=message["headers"]).get("content-type", "")
@@ -136,7 +139,7 @@ class MissingFiles:
 
 @dataclass(frozen=True)
 class GradioLanguage:
-    """This makes Gradio's own words, such as "Record", follow the page's language.
+    """This makes Gradio's own words, such as "Record", and the login follow the page's language.
 
     Gradio reads the browser's first language once, before any script of ours runs.
     """
@@ -146,14 +149,16 @@ class GradioLanguage:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or scope["path"] != "/":
             return await self.app(scope, receive, send)
-        script = _SCRIPT.format(language_of(HTTPConnection(scope)).replace("_", "-")).encode()
+        use_language(code := language_of(HTTPConnection(scope)))
+        script = _SCRIPT.format(code.replace("_", "-")).encode()
+        hints = LOGIN_HINT.encode(), json.dumps(translate(LOGIN_HINT))[1:-1].encode()
         del MutableHeaders(scope=scope)["accept-encoding"]
 
-        async def send_with_script(message: Message) -> None:
+        async def send_with_script(message: Event) -> None:
             if message["type"] == "http.response.start":
                 del MutableHeaders(scope=message)["content-length"]
             elif "body" in message:
-                message["body"] = message["body"].replace(b"<head>", script, 1)
+                message["body"] = message["body"].replace(b"<head>", script, 1).replace(*hints)
             await send(message)
 
         await self.app(scope, receive, send_with_script)

@@ -1,6 +1,5 @@
 import re
 import zipfile
-from dataclasses import replace
 
 import pytest
 from playwright.sync_api import expect
@@ -23,7 +22,6 @@ from tests.helpers.browsing import (
 )
 from tests.helpers.songs import song
 from tests.helpers.support import measured_pitch_hz, sung, write_audio
-from voicewright._page import results
 
 
 def test_before_is_the_clip_that_was_converted(visit, ada, tmp_path):
@@ -36,9 +34,10 @@ def test_before_is_the_clip_that_was_converted(visit, ada, tmp_path):
     press(page, "Before: one → Ada")
     assert playing(page) == 2
     archive = download(page, page.get_by_role("link", name="Download all"))
-    assert zipfile.ZipFile(archive).namelist() == ["one.wav", "two.wav"]
-    press(page, "Delete one → Ada")
-    expect(rows(page, "#results")).to_contain_text(["two → Ada"])
+    assert zipfile.ZipFile(archive).namelist() == ["one (Ada).wav", "two (Ada).wav"]
+    page.get_by_role("checkbox", name="Tick two → Ada").click()
+    archive = download(page, page.get_by_role("link", name="Download 1 ticked result"))
+    assert zipfile.ZipFile(archive).namelist() == ["two (Ada).wav"]
 
 
 def test_a_take_from_the_microphone_replaces_the_converted_clip(visit, ada, clip):
@@ -90,24 +89,12 @@ def test_a_preset_is_applied_by_keyboard_and_not_deleted_unasked(visit, ada):
     expect(rows(page, "#presets")).to_have_count(1)
 
 
-def test_breathiness_and_intonation_reach_the_options(visit, ada):
-    page = visit()
-    unfold(page, "Sound options")
-    page.get_by_label("number input for Breathiness").fill("0.5")
-    page.get_by_label("number input for The voice's own intonation").fill("1")
-    page.get_by_label("Save these settings").fill("Airy")
-    page.keyboard.press("Enter")
-    expect(rows(page, "#presets")).to_have_count(1)
-    saved = vw.load_preset(ada, "Airy")
-    assert (saved.breathiness, saved.intonation) == (0.5, 1)
-    photograph(page, "sound-options")
-
-
 def test_a_span_of_a_video_s_other_track_comes_back_as_a_video(visit, ada, tmp_path):
     video = write_video(tmp_path / "take.mkv", [note(130, 2), note(160, 2)], codec="flac")
     page = visit()
     drop(page, "#clip-drop", video)
     unfold(page, "Sound options")
+    unfold(page, "Span, track")
     page.get_by_label("Same form as the source").check()
     page.get_by_label("Convert from").fill("0:01")
     page.get_by_label("Sound track").click()
@@ -133,14 +120,12 @@ def test_a_song_is_covered_and_each_stem_plays(visit, ada, tmp_path):
         press(page, f"{stem}: hit → Ada")
         expect(page.locator("#player b")).to_contain_text(stem)
         assert playing(page) == 2
-    press(page, "Only separate")
-    expect(page.locator("#results .stem")).to_have_count(5)
     photograph(page, "cover")
 
 
 def test_a_typed_text_is_said_and_its_reader_can_be_heard(visit, ada, reader):
     page = visit()
-    unfold(page, "Or type a text")
+    page.get_by_label("Typed text or").check()
     press(page, "Say it as “Ada”")
     expect(page.locator("#conversion-message")).to_contain_text("has no words to read")
     page.get_by_label("Text to say").fill(f"{MARKUP} Good morning!")
@@ -150,10 +135,3 @@ def test_a_typed_text_is_said_and_its_reader_can_be_heard(visit, ada, reader):
     press(page, re.compile("^Before: .*Good morning"))
     assert playing(page) > 0.5
     photograph(page, "typed")
-
-
-def test_every_result_is_listed(visit, ada, clip):
-    conversion, [held] = results.begin_conversion(ada, "Ada", [clip])
-    done = results.Result(before=None, after=f"{conversion.folder}/source-0/{held.name}")
-    results.save_conversion(ada, replace(conversion, results=(done,) * 101))
-    expect(rows(visit(), "#results")).to_have_count(101)

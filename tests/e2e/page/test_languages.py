@@ -5,8 +5,8 @@ from playwright.sync_api import expect
 
 from tests.helpers.browsing import download_result, drop, photograph, press, rows, unfold
 from tests.helpers.support import sung, write_audio
+from voicewright._api import results
 from voicewright._language import translations
-from voicewright._page import results
 
 
 @pytest.mark.parametrize(
@@ -36,7 +36,7 @@ def test_the_main_job_can_be_done_in_the_browsers_language(
     drop(page, "#clip-drop", clip)
     press(page, _("Convert into “{voice}”", voice="Good"))
     assert download_result(page).seconds == 1
-    assert results.list_conversions(home)[0].settings[:2] == ("WAV", "speech")
+    assert results.list_conversions(home)[0].settings[:2] == ("WAV", "the voice's pitch")
     photograph(page, f"language-{code}")
 
     for title in ("Cleaning options", "Training options", "Sound options and presets"):

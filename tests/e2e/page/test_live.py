@@ -7,8 +7,9 @@ from playwright.sync_api import expect
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
+import voicewright as vw
 from infer.audio.waveform import Audio
-from tests.helpers.browsing import photograph, press, ticket_of
+from tests.helpers.browsing import button, photograph, press, ticket_of
 from tests.helpers.support import measured_pitch_hz, wait_until
 
 
@@ -42,6 +43,23 @@ def test_the_microphone_comes_back_converted_and_follows_the_page(visit, ada):
     expect(other.locator("#live-button")).to_have_text("Start live as “Ada”")
 
 
+def test_live_survives_clicks_while_it_loads_and_keeps_its_voice(visit, ada):
+    vw.import_voice(ada, ada.voice_path("Ada"), "Bea")
+    page, heard = visit(), "#live-voice"
+    for interrupt in (page.reload, lambda: press(page, "Stop live")):
+        with page.expect_websocket():
+            press(page, "Start live as “Ada”")
+        interrupt()
+    press(page, "Start live as “Ada”")
+    press(page, re.compile("^Bea"))
+    expect(button(page, "Switch to “Bea”")).to_be_visible()
+    expect(page.locator(heard)).to_have_text("Live as “Ada”")
+    press(page, "Switch to “Bea”")
+    expect(page.locator(heard)).to_have_text("Live as “Bea”")
+    vw.delete_voice(ada, "Bea")
+    expect(page.locator("#live-message")).to_have_text("“Bea” is gone, so Live has stopped.")
+
+
 def test_without_a_sink_on_its_context_a_browser_plays_through_an_element(visit, ada):
     page, output = visit(), "#live-panel [name=audiooutput]"
     page.add_init_script("""
@@ -56,6 +74,8 @@ def test_without_a_sink_on_its_context_a_browser_plays_through_an_element(visit,
     press(page, "Start live as “Ada”")
     page.wait_for_function("document.querySelector('meter[name=out]').value > -30")
     assert page.evaluate("[player.sinkId, player.paused]") == [chosen, False]
+    page.reload()
+    expect(page.locator(output)).to_have_value(chosen)
     page.add_init_script("delete HTMLMediaElement.prototype.setSinkId")
     page.reload()
     expect(page.locator(f"{output} option").first).to_have_text("This browser cannot choose one")

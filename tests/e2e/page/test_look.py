@@ -7,7 +7,14 @@ from playwright.sync_api import expect
 from tests.helpers.browsing import NARROW, WIDE, drop, looks, photograph, press, rows, unfold
 from tests.helpers.support import serving_page
 
-FOLDS = ("More settings", "Import a", "Cleaning options", "Training options", "Sound options")
+FOLDS = (
+    "More settings",
+    "Import a",
+    "Cleaning options",
+    "Training options",
+    "Span,",
+    "Sound options",
+)
 
 
 def serious_findings(page):
@@ -80,6 +87,9 @@ def test_tab_closes_a_menu(visit):
 
 def test_a_login_needs_no_name_and_says_when_it_fails(browser, workspace):
     with serving_page(workspace, VOICEWRIGHT_PASSWORD="sésame") as url, browser.new_page() as page:
+        with browser.new_page(locale="ja") as other:
+            other.goto(url)
+            expect(other.locator("body")).to_contain_text("名前は不要です")
         page.goto(url)
         press(page, "Login")
         expect(page.locator("body")).to_contain_text("Incorrect Credentials")

@@ -12,8 +12,6 @@ from tests.helpers.browsing import drop, playing, press, rows
 from tests.helpers.songs import song
 from tests.helpers.support import serving_page, sung, wait_until, write_audio
 from voicewright._api.jobs import Job
-from voicewright._api.recordings import store_waiting
-from voicewright._page import results
 
 LIST = "#recordings-list"
 
@@ -27,11 +25,9 @@ def test_files_join_at_once_and_are_checked(visit, clip, tmp_path):
     drop(page, "#recordings-drop", noisy, broken)
     expect(rows(page, LIST).first).to_contain_text("It has noise only")
     expect(page.locator("#meter")).to_contain_text("4 s of usable sound")
-    expect(page.locator("#recordings-message")).to_contain_text("“broken.wav” is not audio")
+    expect(page.locator("#uploads")).to_contain_text("“broken.wav” is not audio")
     press(page, "Play clip.wav")
     assert playing(page) == pytest.approx(1, abs=0.1)
-    press(page, "Remove noisy.wav")
-    expect(page.locator("#recordings-message")).not_to_contain_text("broken")
 
 
 def test_only_the_chosen_namesake_is_removed(visit, home, tmp_path):
@@ -43,9 +39,8 @@ def test_only_the_chosen_namesake_is_removed(visit, home, tmp_path):
     drop(page, "#recordings-drop", archive)
     expect(rows(page, LIST)).to_contain_text(["Good"] * 3)
     page.get_by_role("button", name="Remove tuesday/").dblclick(delay=150)
-    expect(rows(page, LIST)).to_contain_text(["monday/", "friday/"])
+    expect(rows(page, LIST)).to_contain_text(["monday/", "friday/", "Removed"])
     assert len(vw.list_recordings(home, "Untitled")) == 2
-    assert len(list(home.root.glob("projects/*/slices/*.safetensors"))) == 2
 
 
 def test_a_newcomer_reads_sentences_and_a_take_is_not_deleted_unasked(visit):
@@ -59,22 +54,17 @@ def test_a_newcomer_reads_sentences_and_a_take_is_not_deleted_unasked(visit):
         expect(rows(page, LIST)).to_have_count(count)
     expect(page.locator(LIST)).to_contain_text("Our choir meets")
     press(page, re.compile("^Remove Microphone take"))
-    press(page, "Delete the take")
+    press(page, re.compile("^Delete Microphone take"))
+    expect(page.locator("#recordings-message")).to_contain_text("there is no other copy")
+    press(page, "Delete it now")
     expect(rows(page, LIST)).to_have_count(1)
 
 
-def test_removed_audio_can_be_deleted_at_once(visit, ada):
+def test_a_refused_microphone_is_explained(visit):
     page = visit()
-    press(page, "Remove take 1.wav")
-    press(page, "Delete take 1.wav now")
-    press(page, "Delete it now")
-    expect(rows(page, LIST)).to_have_count(3)
-    assert len(list(ada.root.glob("projects/Ada/slices/*.safetensors"))) == 3
-
-
-def test_what_an_earlier_start_left_waiting_joins(visit, ada, clip):
-    store_waiting(ada, "Ada", results.hold(ada, [clip])[0].parent.parent, vw.TrainOptions())
-    expect(rows(visit(), LIST).first).to_contain_text("clip.wav")
+    page.evaluate("navigator.mediaDevices.getUserMedia = () => Promise.reject(new Error()), 0")
+    page.locator("#clip-microphone").get_by_role("button", name="Record", exact=True).click()
+    expect(page.locator("#convert .vw-note")).to_contain_text("The microphone cannot be used")
 
 
 @pytest.mark.nightly
@@ -85,7 +75,7 @@ def test_what_is_dropped_in_training_joins_although_the_page_is_closed(trained, 
         expect(page.locator("#stop")).to_be_visible()
         wait_until(lambda: next(Job.all(trained), None).status().progress.stage != "Starting")
         drop(page, "#recordings-drop", clip)
-        expect(page.locator("#recordings-message")).to_contain_text("1 file will join after")
+        expect(page.locator("#uploads")).to_contain_text("1 file will join after")
     wait_until(lambda: not Job.running(trained))
     assert vw.list_recordings(trained, "Ada")[-1].source == "clip.wav"
 

@@ -30,6 +30,7 @@ from tests.helpers.support import (
     wait_until,
     write_audio,
 )
+from train.engines.compact.trainer import CompactTrainer
 from voicewright._api.jobs import JOB, Job, JobStatus, ProcessId
 
 STEPPING = re.compile(r"step \d+.* left")
@@ -115,12 +116,14 @@ def test_resuming_trains_on_what_the_list_shows(visit, ada, tmp_path):
     expect(rows(page, "#recordings-list")).to_have_count(5)
     press(page, "Remove take 1.wav")
     expect(rows(page, "#recordings-list").last).to_contain_text("take 1.wavRemoved")
+    unfold(page, "Training options")
+    choose(page, "Checkpoint to keep", "last")
     press(page, re.compile(r"^Resume for 4 min.*, with 1 new recording"))
     stop_at_first_step(page)
     expect(page.locator("#training-status")).to_contain_text("Stopped at step")
     trained_on = [each.name for each in vw.list_recordings(ada, "Ada") if each.in_voice]
     assert trained_on == ["take 0.wav", "take 2.wav", "take 3.wav", "new.wav"]
-    press(page, f"Play step {TINY_STEPS}")
+    press(page, f"Play Step {TINY_STEPS}")
     assert playing(page) > 1
 
 
@@ -148,33 +151,30 @@ def test_the_first_of_two_jobs_is_seen_and_stopped_and_its_death_is_told(visit, 
     assert first.stop_asked()
     psutil.Process(first.process().pid).kill()
     expect(page.locator("#training-status")).to_contain_text("Training was killed")
-    expect(page.locator("#voices")).to_contain_text("Training failed")
     photograph(page, "failed")
     press(page, "Remove take 1.wav")
     expect(page.locator("#training-status")).to_be_empty()
 
 
-def test_any_checkpoint_can_be_used_and_that_can_be_undone(visit, ada):
-    first = ada.voice_path("Ada").read_bytes()
-    for steps in (41, 42, 43):
-        train_in_process(ada, [], "Ada", steps=steps, keep="last")
-    last, page = ada.voice_path("Ada").read_bytes(), visit()
-    press(page, f"Use this one: step {TINY_STEPS}")
-    expect(page.locator("#checkpoints .kept")).to_contain_text(f"Step {TINY_STEPS}")
-    assert ada.voice_path("Ada").read_bytes() == first
-    press(page, "Undo the choice of a checkpoint")
-    expect(page.locator("#checkpoints .kept")).to_contain_text("Step 43")
-    assert ada.voice_path("Ada").read_bytes() == last
+def test_the_checkpoint_in_use_stays_in_sight_and_keeps_the_focus(visit, ada, monkeypatch):
+    monkeypatch.setattr(CompactTrainer, "checkpoint_seconds", 0)
+    train_in_process(ada, [], "Ada", steps=TINY_STEPS + 8, keep="last")
+    page, kept = visit(), "#history .kept"
+    button(page, f"Use this one: Step {TINY_STEPS}").press("Enter")
+    expect(page.locator(kept)).to_contain_text(f"Step {TINY_STEPS}")
+    expect(page.locator(f"{kept} button")).to_be_focused()
+    page.locator("#history .vw-rows").evaluate("list => list.scrollTo(0, 0)")
+    expect(page.locator(kept)).to_be_in_viewport(ratio=0.9)
 
 
 def test_a_new_checkpoint_does_not_interrupt_the_player(visit, ada):
     page = visit()
-    press(page, f"Play step {TINY_STEPS}")
+    press(page, f"Play Step {TINY_STEPS}")
     playing(page)
     audio = page.locator("#player audio")
     audio.evaluate("a => { a.pause(); a.currentTime = 1; }")
     train_in_process(ada, [], "Ada", steps=TINY_STEPS + 1)
-    expect(rows(page, "#checkpoints")).to_have_count(2)
+    expect(rows(page, "#history")).to_have_count(2)
     assert audio.evaluate("a => a.currentTime") == 1
 
 

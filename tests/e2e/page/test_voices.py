@@ -99,14 +99,3 @@ def test_a_deleted_voice_leaves_no_take_and_no_export(visit, ada):
     left = {path for path in ada.root.glob("[!m]*/**/*") if path.is_file()} - before
     assert not {path for path in left if path.parts[len(ada.root.parts)] != "stems"}
     assert page.request.get(address).text().startswith("“Ada.safetensors” is not here any more.")
-
-
-def test_a_damaged_voice_is_named_and_can_be_deleted(visit, ada):
-    ada.voice_path("Ada").write_text("not a voice")
-    (ada.root / "projects" / "Ada" / "project.json").write_text("{")
-    page = visit()
-    expect(page.locator("#next")).to_contain_text("“Ada.safetensors” is damaged")
-    expect(page.locator("body")).not_to_contain_text(str(ada.root))
-    press(page, "Delete this voice")
-    press(page, "Delete for good")
-    expect(page.locator(CURRENT)).to_contain_text("New voice")

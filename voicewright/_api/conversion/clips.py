@@ -231,6 +231,8 @@ def separate(
     device: str = "auto",
     track: int | None = None,
     keep_folders: bool = False,
+    format: str | None = None,
+    sample_rate: int | None = None,
     **callbacks: Unpack[Callbacks],
 ) -> list[SongFiles]:
     """Write `out/<stem> (vocals).wav` and `out/<stem> (backing).wav`, which add up to each song.
@@ -238,7 +240,12 @@ def separate(
     The options are those of `CoverOptions`. Names, skipping and stopping are as in `convert`.
     """
     options = CoverOptions(
-        separator=str(separator), device=device, track=track, keep_folders=keep_folders
+        separator=str(separator),
+        device=device,
+        track=track,
+        keep_folders=keep_folders,
+        format=format,
+        sample_rate=sample_rate,
     )
     monitor = monitor_of(**callbacks)
     batch = new_batch(workspace, songs, None, out, options, monitor.notify)

@@ -5,15 +5,16 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from infer.audio.grid import CONTENT_RATE, FRAME_RATE, Samples
-from infer.options import LIVE_OPTIONS, ConvertOptions
+from infer.options import COMPACT, LIVE_OPTIONS, ConvertOptions
 from runtime.hardware.plan import Fallbacks, Plan
-from runtime.messages import Monitor, VoicewrightError
+from runtime.messages import Message, Monitor, Stopped, VoicewrightError
 from runtime.validation import check_value
 from voicewright._api.conversion.runner import plan_for
 from voicewright._api.workspace import Workspace
@@ -27,6 +28,8 @@ _RATES, _BLOCKS_MS = (8000, 192_000), (2 * _FRAME_MS, 1000)
 # The blocks to try, in content frames, and the share of its time that one may take. Once the
 # encoder has a past to attend to, that share rises to about 0.6.
 BLOCKS, MAX_LOAD = (2, 3, 4, 5, 6, 8, 12, 16, 25, 40), 0.53
+# A busy computer gets this limit instead, which leaves little to spare.
+_BUSY_LOAD = 0.7
 # Running a little above the trial's limit is safe for a moment, but not for good.
 _MAX_LOAD_AFTER_CHANGE = 0.8
 
@@ -133,6 +136,8 @@ class Stream:
         speaker = before.analyser.speaker if before else Speaker()
 
         def load_at(block: int) -> float:
+            if self._monitor.should_stop():
+                raise Stopped
             trial = voice.stream(options, Blocks(self.sample_rate, block, Speaker()))
             return load_of(trial, options)
 
@@ -141,7 +146,8 @@ class Stream:
                 voice = load_voice(path, self._workspace.weights(self._monitor), plan)
                 is_unlike = before and voice.header.config != before.header.config
                 if not self._block:
-                    self._block = _shortest_block(load_at, self._share, name)
+                    engine = voice.header.engine
+                    self._block = _shortest_block(cache(load_at), self._share, name, engine)
                 elif is_unlike or plan.device != "cpu":  # A card shows its faults only at work.
                     is_too_slow = load_at(self._block) > _MAX_LOAD_AFTER_CHANGE
                     if is_too_slow and before:
@@ -158,19 +164,23 @@ class Stream:
         return ConvertOptions(**options.values_of(LIVE_OPTIONS))
 
 
-def _shortest_block(load_at: Callable[[int], float], share: float, name: str) -> int:
-    least, most = 0.0, share * MAX_LOAD
-    for block in BLOCKS:
-        # A longer block takes no less time, so those that it would not fit need no trial.
-        if block >= least or block == BLOCKS[-1]:
-            if (load := load_at(block)) <= most:
-                return block
-            least = block * load / most
+def _shortest_block(load_at: Callable[[int], float], share: float, name: str, engine: str) -> int:
+    """Return the shortest block that leaves time to spare, or else that keeps up at all."""
+    for most in (share * MAX_LOAD, _BUSY_LOAD):
+        least = 0.0
+        for block in BLOCKS:
+            # A longer block takes no less time, so those that it would not fit need no trial.
+            if block >= least or block == BLOCKS[-1]:
+                if (load := load_at(block)) <= most:
+                    return block
+                least = block * load / most
+    hint = Message("Close other programs, or use a Compact voice.")
     raise VoicewrightError(
         "This computer cannot keep up with “{name}” live: it would be busy {share} of the time, "
-        "even with a long delay. Close other programs, or use a Compact voice.",
+        "even with a long delay. {hint}",
         name=name,
         share=f"{load:.0%}",
+        hint=Message("Close other programs, and start again.") if engine == COMPACT else hint,
     )
 
 

@@ -9,11 +9,11 @@ from typing import Any
 
 import gradio as gr
 
-from infer.options import ConvertOptions
+from infer.options import FULL, ConvertOptions
 from runtime.environment import current_limits
 from runtime.hardware.plan import DEVICE_KINDS
 from runtime.hardware.planner import CHOSEN
-from runtime.messages import Message, VoicewrightError
+from runtime.messages import Message, VoicewrightError, sentences
 from train.options import PLAN_OPTIONS, TrainOptions
 from voicewright._api.hardware import HardwareReport, check_hardware, pretrained_weights
 from voicewright._api.selftest import self_test
@@ -22,7 +22,7 @@ from voicewright._page.controller import Action, Context, Controller, View
 from voicewright._page.estimate import describe_wait, device_of
 from voicewright._page.tasks import PageTask
 from voicewright._page.widgets import markup
-from voicewright._page.widgets.fields import LATEST, Form, Values, fold, html, read_fields
+from voicewright._page.widgets.fields import AUTO, LATEST, Form, Values, html
 
 _BATCH_SIZES, _CHUNKS = (1, 2, 4, 6, 8, 12, 16, 24, 32), (1, 2, 4, 8, 16, 32)
 _TILES = {
@@ -56,7 +56,16 @@ class HardwareSection:
                         )
             self.retest = self._more(conversion) if is_own else None
         shared = {n: self.form.fields[n] for n in ("device", "backend") if is_own}
+        if is_own:
+            controller.only_if(is_new, self.form.fields["engine"])
         self.for_training, self.for_conversion = self.form.fields, shared | conversion.fields
+
+    def is_new_full(self, view: View) -> bool:
+        """Tell whether training would start a Full voice."""
+        engine, report = view.values[self.form.fields["engine"]], view.tab.hardware
+        return (
+            is_new(view) and (report.plan.engine if engine == AUTO and report else engine) == FULL
+        )
 
     def follow(
         self, page: gr.Blocks, options: Callable[[View], TrainOptions], controls: set[Any]
@@ -102,7 +111,8 @@ class HardwareSection:
                 with gr.Column(min_width=280):
                     self._borrowing()
         folded = [form.fields[name] for name in ("preset", "backend", "gpus")]
-        fold(_MORE, [*folded, *conversion.fields.values()], more)
+        controller.only_if(self.is_new_full, form.fields["preset"])
+        controller.fold(more, [*folded, *conversion.fields.values()])
         return retest
 
     def _self_test(self) -> None:
@@ -110,8 +120,10 @@ class HardwareSection:
 
         def run(action: Action) -> None:
             if action.host.is_training():
-                raise VoicewrightError("A voice is being trained. Run the self-test after that.")
-            options = TrainOptions(**read_fields(fields, action.values))
+                raise VoicewrightError(_("A voice is being trained. Run the self-test after that."))
+            options = TrainOptions(
+                **self.controller.read(fields, self.controller.view(action.values))
+            )
             action.later(_("Starting"), partial(_run_self_test, action, options), queue="selftest")
 
         def draw(view: View) -> dict[str, Any]:
@@ -142,6 +154,11 @@ class HardwareSection:
         self.controller.messages("weights", None)
 
 
+def is_new(view: View) -> bool:
+    """Tell whether the voice's engine, sample rate and pitch method can still be chosen."""
+    return not view.voice.engine
+
+
 def _check(view: View, options: Callable[[View], TrainOptions], trial: bool, retest: bool) -> None:
     tab, host = view.tab, view.host
     try:
@@ -168,7 +185,9 @@ def _tile(name: str, label: str, view: View) -> str:
             value, reason = _device(report), f"{_device_name(report)}. {reason}"
         elif name == "engine":
             value = value.title()
-            reason = _("This voice was started with it.") if view.voice.engine else reason
+            if view.voice.engine:  # A warning that follows the choice stays.
+                warning = getattr(reason, "values", {}).get("part1")
+                reason = sentences(Message("This voice was started with it."), warning)
         if view.host.is_public and reason == CHOSEN:
             reason = _("This Space trains every voice with it.")
     words = f"<small>{markup.text(_(label))}</small><b>{markup.text(value)}</b>"

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from urllib.parse import unquote
 
 import gradio as gr
 
@@ -10,10 +11,10 @@ from infer.convert.results import Converted
 from infer.options import ImportOptions
 from runtime.messages import Message
 from train.options import TrainOptions
+from voicewright._api import results
 from voicewright._api.training import DEMO_CLIP, DEMO_NAME, DEMO_OPTIONS, start_demo
 from voicewright._api.voices import import_voice
 from voicewright._language import _
-from voicewright._page import results
 from voicewright._page.controller import Action, Controller, View
 from voicewright._page.tasks import PageTask
 from voicewright._page.voice_state import VoiceSummary, free_name, start_draft
@@ -69,7 +70,8 @@ def _import(action: Action, files: list[Path], pitch: str | None, task: PageTask
     try:
         options = ImportOptions(median_pitch_hz=parse_number(pitch, "Hz"))
         main = next((file for file in files if file.suffix.lower() in _NAMED_AFTER), files[0])
-        name = free_name(action.workspace, main.stem[:_LONGEST_NAME])
+        # An export's name spells what a file's name cannot hold as %XX.
+        name = free_name(action.workspace, unquote(main.stem)[:_LONGEST_NAME])
         import_voice(action.workspace, files, name, options, notify=task.notices.append)
     finally:
         results.let_go(files)
@@ -121,7 +123,7 @@ def _condition(voice: VoiceSummary) -> tuple[str, str]:
             else _("Preparing")
         )
         return "running", _("Stopping") if voice.is_stopping else doing
-    if voice.job and voice.job.state == "failed":
+    if voice.job and voice.job.state == "failed" and not voice.info:
         return "failed", _("Training failed")
     if voice.info:
         origin = _("Imported") if voice.is_imported else _("Ready")

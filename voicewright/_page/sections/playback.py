@@ -1,134 +1,58 @@
-"""Build the list of results, and the one player, whose files the browser can fetch.
+"""Build the one player, and make the files that it plays.
 
 No list holds a player, so none can interrupt it. A project's own files are never served.
 """
 
 import secrets
 import shutil
-from collections.abc import Callable, Iterator
-from datetime import datetime
-from pathlib import Path, PurePath
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 
-from babel.dates import format_skeleton
-
+from infer.options import ConvertOptions
 from runtime.files.lazy_array import spooling_in
-from runtime.files.storage import remove
-from runtime.messages import VoicewrightError
-from train.project.record import Project
+from runtime.files.storage import remove, scratch_folder
+from runtime.messages import Monitor, Stopped, VoicewrightError
+from train.project.versions import held_recordings
+from voicewright._api.conversion.runner import run_batch
 from voicewright._api.workspace import Workspace
-from voicewright._language import _, current_language, translate
-from voicewright._page import results
+from voicewright._language import _
 from voicewright._page.controller import Action, Controller, View
-from voicewright._page.results import Conversion, Result
 from voicewright._page.widgets import markup
 
-# The message area of the work that makes results.
-CONVERSION = "conversion"
-
 PLAYED_SECONDS = 120
-_BROWSERS_PLAY = (".wav", ".flac", ".mp3", ".ogg", ".opus", ".m4a")
-
-
-def add_results(controller: Controller) -> None:
-    controller.html(_results, "results", "results", hear=hear, delete=_delete)
-    controller.messages("results", lambda view: ())
-
-
-def _results(view: View) -> str:
-    rows = [row for each in results.list_conversions(view.workspace) for row in _rows(view, each)]
-    empty = _("Results appear here, to compare with the original and to download.")
-    kept = "" if view.host.is_public or not rows else markup.hint(_("Results are kept for a week."))
-    return markup.rows(rows, empty) + kept
-
-
-def _rows(view: View, conversion: Conversion) -> Iterator[str]:
-    def link(words: str, path: str, file_name: str) -> str:
-        url = view.host.url_of(view.workspace.results / path)
-        return markup.download(words, url, file_name)
-
-    made = datetime.fromtimestamp(conversion.time)
-    when = format_skeleton("MMMd", made, locale=current_language()) + made.strftime(", %H:%M")
-    if conversion.archive:
-        title = _("{count} clips → {voice}", count=len(conversion.results), voice=conversion.voice)
-        yield markup.row(
-            title, when, "", link(_("Download all"), conversion.archive, "converted.zip")
-        )
-    for result in conversion.results:
-        path, title, buttons = PurePath(result.after), _title(conversion, result), ""
-        if result.before:
-            buttons = markup.play(
-                _("Before"), "hear", result.before, _("Before: {title}", title=title)
-            )
-        if conversion.voice:
-            buttons += markup.play(
-                _("After"), "hear", result.after, _("After: {title}", title=title)
-            )
-            buttons += link(
-                _("Download"), result.after, f"{path.stem} ({conversion.voice}){path.suffix}"
-            )
-        buttons += markup.cross("delete", result.after, _("Delete {name}", name=title))
-        detail = " · ".join(filter(None, [*map(translate, conversion.settings), when]))
-        yield markup.row(title, detail, "", f'<div class="vw-actions">{buttons}</div>', "result")
-        for name, stem in result.stems.items():
-            play = markup.play("", "hear", stem, f"{translate(name).capitalize()}: {title}")
-            yield markup.row(
-                translate(name).capitalize(),
-                "",
-                play,
-                link(_("Download"), stem, PurePath(stem).name),
-                "stem",
-            )
-
-
-def _title(conversion: Conversion, result: Result) -> str:
-    if conversion.voice:
-        return f"{PurePath(result.after).stem} → {conversion.voice}"
-    return PurePath(result.before or result.after).stem
-
-
-def hear(action: Action) -> None:
-    """Play a clip or a result. The browser names it, so it must be one that the lists hold."""
-    titles = {
-        path: (PurePath(path).name, "") for path in results.load_clips(action.workspace).paths
-    }
-    for conversion in results.list_conversions(action.workspace):
-        for result in conversion.results:
-            title, group = _title(conversion, result), result.after
-            titles[result.after] = _("After: {title}", title=title), group
-            titles[result.before or ""] = (
-                _("Before: {title}", title=PurePath(result.before or "").stem),
-                group,
-            )
-            for name, stem in result.stems.items():
-                titles[stem] = f"{translate(name).capitalize()}: {title}", group
-    if action.target and action.target in titles:
-        path = clip_to_play(action.workspace, action.workspace.results / action.target)
-        play(action, path, *titles[action.target])
-
-
-def _delete(action: Action) -> None:
-    results.delete_result(action.workspace, action.target)
-    action.tasks.say(CONVERSION, action.voice, None)
+# The codecs that every browser plays, by the file's extension.
+_BROWSERS_PLAY = {
+    ".wav": ("pcm_s16le", "pcm_s24le", "pcm_f32le"),
+    ".flac": ("flac",),
+    ".mp3": ("mp3", "mp3float"),
+}
 
 
 def add_player(controller: Controller) -> None:
-    controller.html(lambda view: view.tab.playing, "player", "player", close=stop)
+    controller.html(_player, "player", "player", close=stop)
+
+
+def _player(view: View) -> str:
+    playing = view.tab.playing
+    return playing[0] if playing and playing[1].exists() else ""
 
 
 def play(action: Action, path: Path, title: str, group: str = "", picture: str = "") -> None:
     """Play a file among the results. Sounds of one `group` are versions of the same performance."""
     # A new address makes the browser start again, even for the same file.
     url, words = f"{action.host.url_of(path)}?{secrets.token_hex(4)}", markup.text(title)
-    action.tab.playing = (
+    player = (
         f'<section class="vw-player" aria-label="{markup.text(_("Player"))}"><b>{words}</b>'
         f'<audio controls autoplay controlslist="nodownload" src="{markup.text(url)}" '
         f'aria-label="{words}" data-group="{markup.text(group)}" data-what="{words}"></audio>'
         f"{picture}{markup.cross('close', '', _('Close the player'))}</section>"
     )
+    action.tab.playing = player, path
 
 
 def stop(action: Action) -> None:
-    action.tab.playing = ""
+    action.tab.playing = None
 
 
 def recording_to_play(workspace: Workspace, name: str, recording_id: str) -> Path:
@@ -137,7 +61,7 @@ def recording_to_play(workspace: Workspace, name: str, recording_id: str) -> Pat
     from train.dataset.slices import read_joined
 
     folder = workspace.project_folder(name)
-    found = [each for each in Project.load(folder).recordings if each.id == recording_id]
+    found = [each for each in held_recordings(folder).values() if each.id == recording_id]
     if not found:
         raise VoicewrightError(_("That recording is no longer part of this voice."))
     whole = read_joined(folder, found[0])
@@ -151,13 +75,29 @@ def sample_to_play(workspace: Workspace, sample: Path | None) -> Path:
     return _in_place_of_the_last(workspace, lambda path: shutil.copyfile(sample, path))
 
 
+def conversion_to_play(workspace: Workspace, voice: Path, clip: Path, monitor: Monitor) -> Path:
+    """Return a clip as a voice file of the history says it."""
+    from infer.convert.batch import ClipBatch  # Late: it needs torch.
+
+    with scratch_folder(workspace.root) as out:
+        batch = ClipBatch(
+            voice=voice, files=(clip,), out=out, models=workspace.models, options=ConvertOptions()
+        )
+        if not (done := run_batch(workspace, batch, monitor)):
+            raise Stopped
+        return sample_to_play(workspace, done[0].result)
+
+
 def clip_to_play(workspace: Workspace, clip: Path) -> Path:
     """Return a clip among the results, or its sound in a form that browsers play."""
-    if clip.suffix.lower() in _BROWSERS_PLAY:
-        return clip
+    from infer.audio.container import NOT_AUDIO, opened  # Late, as above.
     from infer.audio.read import read_recording
     from infer.audio.write import write_audio
 
+    with suppress(*NOT_AUDIO, IndexError), opened(clip) as container:
+        codec = container.streams.audio[0].codec_context
+        if codec.name in _BROWSERS_PLAY.get(clip.suffix.lower(), ()) and codec.channels <= 2:
+            return clip
     with spooling_in(workspace.results):
         audio = read_recording(clip).audio
         return _in_place_of_the_last(workspace, lambda path: write_audio(path, audio))

@@ -2,19 +2,23 @@
 
 import time
 from collections import Counter
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import PurePath
+from typing import Any
 
 import gradio as gr
 
 from runtime.bundled import ASSETS
-from runtime.messages import Message, Progress
+from runtime.files.storage import remove
+from runtime.messages import Message
 from train.dataset.report import ADVISED_SECONDS, HAS_MUSIC
-from train.options import TrainOptions
-from train.project.record import TAKE
+from train.options import Cleaning, TrainOptions
+from train.project.record import TAKE, intake_path
 from voicewright._api import recordings
 from voicewright._api.jobs import Job
 from voicewright._api.recordings import RecordingInfo
+from voicewright._api.uploads import discard_waiting, join_waiting, store_waiting
 from voicewright._language import ENGLISH, _, current_language, ngettext, translate
 from voicewright._page.controller import Action, Context, Controller, View
 from voicewright._page.estimate import WANTED_SECONDS
@@ -23,11 +27,17 @@ from voicewright._page.sections.playback import forget_played, recording_to_play
 from voicewright._page.sections.title import TitleSection
 from voicewright._page.tasks import PageTask
 from voicewright._page.widgets import markup
-from voicewright._page.widgets.fields import Form, drop_zone, fold, microphone, read_fields
+from voicewright._page.widgets.fields import (
+    AUTO,
+    Form,
+    drop_zone,
+    microphone,
+    offering,
+    read_fields,
+)
 from voicewright._wording import describe_removal, lasting
 
 _AREA, _CLEANING = "recordings", "Cleaning options"
-_VOICE_FILES = (".pth", ".index", ".safetensors")
 _MAX_ROWS = 400
 _ABOUT = Message("Use only a voice that you own or have permission to use.")
 _CLEANING_HINT = Message(
@@ -44,14 +54,18 @@ class RecordingsSection:
             with gr.Row(elem_classes="vw-ways"):
                 self.files = drop_zone("Audio, video or a zip", "recordings-drop")
                 self.take = microphone("Or record", "recordings-microphone")
-        controller.show(ways, lambda view: gr.update(visible=not view.voice.is_imported))
-        controller.messages(_AREA, _message_key, erase=_erase)
+        controller.only_if(lambda view: not view.voice.is_imported, ways)
+        controller.messages(_AREA, _message_key, erase=_erase, discard=_discard)
+        controller.html(
+            _uploads, "uploads", _AREA, read=_read, join=_join_again, ask=_ask_to_discard
+        )
         controller.html(
             _recordings,
             "recordings-list",
             _AREA,
             play=_play,
-            remove=_ask_or_remove,
+            remove=_remove,
+            back=_put_back,
             erase=_ask_to_erase,
             separate=_separate,
         )
@@ -70,7 +84,9 @@ class RecordingsSection:
             with gr.Row():
                 form.menu("silence_db", "Pauses are below (dB)", range(-60, -10, 10))
                 form.menu("slice_seconds", "Longest slice (s)", (3, 5, 10, 15, 20))
-        fold(_CLEANING, form.fields.values(), accordion)
+        controller.fold(accordion, form.fields.values())
+        for name, menu in form.fields.items():
+            controller.show(menu, partial(_stored_cleaning, name, menu))
         return form.fields
 
     def _add(self, box: gr.File | gr.Audio, action: Action) -> None:
@@ -79,39 +95,72 @@ class RecordingsSection:
             options = TrainOptions(**read_fields(self.cleaning, action.values))
             with action.tasks.lock:  # A rename must not come between these two.
                 self.title.settle(action, must_succeed=True)
-                recordings.store_waiting(
-                    action.workspace, action.voice, files[0].parent.parent, options
-                )
-                action.later(_("Adding the recordings"), partial(_join, action))
+                store_waiting(action.workspace, action.voice, files[0].parent.parent, options)
+                _join_again(action)
 
 
-def _join(context: Context, task: PageTask) -> str | None:
-    workspace, tasks = context.workspace, context.tasks
-    while (files := recordings.waiting_files(workspace, task.voice.name)) and Job.running(
-        workspace, task.voice.name
+def _stored_cleaning(name: str, menu: gr.Dropdown, view: View) -> dict[str, Any]:
+    """Show what the voice's recordings were cleaned with last."""
+    value = getattr(view.voice.cleaning, name)
+    value = AUTO if value == getattr(Cleaning, name) else round(value) if value % 1 == 0 else value
+    return gr.update(choices=offering(menu, value), value=value)
+
+
+def _join_again(action: Action) -> None:
+    action.tasks.unjoinable.discard(action.voice)
+    if not Job.running(action.workspace, action.voice):
+        action.later(_("Adding the recordings"), partial(_join, action))
+
+
+def _join(context: Context, task: PageTask) -> None:
+    workspace, tasks, name = context.workspace, context.tasks, task.voice.name
+    if Job.running(workspace, name):  # It takes them in itself, when it ends.
+        return
+    tasks.unreviewable.discard(name)
+    tasks.unjoinable.add(name)
+    monitor = replace(task.monitor(), notify=lambda remark: None)  # They are stored.
+    with context.host.analyser.take(monitor, task.progress.stage):
+        join_waiting(workspace, name, monitor)
+    tasks.unjoinable.discard(name)
+
+
+def _uploads(view: View) -> str:
+    """Say what waits to join, and what became of the files that did not simply join."""
+    voice, shown = view.voice, ""
+    discard = markup.button(_("Delete…"), "ask", label=_("Delete the files that wait"))
+    if voice.waiting and voice.is_training:
+        words = ngettext(
+            "{count} file will join after this training.",
+            "{count} files will join after this training.",
+            voice.waiting,
+        )
+        shown = markup.note(words, extra=discard)
+    elif (
+        voice.waiting and voice.name in view.tasks.unjoinable and not view.tasks.is_busy(voice.name)
     ):
-        task.progress = Progress(
-            stage=ngettext(
-                "{count} file will join after this training",
-                "{count} files will join after this training",
-                len(files),
-            )
+        words = ngettext(
+            "{count} file has not joined.", "{count} files have not joined.", voice.waiting
         )
-        time.sleep(1)
-    if any(file.suffix.lower() in _VOICE_FILES for file in files):
-        task.notices.append(
-            _("A finished voice's files go under Import a voice, in the list of voices.")
-        )
-    tasks.unreviewable.discard(task.voice.name)
-    tasks.unjoinable.add(task.voice.name)
-    with context.host.analyser:
-        added = recordings.join_waiting(workspace, task.voice.name, task.monitor())
-    tasks.unjoinable.discard(task.voice.name)
-    in_rows = {flaw for each in added for flaw in each.flaws}
-    if notices := [notice for notice in task.notices if notice not in in_rows]:
-        words = ngettext("{count} recording joined.", "{count} recordings joined.", len(added))
-        return markup.note(words, "warn", notices)
-    return None
+        shown = markup.note(words, "warn", extra=markup.button(_("Try again"), "join") + discard)
+    if remarks := voice.intake.remarks:
+        count = voice.intake.joined
+        words = ngettext("{count} recording joined.", "{count} recordings joined.", count)
+        shown += markup.note(words, "warn", remarks, extra=markup.button(_("Dismiss"), "read"))
+    return markup.live(shown)
+
+
+def _read(action: Action) -> None:
+    remove(intake_path(action.workspace.project_folder(action.voice)))
+
+
+def _ask_to_discard(action: Action) -> str:
+    words = _("Delete the files that wait? A take that was recorded here has no other copy.")
+    return markup.question(words, _("Delete them"), "discard")
+
+
+def _discard(action: Action) -> None:
+    folder = action.workspace.project_folder
+    action.later(_("Deleting"), lambda task: discard_waiting(folder(task.voice.name)))
 
 
 def _message_key(view: View) -> object:
@@ -141,16 +190,9 @@ def _recordings(view: View) -> str:
     # What needs a look comes first.
     listed = sorted(voice.recordings, key=lambda each: (not each.flaws, each.in_voice))
     rows = [_row(view, each, namesakes[each.name] > 1) for each in listed[:_MAX_ROWS]]
-    if len(listed) > _MAX_ROWS:
-        rows.append(
-            markup.row(
-                _("and {count} more", count=len(listed) - _MAX_ROWS), _("They are trained on too.")
-            )
-        )
-    for each in voice.removed[:_MAX_ROWS]:
-        label = _("Delete {name} now", name=each.name)
-        erase = markup.button(_("Delete now"), "erase", each.id, label, on=not voice.is_training)
-        rows.append(markup.row(each.name, _("Removed, and kept for Undo"), "", erase, "removed"))
+    if more := len(listed[_MAX_ROWS:]):
+        rows.append(markup.row(_("and {count} more", count=more), _("Training uses them too.")))
+    rows += [_removed_row(view, each) for each in voice.removed]
     takes = [each for each in voice.recordings if each.name.startswith(TAKE)]
     script = _script(len(takes)) if len(takes) == len(voice.recordings) else ""
     return script + _music(view) + markup.rows(rows)
@@ -171,7 +213,7 @@ def _music(view: View) -> str:
 def _separate(action: Action) -> None:
     def separate(task: PageTask) -> str:
         monitor = task.monitor()
-        with action.host.analyser:
+        with action.host.analyser.take(monitor, task.progress.stage):
             done = recordings.separate_recordings(
                 action.workspace, task.voice.name, notify=monitor.notify, on_progress=monitor.report
             )
@@ -194,6 +236,7 @@ def _row(view: View, recording: RecordingInfo, has_namesake: bool) -> str:
     flaws = " ".join(map(_without_name, recording.flaws))
     verdict = flaws or (_("Good") if voice.is_reviewed else _("Not checked yet"))
     news = [_("not trained on yet")] if voice.info and not recording.in_voice else []
+    news += [_("held out, to score the voice")] if voice.info and recording.held_out else []
     return markup.row(
         name,
         " · ".join([lasting(recording.seconds), verdict, *news]),
@@ -202,6 +245,23 @@ def _row(view: View, recording: RecordingInfo, has_namesake: bool) -> str:
             "remove", recording.id, _("Remove {name}", name=name), on=not voice.is_training
         ),
         "warn" if flaws else "",
+    )
+
+
+def _removed_row(view: View, recording: RecordingInfo) -> str:
+    name, is_idle = recording.name, not view.voice.is_training
+    is_learnt = view.voice.info and recording.in_voice and not recording.held_out
+    detail = _("Removed, but the voice has learnt from it") if is_learnt else _("Removed")
+    buttons = [
+        markup.button(
+            _("Put back"), "back", recording.id, _("Put {name} back", name=name), on=is_idle
+        ),
+        markup.button(
+            _("Delete now"), "erase", recording.id, _("Delete {name} now", name=name), on=is_idle
+        ),
+    ]
+    return markup.row(
+        name, detail, "", f'<div class="vw-actions">{"".join(buttons)}</div>', "removed"
     )
 
 
@@ -235,13 +295,14 @@ def _catch_up(view: View) -> None:
     voice, tasks = view.voice, view.tasks
 
     def review(task: PageTask) -> None:
-        tasks.unreviewable.add(task.voice.name)
-        with view.host.analyser:
+        with view.host.analyser.take(task.monitor(), task.progress.stage):
+            tasks.unreviewable.add(task.voice.name)
             recordings.review_recordings(view.workspace, task.voice.name, lambda: task.cancelled)
         tasks.unreviewable.discard(task.voice.name)
 
     with tasks.lock:
-        if voice.has_waiting and not (tasks.is_busy(voice.name) or voice.name in tasks.unjoinable):
+        is_held_up = voice.is_training or tasks.is_busy(voice.name)
+        if voice.waiting and not (is_held_up or voice.name in tasks.unjoinable):
             tasks.start(voice.name, _AREA, _("Adding the recordings"), partial(_join, view))
         is_free = not (
             voice.is_training or tasks.is_busy(voice.name) or voice.name in tasks.unreviewable
@@ -262,40 +323,44 @@ def _play(action: Action) -> None:
         playback.play(action, path, _("{name}, as training hears it", name=recording.name))
 
 
-def _ask_or_remove(action: Action) -> str | None:
-    recording = _find(action)
-    if recording and recording.name.startswith(TAKE) and not recording.in_voice:
-        words = _(
-            "“{name}” was recorded here, so there is no other copy. Delete it?", name=recording.name
-        )
-        return markup.question(words, _("Delete the take"), "erase", recording.id)
-    if recording:
-        _remove(action)
-    return None
+def _remove(action: Action) -> None:
+    def set_aside(task: PageTask) -> str:
+        gone = recordings.set_aside(action.workspace, task.voice.name, action.target)
+        return markup.note(describe_removal(gone, is_held=True))
+
+    action.later(_("Removing"), set_aside)
+
+
+def _put_back(action: Action) -> None:
+    def put_back(task: PageTask) -> str:
+        back = recordings.put_back_recording(action.workspace, task.voice.name, action.target)
+        return markup.note(_("“{name}” is back.", name=back.name), "done")
+
+    action.later(_("Going back"), put_back)
 
 
 def _ask_to_erase(action: Action) -> str | None:
-    if recording := _find(action, removed=True):
+    if not (recording := _find(action, removed=True)):
+        return None
+    words = _(
+        "Delete Voicewright's copy of “{name}”, and any checkpoint's sample of it? It cannot be "
+        "put back then.",
+        name=recording.name,
+    )
+    if recording.name.startswith(TAKE):
         words = _(
-            "Delete Voicewright's copy of “{name}”, and any checkpoint's sample of it? Undo "
-            "cannot bring them back.",
+            "“{name}” was recorded here, so there is no other copy. Delete it, and any "
+            "checkpoint's sample of it?",
             name=recording.name,
         )
-        return markup.question(words, _("Delete it now"), "erase", recording.id)
-    return None
-
-
-def _remove(action: Action, now: bool = False) -> None:
-    def remove(task: PageTask) -> str:
-        gone = recordings.remove_recording(
-            action.workspace, task.voice.name, action.target, now=now
-        )
-        forget_played(action.workspace)
-        held = recordings.list_recordings(action.workspace, task.voice.name, removed=True)
-        return markup.note(describe_removal(gone, gone.id in {each.id for each in held}))
-
-    action.later(_("Removing"), remove)
+    return markup.question(words, _("Delete it now"), "erase", recording.id)
 
 
 def _erase(action: Action) -> None:
-    _remove(action, now=True)
+    def erase(task: PageTask) -> str:
+        gone = recordings.remove_recording(
+            action.workspace, task.voice.name, action.target, now=True
+        )
+        return markup.note(describe_removal(gone, is_held=False))
+
+    action.later(_("Deleting"), erase)

@@ -7,15 +7,17 @@ import gradio as gr
 
 from runtime.files.storage import remove
 from runtime.messages import VoicewrightError
+from voicewright._api import results
 from voicewright._api.storage import files_given
 from voicewright._api.voices import blend_voices, delete_voice, export_voice
 from voicewright._api.workspace import tidy_name
 from voicewright._language import _
-from voicewright._page import results, voice_state
+from voicewright._page import voice_state
 from voicewright._page.controller import Action, Controller, View
 from voicewright._page.sections import playback
 from voicewright._page.tasks import PageTask
 from voicewright._page.widgets import markup
+from voicewright._page.widgets.fields import slider
 from voicewright._wording import describe_voice
 
 _IS_UNTITLED = re.compile(rf"{voice_state.UNTITLED}( \d+)?")
@@ -69,8 +71,7 @@ class TitleSection:
                 )
                 action.select(name)
             elif typed and typed != name:
-                stage = _("Renaming, once the work in hand is done")
-                action.tasks.start(name, "name", stage, partial(_rename, action, typed))
+                action.tasks.start(name, "name", _("Renaming"), partial(_rename, action, typed))
             action.voice = name
             action.tasks.say("name", name, refusal)
 
@@ -84,7 +85,7 @@ class TitleSection:
                 info = "One that began from the same base."
                 other = gr.Dropdown([], label="Blend with", info=info, interactive=True)
                 info = "1 is all of the other voice."
-                share = gr.Slider(0, 1, 0.5, step=0.05, label="Its share", info=info)
+                share = slider(0, 1, 0.5, step=0.05, label="Its share", info=info)
             button = gr.Button("Make a new voice of the two", size="md")
             controller.messages("blend", lambda view: len(view.voices))
 
@@ -97,7 +98,7 @@ class TitleSection:
             action.select(name)
 
         controller.on(button.click, blend, "blend", [other, share])
-        controller.show(fold, lambda view: gr.update(visible=bool(_partners(view))))
+        controller.only_if(_partners, fold)
         controller.show(other, lambda view: gr.update(choices=_partners(view), value=None))
 
 
@@ -114,7 +115,6 @@ def _rename(action: Action, new_name: str, task: PageTask) -> None:
         with action.tasks.lock:
             action.tasks.wait_for_readers(task)
             voice_state.rename_any(action.workspace, old, new_name)
-            results.follow_rename(action.workspace, old, new_name)
             action.tasks.rename(task.voice, new_name)
         if action.tab.selected == old:
             action.select(new_name)
@@ -153,16 +153,16 @@ def _next_step(view: View) -> str:
         if voice.info:
             return _("It is learning. You can already convert a clip meanwhile.")
         return _("It is learning. You can close this tab meanwhile.")
-    if voice.job and voice.job.state == "failed" and voice.recordings:
+    if voice.job and voice.job.state == "failed" and voice.recordings and not voice.info:
         return _("Training failed. The reason is under Train, where you can try again.")
     if voice.info and (voice.is_imported or not voice.has_changed):
-        clips = results.load_clips(view.workspace)
-        if clips.paths and clips.are_used:
+        clips, made = view.clips, results.list_conversions(view.workspace)
+        if clips.paths and any(each.folder == clips.conversion for each in made):
             return _("Next: listen to the result below, or convert another clip.")
-        if clips.paths:
+        if clips.paths and not clips.are_used:
             return _("Next: press Convert, below.")
         return _("Next: drop a clip under Convert, below.")
-    if voice.recordings or view.tasks.working("recordings", voice.name):
+    if voice.recordings or voice.waiting:
         return _("Next: press Train.")
     return _("Next: drop recordings of one person, below.")
 

@@ -3,18 +3,18 @@
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import gradio as gr
 
 from infer.tts import voices
 from runtime.messages import Monitor, VoicewrightError
+from voicewright._api import results
 from voicewright._api.conversion.speech import AUTO, SPEEDS, lines_to_say, synthesise_speech
 from voicewright._language import _, current_language, translate
-from voicewright._page import results
-from voicewright._page.controller import Action, Controller, View
-from voicewright._page.sections.playback import CONVERSION
+from voicewright._page.controller import Condition, Controller, View
+from voicewright._page.sections.attachment import Attachment
 from voicewright._page.widgets import markup
+from voicewright._page.widgets.fields import slider
 
 # It has a voice's reader read the text into a folder, and returns the clip.
 Speak = Callable[[str, Path, Monitor], Path]
@@ -22,12 +22,10 @@ _TITLE_CHARACTERS = 30
 
 
 class TypedText:
-    def __init__(self, controller: Controller) -> None:
-        with gr.Accordion("Or type a text, or give subtitles", open=False, elem_id="typed"):
+    def __init__(self, controller: Controller, applies: Condition) -> None:
+        with gr.Column(visible=False, elem_id="typed") as column:
             self.text = gr.Textbox(label="Text to say", lines=3, max_lines=10)
-            self.file = gr.File(
-                label="Or a file: .txt or .srt", elem_id="text-file", elem_classes="vw-drop"
-            )
+            self.file = Attachment(controller, "text_file", "A file of text or subtitles")
             with gr.Row():
                 self.reader = gr.Dropdown(
                     [("Automatic", AUTO), *voices.usual_readers()],
@@ -36,27 +34,29 @@ class TypedText:
                     info="You can also type a language, such as pt.",
                     allow_custom_value=True,
                 )
-                self.speed = gr.Slider(*SPEEDS, 1, step=0.05, label="Speed")
+                self.speed = slider(*SPEEDS, 1, step=0.05, label="Speed")
             controller.html(self._licence, "reader-licence")
-            self.button = gr.Button("Say it", variant="primary", elem_id="say-button")
-        controller.show(self.button, _button, self.reader)
-        self.inputs = [self.text, self.file, self.reader, self.speed]
+        controller.only_if(applies, column)
+        controller.only_if(lambda view: not self.file.path(view), self.text)
+        controller.watch(self.reader)
+        self.reading = {"reader": self.reader, "speed": self.speed}
+        self.inputs = [self.text, self.reader, self.speed]
 
-    def speaking(self, action: Action) -> Speak:
+    def speaking(self, view: View) -> Speak:
         """Check the text now, and return the slow part."""
-        text, upload = action.values[self.text], action.values[self.file]
-        lines = lines_to_say(text.strip() if text else None, upload)
-        choice, speed = _choice(action, action.values[self.reader]), action.values[self.speed]
+        upload = self.file.path(view)
+        lines = lines_to_say(None if upload else (view.values[self.text] or "").strip(), upload)
+        choice, speed = _choice(view, view.values[self.reader]), view.values[self.speed]
         if choice == AUTO:
             latin = "es" if current_language() == "es" else "en"
             choice = voices.language_of(" ".join(line.text for line in lines), latin)
         words = " ".join(re.findall(r"\w+", lines[0].text))[:_TITLE_CHARACTERS].strip()
         # The quotes keep a text such as "con" from being a name that Windows forbids.
-        title = Path(upload).stem if upload else f"“{words}”"
+        title = upload.stem if upload else f"“{words}”"
 
         def read(voice: str, out: Path, monitor: Monitor) -> Path:
-            clip, most = results.new_source(out, f"{title}.wav"), action.host.clip_seconds
-            synthesise_speech(action.workspace, lines, voice, clip, choice, speed, monitor, most)
+            clip, most = results.new_source(out, f"{title}.wav"), view.host.clip_seconds
+            synthesise_speech(view.workspace, lines, voice, clip, choice, speed, monitor, most)
             return clip
 
         return read
@@ -69,16 +69,9 @@ class TypedText:
         return markup.hint(translate(voices.describe_reader(choice, store)))
 
 
-def _choice(action: Action, typed: str | None) -> str:
+def _choice(view: View, typed: str | None) -> str:
     """A stranger may neither name a folder of the server, nor fill its disk with readers."""
     choice = (typed or "").strip() or AUTO
-    if action.host.is_public and choice not in (AUTO, *voices.usual_readers()):
+    if view.host.is_public and choice not in (AUTO, *voices.usual_readers()):
         raise VoicewrightError(_("This Space has only the readers in the list. Choose one."))
     return choice
-
-
-def _button(view: View) -> dict[str, Any]:
-    if not view.voice.info:
-        return gr.update(value=_("Train the voice to say it"), interactive=False)
-    words = _("Say it as “{voice}”", voice=view.voice.name[:24])
-    return gr.update(value=words, interactive=not view.tasks.working(CONVERSION))

@@ -1,7 +1,6 @@
 """Build the controls that the sections share, and read their values."""
 
-from collections.abc import Iterable, Mapping
-from pathlib import Path
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import gradio as gr
@@ -32,7 +31,9 @@ class Form:
         self.kind, self.options = kind, options_of(kind)
         self.fields: Fields = {}
 
-    def add(self, control: type, name: str, label: str, *args: Any, **kwargs: Any) -> None:
+    def add(
+        self, control: Callable[..., Any], name: str, label: str, *args: Any, **kwargs: Any
+    ) -> None:
         """Add a control of that Gradio class, with the option's help under its label."""
         kwargs.setdefault("info", self.options[name].help)
         self.fields[name] = control(*args, label=label, interactive=True, **kwargs)
@@ -48,7 +49,14 @@ class Form:
     def slider(self, name: str, label: str, step: float) -> None:
         within = self.options[name].within
         assert within
-        self.add(gr.Slider, name, label, *within, getattr(self.kind, name), step=step)
+        self.add(slider, name, label, *within, getattr(self.kind, name), step=step)
+
+
+def slider(least: float, most: float, usual: float, **kwargs: Any) -> gr.Slider:
+    """Add a slider. While its box is being typed in, that may be empty or out of range."""
+    control = gr.Slider(least, most, usual, **kwargs)
+    control.preprocess = lambda typed: usual if typed is None else min(most, max(least, typed))
+    return control
 
 
 def menu_choices(others: Iterable[Any]) -> list[tuple[str, Any]]:
@@ -58,14 +66,21 @@ def menu_choices(others: Iterable[Any]) -> list[tuple[str, Any]]:
     return [(words(each), each) for each in (AUTO, *others)]
 
 
+def offering(menu: gr.Dropdown, value: Any) -> list[tuple[str, Any]]:
+    """Return a menu's choices with that value among them. The commands take more values."""
+    usual = [each for _shown, each in menu.choices if each != AUTO]
+    return menu_choices(usual if value in (AUTO, *usual) else [*usual, value])
+
+
 def html(elem_id: str | None, value: str = "") -> gr.HTML:
     """Add a place for our own markup, whose buttons fire its `click` event."""
     return gr.HTML(value, elem_id=elem_id, js_on_load=_REPORTS_BUTTONS, apply_default_css=False)
 
 
-def drop_zone(label: str, elem_id: str) -> gr.File:
+def drop_zone(label: str, elem_id: str, several: bool = True) -> gr.File:
     """Add a place to drop files. Its handler takes them and empties it, so it always takes more."""
-    return gr.File(label=label, file_count="multiple", elem_id=elem_id, elem_classes="vw-drop")
+    count: Any = "multiple" if several else "single"
+    return gr.File(label=label, file_count=count, elem_id=elem_id, elem_classes="vw-drop")
 
 
 def microphone(label: str, elem_id: str) -> gr.Audio:
@@ -80,16 +95,21 @@ def microphone(label: str, elem_id: str) -> gr.Audio:
     )
 
 
-def fold(title: str, controls: Iterable[Any], accordion: gr.Accordion) -> None:
-    """Make a fold's title name its controls that are not at their defaults, so none is hidden."""
-    defaults = {control: control.value for control in controls}
+def changed(controls: Iterable[Any], values: Values) -> list[str]:
+    """Name the controls that are not at their defaults, with their values."""
+    others = (each for each in controls if (values[each] or None) != (each.value or None))
+    return [f"{_(each.label)}: {_shown(each, values[each])}" for each in others]
 
-    def retitle(values: Values) -> dict[str, Any]:
-        changed = (c for c, default in defaults.items() if (values[c] or None) != (default or None))
-        words = ", ".join(f"{_(c.label)}: {_shown(c, values[c])}" for c in changed)
-        return gr.update(label=f"{_(title)} ({words})" if words else _(title))
 
-    gr.on([control.change for control in defaults], retitle, set(defaults), accordion, **LATEST)
+def words_of(control: Any, say: Callable[[str], str]) -> dict[str, Any]:
+    """Return a control's properties that hold words, after `say`."""
+    names = ["label", "info", "placeholder", *(["value"] if isinstance(control, gr.Button) else [])]
+    words: dict[str, Any] = {n: say(text) for n in names if (text := getattr(control, n, None))}
+    # A choice that is shown as its own value, such as fp16, is a name.
+    choices = getattr(control, "choices", None) or []
+    if any(shown != str(value) for shown, value in choices):
+        words["choices"] = [(s if s == str(value) else say(s), value) for s, value in choices]
+    return words
 
 
 def read_fields(fields: Fields, values: Values) -> dict[str, Any]:
@@ -110,6 +130,7 @@ def parse_number(text: str | None, unit: str) -> float | None:
 
 
 def _shown(control: Any, value: Any) -> str:
-    if isinstance(control, gr.File):
-        return Path(value).name
-    return _(_WORDS[value]).lower() if isinstance(value, bool) else str(value)
+    if isinstance(value, bool):
+        return _(_WORDS[value]).lower()
+    named = (_(shown) for shown, each in getattr(control, "choices", ()) if each == value != shown)
+    return next(named, str(value))

@@ -80,6 +80,11 @@ def cross(action: str, target: str, label: str, on: bool = True) -> str:
     return button("×", action, target, label, "cross", on)
 
 
+def tick(action: str, target: str, label: str, is_ticked: bool) -> str:
+    state = f'<button role="checkbox" aria-checked="{str(is_ticked).lower()}"'
+    return button("", action, target, label, "tick").replace("<button", state, 1)
+
+
 def download(words: str, url: str, file_name: str) -> str:
     return (
         f'<a class="vw-button download" href="{text(url)}" download="{text(file_name)}" '
@@ -98,6 +103,11 @@ def rows(items: Iterable[str], empty: str = "") -> str:
     if listed:
         return f'<ul class="vw-rows">{listed}</ul>'
     return f'<p class="vw-empty">{text(empty)}</p>' if empty else ""
+
+
+def details(title: str, content: str, is_open: bool) -> str:
+    summary = f'<summary class="vw-hint">{text(title)}</summary>'
+    return f'<details class="vw-details"{" open" if is_open else ""}>{summary}{content}</details>'
 
 
 def told(words: str) -> str:

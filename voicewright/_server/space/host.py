@@ -15,14 +15,20 @@ from infer.options import PREVIEW_SECONDS
 from runtime.environment import current_limits, set_limits
 from runtime.files.archives import is_zip
 from runtime.files.storage import remove, size_of
-from runtime.messages import Message, VoicewrightError
+from runtime.messages import Message, Monitor, VoicewrightError
 from train.options import DEFAULT_MINUTES, TrainOptions
 from voicewright._api.conversion.runner import gpu_function
 from voicewright._api.jobs import Job
 from voicewright._api.workspace import Workspace
 from voicewright._language import _
-from voicewright._page.host import Host
-from voicewright._server.space.middleware import ALIAS, COOKIE, VisitorMiddleware
+from voicewright._page.host import Host, too_large
+from voicewright._server.space.middleware import (
+    ALIAS,
+    COOKIE,
+    NEEDS_COOKIE,
+    VisitorMiddleware,
+    refusal_of,
+)
 from voicewright._server.space.visitors import Visitor, Visitors, space_limit, space_limits
 
 _BUSY_TRAINING = Message(
@@ -43,6 +49,7 @@ class SpaceHost(Host):
         self._queued: set[Workspace] = set()
         self.clip_seconds = 60 * space_limit("clips_minutes")
         self.live_seconds = 60 * space_limit("live_minutes")
+        self.file_megabytes = space_limit("file_mb")
 
     def notice(self) -> str:
         names = ("idle_minutes", "uploads_mb", "file_mb")
@@ -60,7 +67,7 @@ class SpaceHost(Host):
     def visitor(self) -> Visitor:
         request = LocalContext.request.get(None)
         if request is None or not (token := request.request.cookies.get(COOKIE)):
-            raise VoicewrightError("This Space needs its cookie. Open it in a tab of its own.")
+            raise VoicewrightError(NEEDS_COOKIE)
         return self.visitors.seen(token)
 
     @property
@@ -76,7 +83,6 @@ class SpaceHost(Host):
             gpu_function()
         self.visitors.keep_sweeping()
         return {
-            "max_file_size": int(space_limit("file_mb") * 1e6),
             "app_kwargs": {
                 "middleware": [*middleware, Middleware(VisitorMiddleware, visitors=self.visitors)]
             },
@@ -84,14 +90,28 @@ class SpaceHost(Host):
         }
 
     def release(self, uploads: Sequence[Path]) -> None:
-        self.visitor.uploads.difference_update(uploads)
-        others = {path for visitor in self.visitors.all() for path in list(visitor.uploads)}
-        super().release([path for path in uploads if path not in others])
+        self.visitors.release(self.visitor, uploads)
+
+    def check_uploads(self, uploads: Sequence[Path]) -> None:
+        for path in uploads:
+            if refusal := refusal_of(path.name):
+                raise VoicewrightError(refusal)
+            if size_of(path) > 1e6 * self.file_megabytes:
+                raise VoicewrightError(too_large(path.name, self.file_megabytes))
+        self.check_quota()
+
+    def folder_for_a_call(self) -> Path:
+        """A client downloads its result at once, and cannot make room, so only a few are kept."""
+        answers = self.visitor.answers
+        answers.append(folder := super().folder_for_a_call())
+        if len(answers) > space_limit("clips"):
+            remove(answers.popleft())
+        return folder
 
     def make_room(self) -> None:
         if self.workspace in self._queued or Job.running(self.workspace):
-            raise VoicewrightError("Your files are in use. Make room once that work has ended.")
-        self.release(list(self.visitor.uploads))
+            raise VoicewrightError(_("Your files are in use. Make room once that work has ended."))
+        self.release(list(self.visitor.uploads.elements()))
         remove(self.workspace.results)
         remove(self.workspace.stems)
 
@@ -117,8 +137,10 @@ class SpaceHost(Host):
             )
         if options.asks_for_full:
             raise VoicewrightError(
-                "This Space trains only Compact voices. Run Voicewright on your own computer for "
-                "Full, and import the voice here."
+                _(
+                    "This Space trains only Compact voices. Run Voicewright on your own computer "
+                    "for Full, and import the voice here."
+                )
             )
         return replace(
             options,
@@ -140,10 +162,10 @@ class SpaceHost(Host):
             yield
 
     @contextmanager
-    def converting(self, clips: Sequence[Path], preview: bool = False) -> Iterator[None]:
-        from infer.audio.container import (
-            stated_seconds,
-        )  # Late: the page starts without the decoder.
+    def converting(
+        self, clips: Sequence[Path], monitor: Monitor, preview: bool = False
+    ) -> Iterator[None]:
+        from infer.audio.container import stated_seconds  # Late: the page starts without it.
 
         workspace, count, minutes = self.workspace, *map(space_limit, ("clips", "clips_minutes"))
         longest = PREVIEW_SECONDS if preview else math.inf
@@ -164,7 +186,7 @@ class SpaceHost(Host):
                 )
             self._queued.add(workspace)
         try:
-            with super().converting(clips):
+            with super().converting(clips, monitor):
                 yield
         finally:
             self._queued.discard(workspace)

@@ -6,17 +6,28 @@ Gradio hands any file in its cache to anyone, and takes any such file as an inpu
 import json
 import re
 import secrets
+import time
 from dataclasses import dataclass
+from html import escape
 from pathlib import Path
 from typing import Any
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.responses import (
+    HTMLResponse,
+    JSONResponse,
+    PlainTextResponse,
+    RedirectResponse,
+    Response,
+)
+from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import Message as Event
 
 from runtime.hardware.machine import GB
 from runtime.hardware.system import free_disk_bytes
+from runtime.messages import Message
+from voicewright._language import _, current_language, language_of, translate, use_language
 from voicewright._server.middleware import is_login, replay_body
 from voicewright._server.space.visitors import Visitor, Visitors, space_limit
 
@@ -29,20 +40,39 @@ _SESSION_ROUTE = re.compile(r"/(?:heartbeat|stream)/([^/]+)")
 _UPLOAD_ROUTE = "/gradio_api/upload"
 _JSON_ROUTES = re.compile(r"/gradio_api/(queue/join|cancel|reset|call/[\w/]+)/?")
 _MAX_JSON_BYTES = 1 << 20
-_MAKE_ROOM = "Add fewer files at a time, try FLAC or MP3, or press Make room."
-_CHECKED = "cookie-check"
-_NO_COOKIE = """<!doctype html><html lang="en"><meta charset="utf-8"><title>Voicewright</title>
+# A call takes its uploads at once. Those that none has taken by then must not block the visitor.
+_UNUSED_SECONDS = 60
+_CHECKED, _CHECK_SECONDS = "cookie-check", 30
+_NO_COOKIE = """<!doctype html><html lang="{language}"><meta charset="utf-8">
+<title>Voicewright</title>
 <meta name="viewport" content="width=device-width"><meta name="color-scheme" content="light dark">
 <main style="font: 18px/1.5 system-ui; max-width: 30em; margin: 4em auto; padding: 1em">
-<h1>Voicewright</h1><p>This Space needs a cookie to keep your files apart from other visitors',
-and your browser does not allow one here.</p>
-<p><a href="./" target="_blank">Open it in a tab of its own</a>, or allow its cookies.</p></main>"""
-_NOT_YOURS = "That is not yours, or it has been deleted. Upload or make it again."
+<h1>Voicewright</h1><p>{cause}</p><p><a href="./" target="_blank">{cure}</a></p></main>"""
+NEEDS_COOKIE = Message("This Space needs its cookie. Open it in a tab of its own.")
+_NOT_YOURS = Message("That is not yours, or it has been deleted. Upload or make it again.")
+_TOO_MUCH, _DISK_FULL = "too-much.refused", "disk-full.refused"
+
+
+def refusal_of(upload: str) -> Message | None:
+    """Return why an upload was refused, if a file of that name stands in for it."""
+    too_much = Message(
+        "A visitor may upload {megabytes} MB at once. Add fewer files at a time, or try FLAC.",
+        megabytes=f"{space_limit('uploads_mb'):g}",
+    )
+    disk_full = Message("This Space is busy: its disk is full. Try again later.")
+    return {_TOO_MUCH: too_much, _DISK_FULL: disk_full}.get(upload)
 
 
 class _Refusal(Exception):
-    def __init__(self, words: str, status: int = 403) -> None:
-        self.response = PlainTextResponse(words, status)
+    def __init__(self, words: object, status: int = 403) -> None:
+        self.words, self.status = str(words), status
+
+    def response(self, request: Request) -> Response:
+        """Gradio's page reads every answer to a call as JSON, and shows its `error`."""
+        use_language(language_of(request))
+        if _JSON_ROUTES.fullmatch(request.scope["path"]):
+            return JSONResponse({"error": translate(self.words)}, self.status)
+        return PlainTextResponse(translate(self.words), self.status)
 
 
 @dataclass(frozen=True)
@@ -65,12 +95,15 @@ class VisitorMiddleware:
             elif request.method in ("GET", "HEAD") and not _is_personal(request):
                 await self.app(scope, receive, _with_new_cookie(request, send))
             else:
-                raise _Refusal("This Space needs its cookie. Open it in a tab of its own.")
+                raise _Refusal(NEEDS_COOKIE)
         except _Refusal as refusal:
-            await refusal.response(scope, receive, send)
+            await refusal.response(request)(scope, receive, send)
 
     async def _dispatch(self, request: Request, visitor: Visitor, send: Send) -> None:
         scope, receive, route = dict(request.scope), request.receive, request.scope["path"]
+        if route == "/" and _CHECKED in request.query_params:  # People share what the bar shows.
+            query = request.url.remove_query_params(_CHECKED).query
+            return await RedirectResponse(f"./?{query}" if query else "./")(scope, receive, send)
         self._claim(_session_in(request), visitor)
         if wanted := _FILE_ROUTE.fullmatch(route):
             scope["path"] = wanted[1] + self._own_path(wanted[2], visitor)
@@ -87,13 +120,15 @@ class VisitorMiddleware:
 
     async def _upload(self, request: Request, visitor: Visitor, send: Send) -> None:
         size, max_mb = _stated_size(request), space_limit("uploads_mb")
+        if not visitor.arriving_bytes and time.time() - visitor.uploaded_at > _UNUSED_SECONDS:
+            self.visitors.release(visitor, list(visitor.uploads.elements()))
         if visitor.uploaded_bytes() + size > max_mb * 1e6:
-            raise _Refusal(f"A visitor may upload {max_mb:g} MB at once. {_MAKE_ROOM}", 413)
+            return await self._refuse_upload(request, visitor, send, _TOO_MUCH, 413)
         if free_disk_bytes(self.visitors.folder) - size < space_limit("least_free_gb") * GB:
-            raise _Refusal("This Space is busy: its disk is full. Try again later.", 503)
+            return await self._refuse_upload(request, visitor, send, _DISK_FULL, 503)
         send_aliased, status = self._with_aliases(send), 0
 
-        async def record_uploads(message: Message) -> None:
+        async def record_uploads(message: Event) -> None:
             nonlocal status
             status = message.get("status", status)
             if status == 200 and message.get("body"):
@@ -105,6 +140,23 @@ class VisitorMiddleware:
             await self.app(request.scope, request.receive, record_uploads)
         finally:
             visitor.arriving_bytes -= size
+            visitor.uploaded_at = time.time()
+
+    async def _refuse_upload(
+        self, request: Request, visitor: Visitor, send: Send, name: str, status: int
+    ) -> None:
+        """Gradio's clients show a refused upload as a bare status, so they get an empty stand-in.
+
+        The call that it is given to then says the reason.
+        """
+        agent = request.headers.get("user-agent", "")
+        if "gradio_client" not in agent and "upload_id" not in request.query_params:
+            raise _Refusal(refusal_of(name), status)
+        (folder := self.visitors.folder / secrets.token_hex(20)).mkdir()
+        (folder / name).touch()
+        visitor.uploads[folder / name] += 1
+        answer = JSONResponse([f"{ALIAS}{folder.name}/{name}"])
+        await answer(request.scope, request.receive, send)
 
     async def _check_body(self, request: Request, visitor: Visitor) -> bytes:
         def check(value: Any, key: str = "") -> Any:
@@ -119,7 +171,7 @@ class VisitorMiddleware:
             return value
 
         if _stated_size(request) > _MAX_JSON_BYTES:
-            raise _Refusal("That request is too large.", 413)
+            raise _Refusal(Message("That request is too large. Give a shorter text."), 413)
         try:
             return json.dumps(check(await request.json())).encode()
         except (ValueError, RecursionError) as error:
@@ -139,7 +191,7 @@ class VisitorMiddleware:
         """Hide the visitors' folder in answers. Gradio sends each JSON body or event whole."""
         folder, is_data = f"{self.visitors.folder}/".encode(), False
 
-        async def send_aliased(message: Message) -> None:
+        async def send_aliased(message: Event) -> None:
             nonlocal is_data
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
@@ -160,15 +212,26 @@ def _opens_the_page(request: Request) -> bool:
 
 def _cookie_check(request: Request) -> Response:
     """Ask once more with a new cookie. A page that gets none would only pile up errors."""
-    if _CHECKED in request.query_params:
-        return HTMLResponse(_NO_COOKIE, headers={"cache-control": "no-store"})
-    return RedirectResponse("?" + request.url.include_query_params(**{_CHECKED: 1}).query)
+    asked_at, now = request.query_params.get(_CHECKED, "")[:12], round(time.time())
+    if not (asked_at.isdecimal() and abs(now - int(asked_at)) < _CHECK_SECONDS):
+        return RedirectResponse("?" + request.url.include_query_params(**{_CHECKED: now}).query)
+    use_language(language_of(request))
+    cause = _(
+        "This Space needs a cookie to keep your files apart from other visitors', and your "
+        "browser does not allow one here."
+    )
+    page = _NO_COOKIE.format(
+        language=current_language().replace("_", "-"),
+        cause=escape(cause),
+        cure=escape(_("Open it in a tab of its own")),
+    )
+    return HTMLResponse(page, headers={"cache-control": "no-store"})
 
 
 def _partitioned(send: Send) -> Send:
     """Let Gradio's cookie of a login be kept in a frame on another site."""
 
-    async def send_partitioned(message: Message) -> None:
+    async def send_partitioned(message: Event) -> None:
         if message["type"] == "http.response.start":
             for index, (name, value) in enumerate(message["headers"]):
                 if name == b"set-cookie" and b"Secure" in value:
@@ -203,7 +266,7 @@ def _with_new_cookie(request: Request, send: Send) -> Send:
     reach = "SameSite=None; Secure; Partitioned" if is_secure else "SameSite=Lax"
     cookie = f"{COOKIE}={secrets.token_hex(16)}; Path=/; HttpOnly; {reach}"
 
-    async def send_with_cookie(message: Message) -> None:
+    async def send_with_cookie(message: Event) -> None:
         if message["type"] == "http.response.start":
             MutableHeaders(scope=message).append("set-cookie", cookie)
         await send(message)

@@ -6,6 +6,8 @@ import os
 import shutil
 import threading
 import time
+from collections import Counter, deque
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,7 +16,7 @@ from pydantic import PositiveFloat
 
 from runtime.bundled import reading_config
 from runtime.environment import Limits
-from runtime.files.storage import size_of
+from runtime.files.storage import remove, size_of
 from runtime.validation import parse_settings
 from voicewright._api.jobs import Job
 from voicewright._api.workspace import Workspace
@@ -45,14 +47,17 @@ def space_limits() -> Limits:
 class Visitor:
     workspace: Workspace
     last_seen: float = 0.0
-    # Gradio files an upload by its content, so two visitors can own the same one.
-    uploads: set[Path] = field(default_factory=set)
+    # Gradio files an upload by its content, so two visitors or calls can own the same one.
+    uploads: Counter[Path] = field(default_factory=Counter)
+    # The folders of the endpoints' latest results.
+    answers: deque[Path] = field(default_factory=deque)
     arriving_bytes: int = 0
+    uploaded_at: float = 0.0
 
     def owns(self, path: Path) -> bool:
         """Return whether they may fetch or use that file. A zip's members lie "below" the zip."""
         path = path.resolve()
-        uploaded = not self.uploads.isdisjoint([path, *path.parents])
+        uploaded = any(each in self.uploads for each in (path, *path.parents))
         return uploaded or path.is_relative_to(self.workspace.results)
 
     def uploaded_bytes(self) -> int:
@@ -99,6 +104,17 @@ class Visitors:
             if not (workspace.root / "hardware.json").exists():
                 with suppress(FileNotFoundError):
                     shutil.copy(self.shared.root / "hardware.json", workspace.root)
+
+    def release(self, visitor: Visitor, uploads: Iterable[Path]) -> None:
+        """Count those uploads as used, and delete the ones that nobody else has uploaded too."""
+        with self._lock:
+            visitor.uploads -= Counter(uploads := list(uploads))
+            for path in uploads:
+                is_owned = any(path in each.uploads for each in self.all())
+                if path.parent.parent == self.folder and not is_owned:
+                    remove(path)
+                    with suppress(OSError):
+                        path.parent.rmdir()
 
     def sweep(self, now: float) -> None:
         cutoff = now - 60 * space_limit("idle_minutes")

@@ -3,21 +3,24 @@
 import os
 import shutil
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
+from itertools import count
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import BeforeValidator
 
 from infer.convert.results import Converted
+from runtime.files.archives import portable
 from runtime.files.storage import DamagedFile, Format, partial_name, remove
+from runtime.files.user_files import with_number
 from runtime.messages import Text
-from voicewright._api.workspace import UNLISTED, Workspace
+from voicewright._api.workspace import UNLISTED, Workspace, tidy_name
 
-CLIPS = Format("clips", 1, "Delete it, and add the clips again")
-CONVERSION = Format("conversion", 3, "Delete its folder")
+CLIPS = Format("clips", 2, "Delete it, and add the clips again")
+CONVERSION = Format("conversion", 4, "Delete its folder")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +30,10 @@ class Clips:
     paths: tuple[str, ...] = ()
     # Once they have been converted, the next clips take their place.
     are_used: bool = False
+    # The folder of the conversion that used them.
+    conversion: str = ""
+    # The files that go with a job, such as a backing track, by the name of their option.
+    attached: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +42,8 @@ class Result:
     after: str
     # Of a song: its parts by name.
     stems: dict[str, str] = field(default_factory=dict)
+    # The name of the source, which a zip's member has too.
+    source: str = ""
 
 
 def _as_parts(stored: object) -> object:
@@ -51,7 +60,9 @@ class Conversion:
     settings: Annotated[tuple[Text, ...], BeforeValidator(_as_parts)] = ()
     time: float = field(default_factory=time.time)
     results: tuple[Result, ...] = ()
-    archive: str | None = None
+    semitones: float = 0.0
+    # Its name may then be another voice's.
+    voice_is_deleted: bool = False
 
 
 def hold(workspace: Workspace, files: Iterable[Path], folder: Path | None = None) -> list[Path]:
@@ -83,16 +94,25 @@ def let_go(files: Iterable[Path]) -> None:
 def load_clips(workspace: Workspace) -> Clips:
     with suppress(DamagedFile, FileNotFoundError):
         clips = CLIPS.load(Clips, workspace.results / "clips.json")
-        return replace(clips, paths=tuple(p for p in clips.paths if _is_there(workspace, p)))
+        paths = tuple(path for path in clips.paths if _is_there(workspace, path))
+        attached = {name: p for name, p in clips.attached.items() if _is_there(workspace, p)}
+        return replace(clips, paths=paths, attached=attached)
     return Clips()
 
 
 def add_clips(workspace: Workspace, held: Sequence[Path]) -> None:
     clips = load_clips(workspace)
     added = tuple(_short(workspace, path) for path in held)
-    _set_clips(workspace, Clips(paths=added if clips.are_used else clips.paths + added))
-    for path in held:
-        remove(path.parent.parent / UNLISTED)
+    paths = added if clips.are_used else clips.paths + added
+    _set_clips(workspace, Clips(paths=paths, attached=clips.attached))
+
+
+def attach(workspace: Workspace, name: str, held: Path | None) -> None:
+    """Attach a file for that option, or none, in place of the one before."""
+    clips = load_clips(workspace)
+    attached = {other: path for other, path in clips.attached.items() if other != name}
+    attached |= {name: _short(workspace, held)} if held else {}
+    _set_clips(workspace, replace(clips, attached=attached))
 
 
 def remove_clip(workspace: Workspace, path: str) -> None:
@@ -100,8 +120,9 @@ def remove_clip(workspace: Workspace, path: str) -> None:
     _set_clips(workspace, replace(clips, paths=tuple(p for p in clips.paths if p != path)))
 
 
-def mark_clips_used(workspace: Workspace) -> None:
-    _set_clips(workspace, replace(load_clips(workspace), are_used=True))
+def mark_clips_used(workspace: Workspace, conversion: Conversion) -> None:
+    clips = replace(load_clips(workspace), are_used=True, conversion=conversion.folder)
+    _set_clips(workspace, clips)
 
 
 def begin_conversion(
@@ -116,7 +137,9 @@ def add_result(workspace: Workspace, conversion: Conversion, done: Converted) ->
     # A zip's member is not kept.
     before = _short(workspace, done.source) if done.source.is_file() else None
     stems = {name: _short(workspace, path) for name, path in done.stems.items()}
-    result = Result(before=before, after=_short(workspace, done.result), stems=stems)
+    result = Result(
+        before=before, after=_short(workspace, done.result), stems=stems, source=done.source.name
+    )
     return save_conversion(workspace, replace(conversion, results=(*conversion.results, result)))
 
 
@@ -137,22 +160,58 @@ def list_conversions(workspace: Workspace) -> list[Conversion]:
     return sorted((each for each in found if each.results), key=lambda each: -each.time)
 
 
-def follow_rename(workspace: Workspace, old: str, new: str) -> None:
-    for conversion in list_conversions(workspace):
-        if conversion.voice == old:
-            save_conversion(workspace, replace(conversion, voice=new))
+def follow_voice(workspace: Workspace, name: str, new_name: str | None) -> None:
+    """Give a voice's results its new name, or note that it has been deleted."""
+    for each in list_conversions(workspace):
+        if each.voice == tidy_name(name) and not each.voice_is_deleted:
+            voice = tidy_name(new_name or name)
+            save_conversion(workspace, replace(each, voice=voice, voice_is_deleted=not new_name))
 
 
-def delete_result(workspace: Workspace, after: str) -> None:
+def delete_results(workspace: Workspace, afters: Collection[str], is_converting: bool) -> None:
+    """Delete those results. Their folder stays while a conversion may be writing into it."""
     for conversion in list_conversions(workspace):
-        if gone := [each for each in conversion.results if each.after == after]:
-            for path in filter(
-                None, (after, gone[0].before, *gone[0].stems.values(), conversion.archive)
-            ):
+        gone = [each for each in conversion.results if each.after in afters]
+        for result in gone:
+            for path in filter(None, (result.after, result.before, *result.stems.values())):
                 remove(workspace.results / path)
-            save_conversion(workspace, replace(conversion, archive=None))
-            if conversion.results == tuple(gone):
-                remove(workspace.results / conversion.folder)
+        if gone:  # Up to version 3, a zip of the whole conversion lay beside its results.
+            remove(workspace.results / conversion.folder / "converted.zip")
+        if len(gone) == len(conversion.results) and not is_converting:
+            remove(workspace.results / conversion.folder)
+
+
+def title_of(conversion: Conversion, result: Result) -> str:
+    """A separation's own file is one of its stems, so it goes by its source's name."""
+    source = "" if conversion.voice else result.source or result.before
+    return Path(source or result.after).stem
+
+
+def downloads_of(conversion: Conversion, result: Result) -> dict[str, str]:
+    """Return a name for each of a result's files that tells its source, voice, key and stem."""
+    shift = f"{conversion.semitones:+g}" if conversion.semitones else ""
+    title = title_of(conversion, result)
+    parts = {result.after: ""} | {path: name for name, path in result.stems.items()}
+    return {
+        path: portable(f"{title} ({', '.join(filter(None, [conversion.voice, shift, part]))})")
+        + Path(path).suffix
+        for path, part in parts.items()
+    }
+
+
+def files_to_pack(workspace: Workspace, afters: Collection[str] | None) -> dict[str, Path]:
+    """Return the files of those results, or of all, by names that no disk takes for the same."""
+    files, taken = dict[str, Path](), set[str]()
+    for conversion in list_conversions(workspace):
+        for result in (r for r in conversion.results if afters is None or r.after in afters):
+            for path, name in downloads_of(conversion, result).items():
+                wanted = Path(path).relative_to(conversion.folder).with_name(name)
+                names = (with_number(wanted, number).as_posix() for number in count(1))
+                free = next(each for each in names if each.casefold() not in taken)
+                if _is_there(workspace, path):
+                    files[free] = workspace.results / path
+                    taken.add(free.casefold())
+    return files
 
 
 def _unlisted_folder(workspace: Workspace) -> Path:
@@ -163,8 +222,11 @@ def _unlisted_folder(workspace: Workspace) -> Path:
 
 
 def _set_clips(workspace: Workspace, clips: Clips) -> None:
-    dropped = set(load_clips(workspace).paths) - set(clips.paths)
+    old, files = load_clips(workspace), {*clips.paths, *clips.attached.values()}
+    dropped = {*old.paths, *old.attached.values()} - files
     CLIPS.write_json(workspace.results / "clips.json", asdict(clips))
+    for path in files:
+        remove((workspace.results / path).parent.parent / UNLISTED)
     let_go((workspace.results / path) for path in dropped)
 
 
