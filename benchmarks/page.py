@@ -1,9 +1,10 @@
-"""How soon the page is up beside an empty Gradio app, and how fast it answers during training.
+"""How soon the page is up, how fast it answers during training, and what it costs when idle.
 
 python -m benchmarks.page RECORDINGS
 """
 
 import argparse
+import shutil
 import socket
 import statistics
 import subprocess
@@ -15,13 +16,15 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
+import psutil
 from gradio_client import Client, handle_file
+from playwright.sync_api import sync_playwright
 
 from benchmarks.printing import show
 from runtime.files.user_files import find_files
 from runtime.processes.parent import child_environment, python_command
 
-STARTS, STATUS_CALLS = 3, 100
+STARTS, STATUS_CALLS, IDLE_SECONDS = 3, 100, 60
 EMPTY_APP = """
 import sys, gradio
 with gradio.Blocks(analytics_enabled=False) as app:
@@ -75,6 +78,25 @@ def status_seconds(url: str, recordings: Path) -> list[float]:
     return times
 
 
+def idle_shares(url: str) -> tuple[float, float]:
+    """The shares of one core that the server and all of Chromium's processes take for one tab."""
+
+    def seconds(is_browser: bool) -> float:
+        children = psutil.Process().children(recursive=True)
+        name = "chrom" if is_browser else "python"
+        return sum(sum(each.cpu_times()[:2]) for each in children if name in each.name())
+
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page.goto(url)
+        page.wait_for_timeout(1000 * IDLE_SECONDS)  # The hardware's trial and the check end first.
+        before = seconds(False), seconds(True)
+        page.wait_for_timeout(1000 * IDLE_SECONDS)
+        return (seconds(False) - before[0]) / IDLE_SECONDS, (
+            seconds(True) - before[1]
+        ) / IDLE_SECONDS
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("recordings", type=Path)
@@ -91,6 +113,8 @@ def main() -> None:
                 show(empty_seconds=least, page_seconds=seconds, ratio=seconds / least)
         with started(ours, home) as (url, _):
             times = status_seconds(url, recordings)
+            server, browser = idle_shares(url)
+    show(idle_server_percent=100 * server, idle_browser_percent=100 * browser)
     show(status_median_seconds=statistics.median(times), status_slowest_seconds=max(times))
 
 

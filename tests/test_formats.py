@@ -36,8 +36,10 @@ from train.project.record import Project, load_verdicts
 from voicewright import ConvertOptions, VoicewrightError, Workspace
 from voicewright._api import results
 from voicewright._api.jobs import Job
+from voicewright._api.presets import read_preset
 from voicewright._api.storage import tidy
-from voicewright._api.uploads import join_waiting
+from voicewright._api.timeline import go_back, timeline
+from voicewright._api.uploads import join_waiting, load_intake
 from voicewright._page import voice_state as state
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -203,6 +205,31 @@ def test_a_version_11_data_folder_opens_whole_with_its_messages_ids(tmp_path):
     assert parse(Device, probe["devices"][0]).kind == "cpu"
     assert read_voice(snapshot_path(folder, 121)).header.steps == 121
     assert train_in_process(workspace, [], "sample", steps=122).first_step == 121
+
+
+def test_a_version_12_history_and_what_the_page_stored_open():
+    workspace = Workspace(SAMPLES / "version-12")
+    history = History.load(folder := workspace.project_folder("sample"))
+    [run], [recording] = history.runs, voicewright.list_recordings(workspace, "sample")
+    assert (run.after_step, run.has_gained, recording.in_voice) == (121, True, True)
+    assert history.unseen[0].startswith(recording.id) and history.inherited == run.seen
+    assert load_intake(folder).remarks[0].id == "Skipped: {reason}"
+    assert results.load_clips(workspace).attached["backing"].endswith("band.wav")
+    [done] = results.list_conversions(workspace)
+    assert (done.semitones, done.voice_is_deleted, done.results[0].source) == (2, True, "band.wav")
+    assert voicewright.load_preset(workspace, "cover") == voicewright.CoverOptions(reverb=0.5)
+    assert read_preset(workspace, "text").reading == {"reader": "es", "speed": 1.5}
+
+
+def test_an_earlier_history_is_listed_whole_and_each_entry_can_be_used(tmp_path):
+    workspace = Workspace(shutil.copytree(SAMPLES / "version-6", tmp_path / "version-6"))
+    entries = timeline(workspace, "sample")
+    lists = [[r.name for r in each.recordings] for each in entries if hasattr(each, "recordings")]
+    assert sorted(lists) == [["first.wav"], ["second.wav"]] and len(entries) >= 4
+    for entry in (each for each in entries if not each.in_use):
+        go_back(workspace, "sample", entry.id)
+        in_use = (each for each in timeline(workspace, "sample") if each.in_use)
+        assert entry.step in [each.step for each in in_use if type(each) is type(entry)]
 
 
 @pytest.mark.parametrize("number", range(1, 6))

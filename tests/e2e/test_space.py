@@ -12,11 +12,12 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
 
 import httpx
+import numpy as np
 import pytest
 import yaml
 from gradio_client import Client, handle_file
@@ -26,6 +27,7 @@ from websockets.sync.client import connect
 
 import voicewright
 from deploy.space import publishing_commands, stage
+from infer.audio.waveform import Audio
 from runtime.bundled import ROOT
 from tests.helpers.browsing import (
     PATIENCE_MS,
@@ -188,7 +190,7 @@ def test_two_visitors_each_train_and_convert_and_see_only_their_own(
 
 def test_the_endpoints_release_uploads_and_say_their_limits_in_words(space, trained_once, tmp_path):
     def clip(seconds, seed=0):
-        audio = sung(1, 130, seed=seed).with_length(16_000 * seconds)
+        audio = Audio(np.tile(sung(1, 130, seed=seed).samples, seconds), 16_000)
         return handle_file(write_audio(tmp_path / f"{seconds}-{seed}.wav", audio))
 
     with owner_of_a_voice(space, trained_once, tmp_path) as (client, _):
@@ -351,6 +353,26 @@ def test_ten_conversions_at_once_get_a_result_or_are_told_to_wait(space, trained
         outcomes = list(crowd.map(visit, range(10)))
     assert outcomes.count(10) >= 4
     assert all(outcome == 10 or "This Space is busy" in outcome for outcome in outcomes)
+
+
+@pytest.mark.nightly
+def test_a_call_is_told_that_it_waits_and_can_be_cancelled(space, trained_once, tmp_path):
+    def stage(call):
+        return "".join(each.desc or "" for each in call.status().progress_data or ())
+
+    clip = handle_file(write_audio(tmp_path / "clip.wav", sung(10, 1000)))
+    with ExitStack() as stack:
+        clients = [
+            stack.enter_context(owner_of_a_voice(space, trained_once, tmp_path))[0]
+            for _ in range(4)
+        ]
+        slow = {"pitch_method": "harvest"}
+        calls = [client.submit(clip, "Ada", slow, api_name="/convert") for client in clients]
+        [last] = wait_until(lambda: [call for call in calls if "as number 3" in stage(call)], 60)
+        last.cancel()
+        assert all(call.result() for call in calls if call is not last)
+        own = space.home / "visitors" / folder_of(clients[calls.index(last)])
+        assert not list(own.glob("converted/*"))
 
 
 def test_a_stranger_gets_nothing_even_with_the_address(space, trained_once, tmp_path):

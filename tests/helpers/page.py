@@ -18,7 +18,6 @@ import gradio as gr
 from tests.helpers.support import tasks_in_process
 from voicewright._api import jobs
 from voicewright._api.worker import Worker
-from voicewright._page.layout import build_page
 from voicewright._page.tab import Tab
 
 
@@ -63,8 +62,8 @@ def jobs_in_threads():
 class Page:
     """This is one tab. Like a user, it can reach only what is shown and enabled."""
 
-    def __init__(self, host, blocks=None):
-        self.host, self.blocks = host, blocks or build_page(host)
+    def __init__(self, host, blocks):
+        self.host, self.blocks = host, blocks
         self.reload()
 
     def reload(self):
@@ -74,12 +73,13 @@ class Page:
         self._fire(self.blocks, "load")
         return self.settle()
 
-    def other_tab(self):
-        return Page(self.host, self.blocks)
+    @property
+    def tab(self):
+        return next(each for each in self.values.values() if isinstance(each, Tab))
 
     @property
     def ticket(self):
-        return next(each for each in self.values.values() if isinstance(each, Tab)).ticket
+        return self.tab.ticket
 
     def settle(self, until=None):
         """Ask for news as page.js does, until all work has ended or the condition holds."""

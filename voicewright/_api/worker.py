@@ -9,7 +9,7 @@ from pathlib import Path
 from infer.convert.results import CONVERTING
 from infer.options import ConvertOptions
 from runtime.messages import Message, Monitor, Progress, Stopped, explain, on_interrupt, throttled
-from train.project.history import TRAINING
+from train.project.history import TRAINING, History
 from train.project.versions import identity_of
 from voicewright._api.conversion.clips import convert
 from voicewright._api.jobs import Job, remove_if_empty
@@ -48,7 +48,7 @@ class Worker:
 
         request, workspace = self.request, self.workspace
         paths = workspace.project_paths(request.name)
-        before = identity_of(paths.voice)
+        before, kept_step = identity_of(paths.voice), History.load_or_new(paths.project).kept_step
         budget = train_voice(
             [Path(path) for path in request.recordings],
             request.options,
@@ -77,6 +77,11 @@ class Worker:
             self.job.write_result(result)
         if identity_of(paths.voice) == before:
             return "done", Message("This training has not changed “{name}”.", name=request.name)
+        if History.load_or_new(paths.project).kept_step == kept_step:
+            words = Message(
+                "This training has changed only the index of “{name}”.", name=request.name
+            )
+            return "done", words
         return "done", Message(
             "“{name}” is ready after {count} steps.", name=request.name, count=budget.step
         )

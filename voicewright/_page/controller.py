@@ -56,6 +56,7 @@ class View(Context):
     voices: list[VoiceSummary]
     voice: VoiceState
     clips: Clips
+    read_at: int
 
 
 @dataclass(kw_only=True)
@@ -170,7 +171,7 @@ class Controller:
         def draw(view: View) -> str:
             name = view.voice.name if key else None
             task = view.tasks.working(area, name)
-            said = view.tasks.message(area, name, key(view) if key else ())
+            said = view.tasks.message(area, name, key(view) if key else (), view.read_at)
             if task and shows_work and not task.yields:
                 said = progress_of(task, can_cancel=task.is_waiting)
             return markup.live(said)
@@ -220,6 +221,7 @@ class Controller:
     def view(self, values: Values, voice: str | None = None) -> View:
         """Return the state of that voice, or else of the selected one."""
         context = self._context(values)
+        read_at = context.tasks.changes
         tab, voices = context.tab, state.summaries(context.workspace)
         by_name = {each.name: each for each in voices}
         name = state.last_selected(context.workspace) if tab.selected is None else tab.selected
@@ -229,9 +231,8 @@ class Controller:
         if tab.selected is None:
             tab.selected = name
         found = state.state_of(context.workspace, by_name[name]) if name else VoiceState()
-        return View(
-            **vars(context), voices=voices, voice=found, clips=load_clips(context.workspace)
-        )
+        clips = load_clips(context.workspace)
+        return View(**vars(context), voices=voices, voice=found, clips=clips, read_at=read_at)
 
     def _inputs(self, *controls: Any) -> set[Any]:
         return {self.tab, self._shown, *controls}

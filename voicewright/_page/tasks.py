@@ -56,6 +56,7 @@ class _Shown:
     voice: VoiceRef
     html: str
     language: str
+    said_at: int
     # The invalidation key: how things stood when it was first shown.
     key: Hashable = None
 
@@ -73,12 +74,12 @@ class TaskQueue:
         self.unjoinable: set[str] = set()
         self.lock = threading.Condition()
         self._messages: dict[str, _Shown] = {}
-        self._changes = 0
+        self.changes = 0
 
     def news(self) -> object:
         """Return something that changes whenever the work or the messages do."""
         states = [(t.progress, len(t.notices), t.is_blocked) for t in list(self.pending)]
-        return self._changes, states
+        return self.changes, states
 
     def cancel(self, task: PageTask) -> None:
         with self.lock:
@@ -123,15 +124,22 @@ class TaskQueue:
         self._wait(task, lambda: not any(t.queue and t.voice == task.voice for t in self.pending))
 
     def say(self, area: str, voice: str, html: str | None) -> None:
-        self._changes += 1
-        if html:
-            self._messages[area] = _Shown(self.voice(voice), html, current_language())
-        else:
-            self._messages.pop(area, None)
+        with self.lock:
+            if html:
+                shown = _Shown(self.voice(voice), html, current_language(), self.changes + 1)
+                self._messages[area] = shown
+            else:
+                self._messages.pop(area, None)
+            self.changes += 1
 
-    def message(self, area: str, voice: str | None, key: Hashable) -> str:
-        """Return the area's message about that voice, until the key changes."""
+    def message(self, area: str, voice: str | None, key: Hashable, read_at: int) -> str:
+        """Return the area's message about that voice, until the key changes.
+
+        `read_at` is the count of changes before the key was read. An older key says nothing.
+        """
         if (message := self._messages.get(area)) is None or voice not in (None, message.voice.name):
+            return ""
+        if read_at < message.said_at:
             return ""
         if message.key not in (None, key):
             self._messages.pop(area, None)
@@ -156,8 +164,8 @@ class TaskQueue:
         except Exception as error:
             html = markup.failure(error, task.notices)
         with self.lock:
-            self.pending.remove(task)
-            self._changes += 1
             if html:
                 self.say(task.area, task.voice.name, html)
+            self.pending.remove(task)
+            self.changes += 1
             self.lock.notify_all()

@@ -68,7 +68,7 @@ def visit(app, home, browser):
         page = contexts[locale].new_page()
         page.on("dialog", lambda dialog: (strays.append(dialog.message), dialog.dismiss()))
         page.goto(app.url)
-        expect(page.locator("#tile-device")).to_contain_text(" GB")
+        expect(page.locator("#tile-device")).to_contain_text("GB")
         return page
 
     yield open_tab

@@ -5,8 +5,6 @@ import pytest
 from playwright.sync_api import expect
 
 import voicewright as vw
-from benchmarks.takes import RATE, as_played, note, write_video
-from infer.audio.waveform import Audio
 from tests.e2e.page.conftest import MARKUP
 from tests.helpers.browsing import (
     button,
@@ -89,24 +87,6 @@ def test_a_preset_is_applied_by_keyboard_and_not_deleted_unasked(visit, ada):
     expect(rows(page, "#presets")).to_have_count(1)
 
 
-def test_a_span_of_a_video_s_other_track_comes_back_as_a_video(visit, ada, tmp_path):
-    video = write_video(tmp_path / "take.mkv", [note(130, 2), note(160, 2)], codec="flac")
-    page = visit()
-    drop(page, "#clip-drop", video)
-    unfold(page, "Sound options")
-    unfold(page, "Span, track")
-    page.get_by_label("Same form as the source").check()
-    page.get_by_label("Convert from").fill("0:01")
-    page.get_by_label("Sound track").click()
-    page.get_by_role("option", name="2", exact=True).click()
-    press(page, "Convert into “Ada”")
-    saved = download(page, page.locator("#results").get_by_role("link", name="Download"))
-    halves = as_played(saved, 1)[: 2 * RATE].reshape(2, -1)
-    assert [measured_pitch_hz(Audio(x, RATE)) for x in halves] == pytest.approx([160, 220], 0.03)
-    press(page, "After: take → Ada")
-    assert playing(page) == 2
-
-
 def test_a_song_is_covered_and_each_stem_plays(visit, ada, tmp_path):
     page = visit()
     drop(page, "#clip-drop", write_audio(tmp_path / "hit.wav", song(2)))
@@ -121,17 +101,3 @@ def test_a_song_is_covered_and_each_stem_plays(visit, ada, tmp_path):
         expect(page.locator("#player b")).to_contain_text(stem)
         assert playing(page) == 2
     photograph(page, "cover")
-
-
-def test_a_typed_text_is_said_and_its_reader_can_be_heard(visit, ada, reader):
-    page = visit()
-    page.get_by_label("Typed text or").check()
-    press(page, "Say it as “Ada”")
-    expect(page.locator("#conversion-message")).to_contain_text("has no words to read")
-    page.get_by_label("Text to say").fill(f"{MARKUP} Good morning!")
-    press(page, "Say it as “Ada”")
-    assert 0.5 < download_result(page).seconds < 4
-    expect(page.locator("#conversion-message")).to_contain_text("public domain")
-    press(page, re.compile("^Before: .*Good morning"))
-    assert playing(page) > 0.5
-    photograph(page, "typed")

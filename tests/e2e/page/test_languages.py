@@ -43,7 +43,7 @@ def test_the_main_job_can_be_done_in_the_browsers_language(
         unfold(page, _(title))
     expect(page.get_by_label(_("File format"), exact=True)).to_have_value(_("Automatic"))
     shown = page.locator("#desk").inner_text() + page.locator("#hardware").inner_text()
-    assert re.findall(r".*\b(?:the|is|and|of|your)\b.*", shown, re.IGNORECASE) == []
+    assert re.findall(r".*\b(?:the|is|was|and|of|your)\b.*", shown, re.IGNORECASE) == []
 
 
 def test_a_chosen_language_stays_and_reaches_gradios_own_words(visit):

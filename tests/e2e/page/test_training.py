@@ -178,16 +178,6 @@ def test_a_new_checkpoint_does_not_interrupt_the_player(visit, ada):
     assert audio.evaluate("a => a.currentTime") == 1
 
 
-def test_the_wait_covers_preparing_and_the_minutes(visit):
-    page = visit()
-    wait = page.locator("#wait")
-    expect(wait).to_contain_text(re.compile("the wait is about .* to prepare and 5 min to train"))
-    page.get_by_label("Minutes", exact=True).fill("20")
-    expect(wait).to_contain_text("20 min to train")
-    choose(page, "Engine", "full")
-    expect(wait).to_contain_text(re.compile(r"to download \d00 MB"))
-
-
 @pytest.mark.nightly
 def test_each_choice_can_be_changed_and_tried(visit):
     page = visit()

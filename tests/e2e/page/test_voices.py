@@ -1,5 +1,4 @@
 import re
-import shutil
 
 import pytest
 import torch
@@ -8,7 +7,7 @@ from playwright.sync_api import expect
 import voicewright as vw
 from tests.e2e.page.conftest import MARKUP
 from tests.helpers import formula
-from tests.helpers.browsing import button, choose, download, drop, press, rows, unfold
+from tests.helpers.browsing import button, download, drop, press, rows, unfold
 from tests.helpers.support import sung, write_audio
 
 CURRENT = "#voices [aria-current]"
@@ -58,17 +57,6 @@ def test_an_import_leaves_nothing_for_the_next(visit, home, trained_once, tmp_pa
     expect(page.locator("#train")).to_have_text("An imported voice cannot be trained")
     pitches = [round(each.median_pitch_hz, -1) for each in vw.list_voices(home)]
     assert pitches == [220, 110]
-
-
-def test_two_full_voices_are_blended(visit, home, tmp_path):
-    vw.import_voice(home, formula.saved(tmp_path / "v.pth", formula.tiny_voice_file()), "A")
-    shutil.copy(home.voice_path("A"), home.voice_path("B"))
-    page = visit()
-    unfold(page, "Blend with another")
-    choose(page, "Blend with", "B")
-    press(page, "Make a new voice of the two")
-    expect(page.locator(CURRENT)).to_contain_text("A + B")
-    expect(page.get_by_label("Speaker", exact=True)).to_have_value("0")
 
 
 def test_deleting_asks_first(visit, ada):

@@ -160,13 +160,15 @@ def test_bad_blocks_and_settings_get_a_sentence(trained):
             converter.stream(**settings)
 
 
-@pytest.mark.parametrize(("work_ms", "block_ms"), [(10, 40), (41, 80), (100, 240), (900, None)])
+@pytest.mark.parametrize(
+    ("work_ms", "block_ms"), [(10, 40), (41, 80), (100, 240), (480, 800), (900, None)]
+)
 def test_the_trial_takes_the_shortest_block_that_keeps_up(trained, monkeypatch, work_ms, block_ms):
     monkeypatch.setattr("infer.live.stream.load_of", lambda stream, _: work_ms / 20 / stream.block)
     if block_ms:
         assert stream_of(trained, block_ms=None).block_samples == block_ms * RATE // 1000
     else:
-        with pytest.raises(VoicewrightError, match="cannot keep up with “Ada”"):
+        with pytest.raises(VoicewrightError, match=r"cannot keep up with “Ada”.*and start again"):
             stream_of(trained, block_ms=None)
 
 

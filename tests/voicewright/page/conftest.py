@@ -6,7 +6,7 @@ import pytest
 
 from tests.helpers.page import Page, jobs_in_threads
 from tests.helpers.songs import song, stock_separator
-from tests.helpers.support import sung, write_audio
+from tests.helpers.support import read_audio, sung, write_audio
 from voicewright._page.host import Host
 from voicewright._page.layout import build_page
 
@@ -51,3 +51,7 @@ def harmful(monkeypatch):
 
 def train(page, keep="auto"):
     return page.set("Minutes", "0.0001").set("Checkpoint to keep", keep).press("Train for")
+
+
+def played(page):
+    return read_audio(page.tab.playing[1])

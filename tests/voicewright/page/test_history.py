@@ -1,8 +1,10 @@
+import re
+
 import pytest
 
 import voicewright as vw
-from tests.helpers.support import TINY_STEPS, read_audio, train_in_process
-from tests.voicewright.page.conftest import train
+from tests.helpers.support import TINY_STEPS, train_in_process
+from tests.voicewright.page.conftest import played, train
 from train.project import history
 from train.project.history import History
 
@@ -16,10 +18,6 @@ def held_out(workspace):
 
 def row_of(page, start, place="recordings-list"):
     return next(row for row in page.rows(place) if row.startswith(start))
-
-
-def played(page):
-    return read_audio(next(v for v in page.values.values() if hasattr(v, "playing")).playing[1])
 
 
 def test_a_run_without_a_gain_says_so_and_adds_no_entry(page, trained, harmful):
@@ -53,7 +51,7 @@ def test_a_full_voice_is_not_rewritten_without_a_gain(workspace, take, request):
 
 def test_a_recording_counts_only_once_the_weights_in_use_have_seen_it(page, take, harmful):
     train(page.drop("recordings-drop", take))
-    assert "It has not learnt from “new.wav”" in page["training-status"]
+    assert re.search("only the index.*not learnt from “new.wav”", page["training-status"])
     assert "not trained on yet" in row_of(page, "new.wav")
     page.press(f"Use this one: Step {TINY_STEPS + 1}")
     assert "not trained on yet" not in row_of(page, "new.wav")

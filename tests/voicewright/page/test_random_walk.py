@@ -68,7 +68,7 @@ class Walk:
             page.set("Checkpoint to keep", self.draw.choice(["best", "last"])).press("Train for")
             said = page["training-status"]
             assert ("has not changed" in said) == (path.read_bytes() == before), said
-            assert "has not changed" in said or f"“{name}” is ready" in said
+            assert re.search(f"(changed|only the index of) “{name}”|“{name}” is ready", said)
 
     def command(self):
         """Change the disk behind the page's back."""

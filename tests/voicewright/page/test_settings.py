@@ -1,9 +1,13 @@
+import re
+
 import pytest
 
 import voicewright as vw
+from benchmarks.takes import RATE, as_played, note, write_video
+from infer.audio.waveform import Audio
 from tests.helpers import formula
-from tests.helpers.support import invoke, read_audio, sung, write_audio
-from tests.voicewright.page.conftest import train
+from tests.helpers.support import invoke, measured_pitch_hz, read_audio, sung, write_audio
+from tests.voicewright.page.conftest import played, train
 from train.project.record import Project
 from voicewright._api import results
 
@@ -49,8 +53,8 @@ def test_a_text_neither_shows_nor_gets_the_backing_track(page, trained, reader, 
     assert not page.find("backing-file") and not page.find("Convert from")
     page.press("Say it as")
     assert read_audio(newest(trained)).seconds < 3
-    [note] = page.find("conversion-message")
-    assert "public domain" in page.values[note] and "warn" not in page.values[note]
+    said = page.values[page.find("conversion-message")[0]]
+    assert "public domain" in said and "warn" not in said
 
 
 def test_a_separation_gets_its_format_and_shows_no_sound_options(page, trained, hit):
@@ -107,3 +111,26 @@ def test_live_gets_the_sound_options_and_survives_an_empty_box(page):
     page.set("Likeness (index rate)", 0.4).set("Formant shift", 3)
     assert page.ticket.live == ("Ada", vw.ConvertOptions(pitch=0, retrieval=0.4))
     assert "(index rate): 0.4" in page["live-settings"] and "Formant" not in page["live-settings"]
+
+
+def test_the_wait_covers_preparing_and_the_minutes(page):
+    page.press("New voice")
+    assert re.search("the wait is about .* to prepare and 5 min to train", page["wait"])
+    assert "20 min to train" in page.set("Minutes", "20")["wait"]
+    assert re.search(r"to download \d00 MB", page.set("Engine", "full")["wait"])
+
+
+def test_a_span_of_a_videos_other_track_comes_back_as_a_video(page, trained, tmp_path):
+    video = write_video(tmp_path / "take.mkv", [note(130, 2), note(160, 2)], codec="flac")
+    page.drop("clip-drop", video).set("Same form as the source", True)
+    page.set("Convert from", "0:01").set("Sound track", 2).press("Convert into")
+    halves = as_played(newest(trained), 1)[: 2 * RATE].reshape(2, -1)
+    assert [measured_pitch_hz(Audio(x, RATE)) for x in halves] == pytest.approx([160, 220], 0.03)
+    assert played(page.press("After: take → Ada")).seconds == 2
+
+
+def test_an_empty_text_is_refused_and_a_file_takes_the_place_of_the_box(page, reader, tmp_path):
+    assert "has no words" in page.set(JOB, "text").press("Say it as")["conversion-message"]
+    (script := tmp_path / "script.txt").write_text("Good morning!")
+    page.set("Text to say", "Forgotten.").drop("text-file", script).press("Say it as")
+    assert not page.find("Text to say") and played(page.press("Before: script")).seconds > 0.5

@@ -7,6 +7,7 @@ import pytest
 
 import voicewright as vw
 from runtime.messages import Monitor
+from tests.helpers import formula
 from voicewright._api.results import hold
 from voicewright._api.uploads import store_waiting
 from voicewright._language import use_language
@@ -97,3 +98,10 @@ def test_a_damaged_voice_is_named_and_can_be_deleted(page, trained):
     assert (
         page.press("Delete this voice").press("Delete for good")["voices"].startswith("New voice")
     )
+
+
+def test_two_full_voices_are_blended(page, trained, tmp_path):
+    vw.import_voice(trained, formula.saved(tmp_path / "v.pth", formula.tiny_voice_file()), "One")
+    vw.import_voice(trained, trained.voice_path("One"), "Two")
+    page.settle().press("One").set("Blend with", "Two").press("Make a new voice of the two")
+    assert (page["name"], page["Speaker"]) == ("One + Two", "0")

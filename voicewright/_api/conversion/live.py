@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from infer.audio.grid import CONTENT_RATE, FRAME_RATE, Samples
-from infer.options import COMPACT, LIVE_OPTIONS, ConvertOptions
+from infer.options import LIVE_OPTIONS, ConvertOptions
 from runtime.hardware.plan import Fallbacks, Plan
 from runtime.messages import Message, Monitor, Stopped, VoicewrightError
 from runtime.validation import check_value
@@ -130,7 +130,7 @@ class Stream:
         from infer.live.stream import Blocks, load_of
 
         path, plan = self._workspace.existing_voice(name), Plan()
-        if engine_of(path).streams_on_card:
+        if is_heavy := engine_of(path).streams_on_card:
             plan = plan_for(self._workspace, options, self._monitor)
         fallbacks = Fallbacks(plan, self._monitor.notify)
         speaker = before.analyser.speaker if before else Speaker()
@@ -146,8 +146,7 @@ class Stream:
                 voice = load_voice(path, self._workspace.weights(self._monitor), plan)
                 is_unlike = before and voice.header.config != before.header.config
                 if not self._block:
-                    engine = voice.header.engine
-                    self._block = _shortest_block(cache(load_at), self._share, name, engine)
+                    self._block = _shortest_block(cache(load_at), self._share, name, is_heavy)
                 elif is_unlike or plan.device != "cpu":  # A card shows its faults only at work.
                     is_too_slow = load_at(self._block) > _MAX_LOAD_AFTER_CHANGE
                     if is_too_slow and before:
@@ -164,7 +163,9 @@ class Stream:
         return ConvertOptions(**options.values_of(LIVE_OPTIONS))
 
 
-def _shortest_block(load_at: Callable[[int], float], share: float, name: str, engine: str) -> int:
+def _shortest_block(
+    load_at: Callable[[int], float], share: float, name: str, is_heavy: bool
+) -> int:
     """Return the shortest block that leaves time to spare, or else that keeps up at all."""
     for most in (share * MAX_LOAD, _BUSY_LOAD):
         least = 0.0
@@ -180,7 +181,7 @@ def _shortest_block(load_at: Callable[[int], float], share: float, name: str, en
         "even with a long delay. {hint}",
         name=name,
         share=f"{load:.0%}",
-        hint=Message("Close other programs, and start again.") if engine == COMPACT else hint,
+        hint=hint if is_heavy else Message("Close other programs, and start again."),
     )
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import gradio as gr
 
-from infer.options import FULL, ConvertOptions
+from infer.options import ConvertOptions
 from runtime.environment import current_limits
 from runtime.hardware.plan import DEVICE_KINDS
 from runtime.hardware.planner import CHOSEN
@@ -63,9 +63,8 @@ class HardwareSection:
     def is_new_full(self, view: View) -> bool:
         """Tell whether training would start a Full voice."""
         engine, report = view.values[self.form.fields["engine"]], view.tab.hardware
-        return (
-            is_new(view) and (report.plan.engine if engine == AUTO and report else engine) == FULL
-        )
+        engine = report.plan.engine if engine == AUTO and report else engine
+        return is_new(view) and TrainOptions(engine=engine).asks_for_full
 
     def follow(
         self, page: gr.Blocks, options: Callable[[View], TrainOptions], controls: set[Any]
@@ -182,7 +181,7 @@ def _tile(name: str, label: str, view: View) -> str:
     if report := view.tab.hardware:
         value, reason = str(getattr(report.plan, name)), report.plan.reasons[name]
         if name == "device":
-            value, reason = _device(report), f"{_device_name(report)}. {reason}"
+            value, reason = _device(report), sentences(f"{_device_name(report)}.", reason)
         elif name == "engine":
             value = value.title()
             if view.voice.engine:  # A warning that follows the choice stays.
@@ -204,7 +203,7 @@ def _device(report: HardwareReport) -> str:
     device, count = device_of(report), len(report.plan.indices)
     cards = _("{count} cards", count=count) if count > 1 else _("Graphics")
     kind = _("Processor") if device.kind == "cpu" else cards
-    return f"{kind}, {device.memory_gb:.0f} GB"
+    return f"{kind}, {device.memory_gb:.0f}\xa0GB"
 
 
 def _summary(view: View, options: Callable[[View], TrainOptions]) -> str:

@@ -145,7 +145,9 @@ class JobControls:
             song.menu("octave", "Octave", _OCTAVES, info=None)
             if not controller.host.is_public:  # HTDemucs would keep a shared processor for minutes.
                 chosen: dict[str, Any] = {"value": SPLEETER, "filterable": False, "info": None}
-                song.add(gr.Dropdown, "separator", "Separator", _SEPARATORS, **chosen)
+                song.add(
+                    gr.Dropdown, "separator", "Separator", _SEPARATORS, min_width=260, **chosen
+                )
         controller.only_if(self.is_job(COVER), levels)
         controller.only_if(self.is_job(COVER, SEPARATION), menus)
         controller.html(self._terms, "separator-terms")
@@ -162,7 +164,7 @@ class JobControls:
             with gr.Row():
                 form.add(gr.Textbox, "start", "Convert from", placeholder="0:00", **_TIME)
                 form.add(gr.Textbox, "end", "Convert up to", placeholder="The end", **_TIME)
-                form.menu("track", "Sound track", _TRACKS, info=None, min_width=110)
+                form.menu("track", "Sound track", _TRACKS, info=None, min_width=150)
             self.backing = Attachment(
                 self.controller, "backing", "Backing track, to mix in", is_clip
             )

@@ -55,7 +55,7 @@ class RecordingsSection:
                 self.files = drop_zone("Audio, video or a zip", "recordings-drop")
                 self.take = microphone("Or record", "recordings-microphone")
         controller.only_if(lambda view: not view.voice.is_imported, ways)
-        controller.messages(_AREA, _message_key, erase=_erase, discard=_discard)
+        controller.messages(_AREA, _message_key, erase=_erase, back=_put_back, discard=_discard)
         controller.html(
             _uploads, "uploads", _AREA, read=_read, join=_join_again, ask=_ask_to_discard
         )
@@ -326,7 +326,8 @@ def _play(action: Action) -> None:
 def _remove(action: Action) -> None:
     def set_aside(task: PageTask) -> str:
         gone = recordings.set_aside(action.workspace, task.voice.name, action.target)
-        return markup.note(describe_removal(gone, is_held=True))
+        back = markup.button(_("Put back"), "back", gone.id)
+        return markup.note(describe_removal(gone, is_held=True), extra=back)
 
     action.later(_("Removing"), set_aside)
 

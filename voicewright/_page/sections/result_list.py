@@ -13,7 +13,7 @@ from voicewright._wording import describe_time
 
 # The message area of the work that makes results.
 CONVERSION = "conversion"
-_ZIP = "Voicewright.zip"
+_ZIP = "results.zip"
 
 
 def add_results(controller: Controller) -> None:

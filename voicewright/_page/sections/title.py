@@ -8,7 +8,6 @@ import gradio as gr
 from runtime.files.storage import remove
 from runtime.messages import VoicewrightError
 from voicewright._api import results
-from voicewright._api.storage import files_given
 from voicewright._api.voices import blend_voices, delete_voice, export_voice
 from voicewright._api.workspace import tidy_name
 from voicewright._language import _
@@ -196,9 +195,7 @@ def _delete(action: Action) -> None:
     def delete(task: PageTask) -> None:
         with action.tasks.lock:
             action.tasks.wait_for_readers(task)
-        uploads = files_given(action.workspace, task.voice.name)
         delete_voice(action.workspace, task.voice.name)
-        action.host.release(uploads)  # A Space keeps them outside the visitor's workspace.
         action.select(next(iter(action.workspace.voice_names()), ""))
 
     action.voice = action.target

@@ -94,7 +94,7 @@ def download(words: str, url: str, file_name: str) -> str:
 
 def row(title: str, detail: str, before: str = "", after: str = "", style: str = "") -> str:
     """Return a line of a list. `before` and `after` are markup."""
-    words = f'<b title="{text(title)}">{text(title)}</b><small>{text(redact(detail))}</small>'
+    words = f"<b>{text(title)}</b><small>{text(redact(detail))}</small>"
     return f'<li class="{style}">{before}<div class="vw-words">{words}</div>{after}</li>'
 
 
