@@ -99,7 +99,9 @@ class Page:
 
     def is_shown(self, component):
         parent = getattr(component, "parent", None)
-        return self.get(component, "visible") is not False and (not parent or self.is_shown(parent))
+        return self.get(component, "visible") in (True, None) and (
+            not parent or self.is_shown(parent)
+        )
 
     def find(self, name):
         """Return the shown components with that id or label."""

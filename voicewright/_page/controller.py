@@ -213,6 +213,8 @@ class Controller:
         inputs = self._inputs(self._seen, *self._watched)
         outputs = [self._seen, *dict.fromkeys([*self._parts, *self._conditions, *self._translated])]
         gr.on(triggers, self._refresh, inputs, outputs, concurrency_limit=None, **LATEST)
+        for event in page.fns.values():  # Or each output would be drawn again as waiting.
+            event.show_progress_on = [self.wake]
 
     def signal(self, draw: Callable[[View], Hashable]) -> Any:
         """Return an event that fires whenever what `draw` returns has changed."""

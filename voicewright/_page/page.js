@@ -2,7 +2,7 @@
 const pageSettings = () => JSON.parse(document.querySelector("[data-page]")?.dataset.page ?? "null");
 (() => {
   // Asking whether there is news costs far less than one of Gradio's events.
-  let lastNews, failures = 0;
+  let lastNews, failures = 0, quiet = 0;
   async function listen() {
     const given = pageSettings();
     if (given) {
@@ -11,9 +11,10 @@ const pageSettings = () => JSON.parse(document.querySelector("[data-page]")?.dat
       failures = answer?.ok ? 0 : failures + 1;
       say(document.querySelector("#masthead"), failures < 3 ? "" : answer?.status === 403 ? news : given.words.closed);
       if (answer?.ok && news !== lastNews) document.dispatchEvent(new Event("voicewright-news"));
+      quiet = news === lastNews ? quiet + 1 : 0;
       lastNews = news;
     }
-    setTimeout(listen, 1000);
+    setTimeout(listen, quiet < 20 ? 1000 : 2000);
   }
   listen();
 

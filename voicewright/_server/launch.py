@@ -14,7 +14,7 @@ from voicewright._server.live import live_route
 from voicewright._server.middleware import (
     LOGIN_HINT,
     Access,
-    GradioLanguage,
+    FirstScript,
     HostCheck,
     MissingFiles,
 )
@@ -38,7 +38,7 @@ def serve(
     os.environ["GRADIO_TEMP_DIR"] = str(host.cache)
     middleware = [
         Middleware(HostCheck, access=access),
-        Middleware(GradioLanguage),
+        Middleware(FirstScript),
         Middleware(MissingFiles),
     ]
     page, hosted = build_page(host), host.start(middleware)

@@ -23,7 +23,13 @@ _RELAYING = re.compile(r"/(proxy=|file[=/]\s*https?:)", re.IGNORECASE)
 _FILE_ROUTE = re.compile(r"/file[=/](?:.*[/\\])?(.*)", re.DOTALL)
 
 LOGIN_HINT = Message("Type the password that Voicewright was started with. It needs no name.")
-_SCRIPT = '<head><script>Object.defineProperty(navigator, "language", {{ value: "{}" }})</script>'
+# Gradio times each control's wait on every frame, and for ever if the control is hidden meanwhile.
+# The page shows no such time.
+_SCRIPT = """<head><script>
+Object.defineProperty(navigator, "language", {{ value: "{}" }});
+window.requestAnimationFrame = ((next) => (draw) =>
+  new Error().stack.includes("/statustracker-") ? 0 : next(draw))(requestAnimationFrame);
+</script>"""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -138,10 +144,10 @@ class MissingFiles:
 
 
 @dataclass(frozen=True)
-class GradioLanguage:
-    """This makes Gradio's own words, such as "Record", and the login follow the page's language.
+class FirstScript:
+    """This gives Gradio's own words and the login the page's language, and stops its timers.
 
-    Gradio reads the browser's first language once, before any script of ours runs.
+    Gradio reads what that needs once, before any other script of ours runs.
     """
 
     app: ASGIApp

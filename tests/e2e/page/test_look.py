@@ -5,7 +5,7 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from tests.helpers.browsing import NARROW, WIDE, drop, looks, photograph, press, rows, unfold
-from tests.helpers.support import serving_page
+from tests.helpers.support import serving_page, wait_until
 
 FOLDS = (
     "More settings",
@@ -75,6 +75,24 @@ def test_a_message_stands_by_its_button_and_goes_when_it_is_mended(visit, ada):
     assert 0 < message.bounding_box()["y"] - page.locator("#train").bounding_box()["y"] < 80
     page.get_by_label("Minutes", exact=True).fill("2")
     expect(message).to_be_empty()
+
+
+def test_an_idle_page_draws_no_frames_and_sends_no_events(visit, ada):
+    def is_idle():
+        asked.clear()
+        page.evaluate("window.drawn = 0")
+        page.wait_for_timeout(2500)
+        return not page.evaluate("drawn") and asked and all("/news?" in url for url in asked)
+
+    page, asked = visit(), []
+    page.add_init_script("""{
+        const next = requestAnimationFrame;
+        window.requestAnimationFrame = (draw) => (window.drawn++, next(draw));
+    }""")
+    page.on("request", lambda request: asked.append(request.url))
+    page.reload()
+    page.get_by_label("Typed text or").check()
+    wait_until(is_idle, 60)
 
 
 def test_tab_closes_a_menu(visit):
