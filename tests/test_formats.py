@@ -212,7 +212,7 @@ def test_a_version_12_history_and_what_the_page_stored_open():
     history = History.load(folder := workspace.project_folder("sample"))
     [run], [recording] = history.runs, voicewright.list_recordings(workspace, "sample")
     assert (run.after_step, run.has_gained, recording.in_voice) == (121, True, True)
-    assert history.unseen[0].startswith(recording.id) and history.inherited == run.seen
+    assert run.unseen[0].startswith(recording.id) and history.inherited == run.seen
     assert load_intake(folder).remarks[0].id == "Skipped: {reason}"
     assert results.load_clips(workspace).attached["backing"].endswith("band.wav")
     [done] = results.list_conversions(workspace)

@@ -47,8 +47,8 @@ def lead(task: FitTask, compute: Compute, batch_size: int, monitor: Monitor) -> 
         budget = replace(budget, last_step=budget.step)
     elif not task.resuming:
         budget = budget.with_budget(options.minutes, options.steps, training.get("default_steps"))
-    folder = task.paths.project
-    is_unseen = History.load_or_new(folder).unseen_test(Project.load(folder))
+    past, project = History.load_or_new(task.paths.project), Project.load(task.paths.project)
+    is_unseen = past.unseen_at(past.start_of_run(budget.step), project)
     corpus = load_corpus(
         task.examples,
         training["crop_frames"],

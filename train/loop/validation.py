@@ -1,30 +1,24 @@
 """At each checkpoint, note the scores, make samples, and keep the best weights as the voice."""
 
 import math
-import wave
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-import numpy as np
-import torch
 from torch import Tensor
 
-from infer.audio.grid import FRAME_RATE, Samples
-from infer.effects.tuning import transposed
-from infer.options import ConvertOptions
 from infer.voice import VOICE, Voice, VoiceHeader
 from runtime.files import tensor_file
 from runtime.files.storage import DamagedFile, atomic_path, copy_file, remove
 from runtime.files.tensor_file import unnest
 from runtime.messages import Message, Notify, VoicewrightError, sentences
-from train.dataset.examples import read_examples
 from train.loop.budget import Budget
+from train.loop.samples import sampled_recordings, sound_defect, write_samples
 from train.loop.trainer import Trainer
 from train.options import TrainOptions
 from train.project import history, versions
-from train.project.history import HELDOUT, OWN, History, Point, Run, sample_path, snapshot_path
+from train.project.history import HELDOUT, History, Point, Run, sample_path, snapshot_path
 from train.project.record import CONTENT_DIGITS, Project, ProjectPaths, listed
 from train.project.versions import tidy_project
 
@@ -32,15 +26,6 @@ from train.project.versions import tidy_project
 _BARELY_TRAINED_STEPS = 300
 Weights = dict[str, Tensor]
 
-_HELDOUT_FRAMES = 5 * FRAME_RATE
-# Short enough for the smallest card, which training has nearly filled.
-_CHUNK_SECONDS = 1
-# All samples are equally loud, or the louder one would seem the better.
-_RMS, _PEAK = 0.07, 0.95
-_SILENT_SHARE = 0.01
-# Speech scores about 1, white noise 0.5, and a tone or a buzz next to 0.
-_STEADY_VARIATION = 0.15
-_WINDOW = 1024
 _UNSCORED = Message(
     "The voice has been trained on all of these recordings, so nothing is left to score it on, "
     "and the last checkpoint is kept. Add a new recording to get scores again."
@@ -71,7 +56,11 @@ class Validator:
             history.drop_snapshot(folder, earlier)
         is_restored, rivals = self.history.restored_at == step, set[int | None]()
         measure = self.trainer.measure
-        if (recordings, measure) != (self.history.recordings, self.history.measure):
+        is_other_audio = self.history.runs and self.history.scored_on != self.trainer.corpus.unseen
+        if is_other_audio or (recordings, measure) != (
+            self.history.recordings,
+            self.history.measure,
+        ):
             rivals = set() if is_restored else {self.history.best_step, step}
             self.history = replace(
                 self.history.scoring_from(step), recordings=recordings, measure=measure
@@ -145,18 +134,21 @@ class Validator:
             for origins in (corpus.origins, corpus.heldout_origins)
         )
         seen = past.seen_at(from_step, project) if step else set()
+        present, earlier = {d[:CONTENT_DIGITS] for d in trained | held}, past.run_of(from_step)
+        absent = (
+            n for n in (earlier.unseen if earlier else ()) if n[:CONTENT_DIGITS] not in present
+        )
         run = Run(
             after_step=step,
             recordings=tuple(sorted(trained | held)),
-            seen=tuple(sorted(seen | trained | held)),
+            seen=tuple(sorted(seen | trained)),
+            unseen=(*absent, *corpus.unseen),
             held_out=tuple(sorted(held - trained)) if corpus.unseen else (),
         )
-        present = {digest[:CONTENT_DIGITS] for digest in run.recordings}
-        absent = (name for name in past.unseen if name[:CONTENT_DIGITS] not in present)
         self.history = replace(
             past,
             runs=(*(each for each in past.runs if each.after_step < step), run),
-            unseen=(*absent, *corpus.unseen),
+            scored_on=corpus.unseen,
             inherited=past.inherited if past.runs else tuple(sorted(seen)),
         )
 
@@ -173,7 +165,8 @@ class Validator:
         project = Project.load(self.paths.project)
         seen = self.history.seen_at(step, project)
         said = [Message("No checkpoint beat step {step}, so the voice keeps that.", step=step)]
-        if new := [each for each in project.recordings if each.digest not in seen]:
+        known = seen.union(run.held_out if (run := self.history.run_of(step)) else ())
+        if new := [each for each in project.recordings if each.digest not in known]:
             said.append(Message("It has not learnt from {names}.", names=listed(new)))
         if gone := [r for r in project.trained_on if r.digest in seen - project.digests]:
             said.append(Message("It keeps what it has learnt from {names}.", names=listed(gone)))
@@ -279,52 +272,3 @@ class Validator:
         except Exception as error:  # A broken device will show itself in the next step.
             reason = str(error).partition("\n")[0]
             self.notify(f"{what} could not be written ({reason}). Training goes on.")
-
-
-def sampled_recordings(trainer: Trainer) -> tuple[str, ...]:
-    """Return the contents of the recordings that a held-out sample repeats."""
-    files = trainer.corpus.recordings_in(slice(0, _HELDOUT_FRAMES), heldout=True)
-    return tuple(sorted(Path(file).name[:CONTENT_DIGITS] for file in files))
-
-
-def write_samples(trainer: Trainer, voice: Voice, project: Path, step: int) -> None:
-    clips = {HELDOUT: trainer.corpus.heldout.part(0, _HELDOUT_FRAMES)}
-    for path in history.own_clip_paths(project):
-        [own] = read_examples(path)
-        moved = transposed(own.features, ConvertOptions(), voice.header.pitch_range)
-        clips[OWN] = replace(own, features=moved)
-    made = trainer.render(voice, [clip.features for clip in clips.values()], _CHUNK_SECONDS)
-    for (name, clip), samples in zip(clips.items(), made, strict=True):
-        if not (original := sample_path(project, name, None)).exists():
-            write_sample(original, clip.audio[:], trainer.corpus.sample_rate)
-        write_sample(sample_path(project, name, step), samples, voice.header.sample_rate)
-
-
-def write_sample(path: Path, samples: Samples, sample_rate: int) -> None:
-    """Write a levelled WAV with Python's own writer, so that training needs no audio package."""
-    samples = np.nan_to_num(np.asarray(samples, np.float64))
-    excess = max(np.sqrt(np.square(samples).mean()) / _RMS, np.abs(samples).max() / _PEAK, 1e-3)
-    with atomic_path(path) as temporary, wave.open(str(temporary), "wb") as file:
-        file.setparams((1, 2, sample_rate, 0, "NONE", ""))
-        file.writeframes((32767 / excess * samples).astype("<i2").tobytes())
-
-
-def sound_defect(made: Tensor, real: Tensor) -> str | None:
-    """Describe a gross defect in `made`, or return None. Both tensors are [crops, samples]."""
-    if not made.isfinite().all():
-        return "broken numbers instead of sound"
-    made, real = (audio - audio.mean(dim=1, keepdim=True) for audio in (made, real))
-    if made.norm() < _SILENT_SHARE * real.norm():
-        return "only silence"
-    if _variation(made) < min(_STEADY_VARIATION, _variation(real) / 2):
-        return "only a steady tone"
-    return None
-
-
-def _variation(audio: Tensor) -> float:
-    """Return how far the spectrum strays from its own average, relative to that average."""
-    window = torch.hann_window(_WINDOW)
-    spectra = torch.stft(audio, _WINDOW, window=window, center=False, return_complex=True).abs()
-    frames = spectra.transpose(1, 2).flatten(0, 1)
-    average = frames.mean(dim=0)
-    return float((frames - average).norm(dim=1).median() / average.norm().clamp(min=1e-12))

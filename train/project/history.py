@@ -45,9 +45,11 @@ class Run:
     """A run of training made the checkpoints from `after_step` up to the next run's."""
 
     after_step: int
-    # The digests of its recordings, and of all that its weights have seen, earlier runs included.
+    # The digests of its recordings, and of all that its weights have learnt from, in any run.
     recordings: tuple[str, ...]
     seen: tuple[str, ...]
+    # The names of the slices of those that its weights have not learnt from.
+    unseen: tuple[str, ...] = ()
     # Those of its recordings that were held out whole.
     held_out: tuple[str, ...] = ()
     # Whether it made one of its checkpoints the voice.
@@ -58,8 +60,8 @@ class Run:
 class History:
     points: tuple[Point, ...] = ()
     runs: tuple[Run, ...] = ()
-    # The slices of those runs' recordings that none of them was trained on.
-    unseen: tuple[str, ...] = ()
+    # The names of the slices that the latest scores are of.
+    scored_on: tuple[str, ...] = ()
     # The digests of the recordings that the voice was made from before the first of those runs.
     inherited: tuple[str, ...] = ()
     # Other recordings hold other slices out, so only errors after `since_step` are comparable.
@@ -132,15 +134,21 @@ class History:
         listed = {each.digest for each in project.trained_on}
         return listed.intersection(self.inherited) if self.runs else listed
 
-    def unseen_test(self, project: Project) -> Callable[[str], bool]:
-        """Return a test of whether no weights of this voice have been trained on a slice."""
-        trained = {digest for run in self.runs for digest in run.seen}
-        before = {each.digest for each in project.trained_on}
-        # Before history 4, the same recordings always held out the same slices.
-        if not self.runs and before != project.digests:
-            trained = before
-        contents = {digest[:CONTENT_DIGITS] for digest in trained}
-        return lambda name: name in self.unseen or name[:CONTENT_DIGITS] not in contents
+    def start_of_run(self, last_step: int) -> int | None:
+        """Return the step whose weights training goes on from."""
+        return self.kept_step if self.restored_at == last_step else last_step
+
+    def unseen_at(self, step: int | None, project: Project) -> Callable[[str], bool]:
+        """Return a test of whether those weights have never been trained on a slice."""
+        listed = {each.digest for each in project.trained_on}
+        if run := self.run_of(step):
+            seen, unseen = set(run.seen), run.unseen
+        elif self.runs:
+            seen, unseen = listed.union(self.inherited), self.runs[0].unseen
+        else:  # Before history 4, the same recordings always held out the same slices.
+            seen, unseen = set() if listed == project.digests else listed, ()
+        contents = {digest[:CONTENT_DIGITS] for digest in seen}
+        return lambda name: name in unseen or name[:CONTENT_DIGITS] not in contents
 
     def beats_kept(self, point: Point) -> bool:
         kept_error = self.scores.get(self.kept_step or 0)

@@ -220,6 +220,7 @@ def _only_one(typed: str, name: str, *lists: Sequence[Recording]) -> Recording:
 def _infos(recordings: Iterable[Recording], project: Project, folder: Path) -> list[RecordingInfo]:
     history, verdicts = History.load_or_new(folder), record.load_verdicts(folder)
     trained, run = history.seen_at(history.kept_step, project), history.run_of(history.kept_step)
+    held_out = run.held_out if run else ()
     return [
         RecordingInfo(
             id=each.id,
@@ -227,8 +228,8 @@ def _infos(recordings: Iterable[Recording], project: Project, folder: Path) -> l
             source=each.source,
             seconds=each.seconds,
             flaws=(*each.flaws, *verdicts.get(each.digest, ())),
-            in_voice=each.digest in trained,
-            held_out=each.digest in (run.held_out if run else ()),
+            in_voice=each.digest in trained or each.digest in held_out,
+            held_out=each.digest in held_out,
         )
         for each in recordings
     ]

@@ -169,15 +169,15 @@ def follow_voice(workspace: Workspace, name: str, new_name: str | None) -> None:
 
 
 def delete_results(workspace: Workspace, afters: Collection[str], is_converting: bool) -> None:
-    """Delete those results. Their folder stays while a conversion may be writing into it."""
-    for conversion in list_conversions(workspace):
+    """Delete those results. The newest folder stays while a conversion may write into it."""
+    for age, conversion in enumerate(list_conversions(workspace)):
         gone = [each for each in conversion.results if each.after in afters]
         for result in gone:
             for path in filter(None, (result.after, result.before, *result.stems.values())):
                 remove(workspace.results / path)
         if gone:  # Up to version 3, a zip of the whole conversion lay beside its results.
             remove(workspace.results / conversion.folder / "converted.zip")
-        if len(gone) == len(conversion.results) and not is_converting:
+        if len(gone) == len(conversion.results) and (age or not is_converting):
             remove(workspace.results / conversion.folder)
 
 

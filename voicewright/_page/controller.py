@@ -177,12 +177,11 @@ class Controller:
             return markup.live(said)
 
         def cancel(action: Action) -> None:
-            if (
-                task := action.tasks.working(area, action.voice if key else None)
-            ) and task.is_waiting:
+            task = action.tasks.working(area, action.voice if key else None)
+            if task and task.is_waiting:
                 action.tasks.cancel(task)
 
-        self.html(draw, f"{area}-message", area, keep=lambda action: None, cancel=cancel, **actions)
+        self.html(draw, f"{area}-message", area, cancel=cancel, **actions)
 
     def on(
         self,

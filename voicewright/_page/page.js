@@ -107,6 +107,14 @@ const pageSettings = () => JSON.parse(document.querySelector("[data-page]")?.dat
     for (const menu of document.querySelectorAll("[role=listbox]")) menu.tabIndex = -1;
   }, true);
 
+  // Enter would take the first reader whose name holds the letters of a language's code.
+  document.addEventListener("keydown", (event) => {
+    const box = event.target.closest("#typed [role=combobox]");
+    if (event.key !== "Enter" || !/^[a-z]{2}(_[a-z]{2})?$/i.test(box?.value ?? "")) return;
+    event.stopPropagation();
+    box.blur();
+  }, true);
+
   // Going from before to after, or to another checkpoint, keeps the place in the sound.
   let place = {};
   document.addEventListener("timeupdate", ({ target }) => {

@@ -58,6 +58,8 @@ ISSUED = WeakValueDictionary[str, Ticket]()
 class Tab:
     # "" is a new voice that has neither a name nor recordings yet. None is not chosen yet.
     selected: str | None = None
+    # The name of a renaming that is under way. Leaving the box must not ask for it again.
+    new_name: str = ""
     hardware: HardwareReport | None = None
     is_trying: bool = False
     hardware_failure: str = ""

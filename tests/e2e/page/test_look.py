@@ -4,6 +4,7 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
+import voicewright as vw
 from tests.helpers.browsing import NARROW, WIDE, drop, looks, photograph, press, rows, unfold
 from tests.helpers.support import serving_page, wait_until
 
@@ -93,6 +94,20 @@ def test_an_idle_page_draws_no_frames_and_sends_no_events(visit, ada):
     page.reload()
     page.get_by_label("Typed text or").check()
     wait_until(is_idle, 60)
+
+
+def test_a_half_typed_number_breaks_nothing_and_a_language_stays_as_typed(visit, ada):
+    page = visit()
+    page.get_by_label("Typed text or").check()
+    page.locator("#live").get_by_label("By semitones").check()
+    for typed in ("", "99"):
+        page.get_by_label("number input for Live semitones").fill(typed)
+        vw.import_voice(ada, ada.voice_path("Ada"), f"Bea{typed}")
+        expect(page.locator("#voices")).to_contain_text(f"Bea{typed}")
+    page.get_by_label("Reader", exact=True).fill("pt")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("listbox")).to_have_count(0)
+    expect(page.get_by_label("Reader", exact=True)).to_have_value("pt")
 
 
 def test_tab_closes_a_menu(visit):

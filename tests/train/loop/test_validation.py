@@ -21,7 +21,7 @@ from tests.helpers.support import (
     write_audio,
 )
 from train.engines.compact.trainer import CompactTrainer
-from train.loop.validation import sound_defect
+from train.loop.samples import sound_defect
 from train.pipeline import train_voice
 from train.project.history import History, Point, finished_stages
 from voicewright import TrainOptions, VoicewrightError, training_history

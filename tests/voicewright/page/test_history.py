@@ -82,7 +82,7 @@ def test_a_new_recording_gives_both_sides_a_score_on_audio_that_neither_has_seen
     take.write_bytes(take.read_bytes()[:-2] + b"\1\1")
     [other] = vw.add_recordings(trained, "Ada", take)
     train_in_process(trained, [], "Ada", steps=TINY_STEPS + 3)
-    [name] = History.load(trained.project_folder("Ada")).unseen[-1:]
+    [name] = History.load(trained.project_folder("Ada")).scored_on
     scores = {each.step: each.heldout_error for each in vw.training_history(trained, "Ada")}
     assert name.startswith(other.id) and scores[TINY_STEPS + 2] not in (
         None,
@@ -125,3 +125,17 @@ def test_choosing_a_checkpoint_keeps_the_scores(page):
     curve = train(page, "last")["curves"]
     assert page.press(f"Use this one: {FIRST}")["curves"] == curve
     assert page["history"].count("error") == 2
+
+
+def test_what_the_chosen_weights_have_not_seen_can_score_them_again(trained, take):
+    left_out, [added] = held_out(trained), vw.add_recordings(trained, "Ada", take)
+    train_in_process(trained, [], "Ada", steps=TINY_STEPS + 1, keep="last")
+    assert held_out(trained) == left_out
+    vw.restore_voice(trained, "Ada", step=TINY_STEPS)
+    vw.remove_recording(trained, "Ada", left_out)
+    train_in_process(trained, [], "Ada", steps=TINY_STEPS + 2, keep="last")
+    assert held_out(trained) == added.name
+    assert not vw.list_recordings(trained, "Ada", removed=True)[0].in_voice
+    vw.restore_voice(trained, "Ada", step=TINY_STEPS + 1)
+    train_in_process(trained, [], "Ada", steps=TINY_STEPS + 3)
+    assert {each.heldout_error for each in vw.training_history(trained, "Ada")} == {None}

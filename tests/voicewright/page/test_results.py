@@ -101,3 +101,19 @@ def test_every_result_is_listed(page, trained, clip):
     done = results.Result(before=None, after=f"{conversion.folder}/source-0/{held.name}")
     results.save_conversion(trained, replace(conversion, results=(done,) * 101))
     assert len(page.settle().rows("results")) == 101
+
+
+def test_the_questions_own_cancel_still_stops_a_deletion_that_waits(page, trained, clip):
+    with page.drop("clip-drop", clip).host.converting([], Monitor()):
+        page.press("Convert into", wait=False).press("Delete this voice", wait=False)
+        cancel = next(each for each in page.buttons() if each[0] == "Cancel")
+        page.press("Delete for good", wait=False).settle(lambda: "waiting" in page["voice-message"])
+        page.click(cancel, wait=False)
+    assert page.settle().rows("results") and trained.voice_names() == ["Ada"]
+
+
+def test_a_result_names_what_sets_it_apart(page, clip):
+    page.drop("clip-drop", clip).drop("backing", clip).set("Formant shift", 4)
+    assert "the key is kept" in page["pitch-hint"]
+    [row] = page.set("Convert from", "0.5").press("Convert into").rows("results")
+    assert "Convert from: 0.5 · Formant shift: 4 · Backing track, to mix in: clip.wav" in row

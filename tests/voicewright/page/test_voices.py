@@ -43,7 +43,8 @@ def test_a_wait_to_add_recordings_can_be_cancelled_and_loses_nothing(page, take)
         page.settle(lambda: "Waiting for its turn" in page["recordings-message"])
         page.set("name", "Bea", "submit")
         page.settle(lambda: "waiting for other work" in page["name-message"])
-        page.press("Cancel", wait=False).settle(lambda: page["name-message"] == "Cancelled.")
+        page.set("name", "Bea", "blur").press("Cancel", wait=False)
+        assert page.settle(lambda: page["name-message"] == "Cancelled.")["name"] == "Ada"
         assert page.press("Cancel")["uploads"].startswith("1 file has not joined.")
     assert len(page.press("Try again").rows("recordings-list")) == 5 and "Ada" in page["voices"]
 

@@ -122,6 +122,7 @@ class ConversionSection:
                 out = workspace.results / conversion.folder
                 [own] = results.hold(workspace, [Path(options.backing)], out)
                 options = replace(options, backing=str(own))
+            conversion = replace(conversion, settings=tuple(self.controls.particulars(view)))
             if paths and not preview:
                 results.mark_clips_used(workspace, conversion)
             run = partial(_run, action, conversion, options, held, speak)
@@ -197,7 +198,7 @@ def _described(workspace: Workspace, conversion: Conversion, options: VoiceOptio
     format = options.format or ("" if options.like_source else USUAL_FORMAT)
     words, shift = [format.upper()] if format else [], 0.0
     if not conversion.voice:
-        return replace(conversion, settings=(*words, Message("separated")))
+        return replace(conversion, settings=(*words, Message("separated"), *conversion.settings))
     key = Message("the same key")
     if isinstance(options, CoverOptions):
         shift = options.key_shift
@@ -212,7 +213,7 @@ def _described(workspace: Workspace, conversion: Conversion, options: VoiceOptio
     with suppress(VoicewrightError):
         kept = (each.step for each in training_history(workspace, conversion.voice) if each.kept)
         words += [Message("step {step}", step=step) for step in kept]
-    return replace(conversion, settings=tuple(words), semitones=shift)
+    return replace(conversion, settings=(*words, *conversion.settings), semitones=shift)
 
 
 def _hindrance(view: View, job: str) -> str | None:

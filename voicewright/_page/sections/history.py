@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from infer.options import ConvertOptions
 from train.project.record import listed
 from voicewright._api.history import original_sample
 from voicewright._api.timeline import Entry, RecordingsEntry, WeightsEntry, find_entry, go_back
@@ -93,8 +94,9 @@ def _hear(action: Action, own: bool = False) -> None:
     def render(task: PageTask) -> None:
         """Let it say what the latest checkpoints say, so that they can be compared."""
         clip = original_sample(workspace, task.voice.name) or DEMO_CLIP
+        options = ConvertOptions(pitch="auto" if clip == DEMO_CLIP else 0)
         with action.host.converting([], monitor := task.monitor()):
-            path = playback.conversion_to_play(workspace, entry.path, clip, monitor)
+            path = playback.conversion_to_play(workspace, entry.path, clip, options, monitor)
         playback.play(action, path, title, picture=plots.spectrogram(path))
 
     if not (own or entry.sample):

@@ -17,8 +17,10 @@ from infer.options import (
     VoiceOptions,
 )
 from infer.pretrained.catalogue import HTDEMUCS, SPLEETER, catalogue
+from runtime.messages import Message
 from runtime.validation import options_of
 from voicewright._api.presets import CLIP, COVER, NOT_IN_PRESETS, OPTIONS_OF, SEPARATION, TEXT
+from voicewright._language import _
 from voicewright._page.controller import Condition, Controller, View
 from voicewright._page.sections.attachment import Attachment
 from voicewright._page.widgets import fields, markup
@@ -46,6 +48,7 @@ _OF_JOB: dict[str, Collection[str]] = {
 }
 _ENGINE_OF = {"breathiness": COMPACT}
 _ENGINE_OF |= dict.fromkeys(("protect", "loudness_mix", "fill_pitch_gaps", "predict_pitch"), FULL)
+_NAMED_ANYWAY = ("format", "key_shift", "reverb", "vocal_db", "keep_folders")
 _RATES = (16_000, 22_050, 24_000, 32_000, 44_100, 48_000, 96_000)
 _TRACKS, _OCTAVES = range(1, 9), range(-3, 4)
 _TIME: dict[str, Any] = {"value": "", "max_lines": 1, "info": None, "min_width": 110}
@@ -64,7 +67,7 @@ class PitchControls:
         applies: Condition = lambda view: True,
     ) -> None:
         self.mode = _radio(_PITCHES, labels[0], elem_id)
-        self.semitones = fields.slider(-most, most, 0, step=1, label=labels[1], visible=False)
+        self.semitones = gr.Slider(-most, most, 0, step=1, label=labels[1], visible=False)
         controller.only_if(applies, self.mode)
         controller.only_if(lambda v: applies(v) and v.values[self.mode] == _MANUAL, self.semitones)
         controller.watch(self.mode, self.semitones)
@@ -117,6 +120,21 @@ class JobControls:
         key = NOTE_NAMES[tonic] if options.autotune else _OFF
         return values | {self.job: job, self.key: key, self.scale: scale}
 
+    def particulars(self, view: View) -> list[Message]:
+        """Name the settings of the folds that make a result sound unlike the usual one."""
+        named = [
+            (control.label, value)
+            for name, value in self.controller.read(self.fields, view).items()
+            if name not in _NAMED_ANYWAY and value != (control := self.fields[name]).value
+        ]
+        named += [(self.backing.label, path.name)] if (path := self.backing.path(view)) else []
+        return [
+            Message(label)
+            if value is True
+            else Message("{label}: {value}", label=Message(label), value=value)
+            for label, value in named
+        ]
+
     def autotune(self, values: Values) -> str | None:
         return None if values[self.key] == _OFF else f"{values[self.key]} {values[self.scale]}"
 
@@ -151,6 +169,7 @@ class JobControls:
         controller.only_if(self.is_job(COVER), levels)
         controller.only_if(self.is_job(COVER, SEPARATION), menus)
         controller.html(self._terms, "separator-terms")
+        controller.html(self._backing_keeps_key, "pitch-hint")
         speaker = gr.Dropdown([], label="Speaker", interactive=True)
         controller.show(speaker, _speakers)
         self._register(song.fields | {"speaker": speaker})
@@ -234,6 +253,10 @@ class JobControls:
             "autotune": self.autotune(view.values),
         }
         return OPTIONS_OF[job](**given | {n: v for n, v in own.items() if n in _OF_JOB[job]})
+
+    def _backing_keeps_key(self, view: View) -> str:
+        is_moved = self.backing.path(view) and self.pitch.setting(view.values) == "auto"
+        return markup.hint(_("With a backing track, the key is kept.") if is_moved else "")
 
     def _terms(self, view: View) -> str:
         chosen = self.controller.read(self.fields, view).get("separator")

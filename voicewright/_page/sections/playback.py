@@ -75,13 +75,15 @@ def sample_to_play(workspace: Workspace, sample: Path | None) -> Path:
     return _in_place_of_the_last(workspace, lambda path: shutil.copyfile(sample, path))
 
 
-def conversion_to_play(workspace: Workspace, voice: Path, clip: Path, monitor: Monitor) -> Path:
+def conversion_to_play(
+    workspace: Workspace, voice: Path, clip: Path, options: ConvertOptions, monitor: Monitor
+) -> Path:
     """Return a clip as a voice file of the history says it."""
     from infer.convert.batch import ClipBatch  # Late: it needs torch.
 
     with scratch_folder(workspace.root) as out:
         batch = ClipBatch(
-            voice=voice, files=(clip,), out=out, models=workspace.models, options=ConvertOptions()
+            voice=voice, files=(clip,), out=out, models=workspace.models, options=options
         )
         if not (done := run_batch(workspace, batch, monitor)):
             raise Stopped

@@ -2,7 +2,6 @@
 
 import time
 from collections import Counter
-from dataclasses import replace
 from functools import cache, partial
 from pathlib import PurePath
 from typing import Any
@@ -10,19 +9,17 @@ from typing import Any
 import gradio as gr
 
 from runtime.bundled import ASSETS
-from runtime.files.storage import remove
 from runtime.messages import Message
 from train.dataset.report import ADVISED_SECONDS, HAS_MUSIC
 from train.options import Cleaning, TrainOptions
-from train.project.record import TAKE, intake_path
+from train.project.record import TAKE
 from voicewright._api import recordings
-from voicewright._api.jobs import Job
 from voicewright._api.recordings import RecordingInfo
-from voicewright._api.uploads import discard_waiting, join_waiting, store_waiting
+from voicewright._api.uploads import store_waiting
 from voicewright._language import ENGLISH, _, current_language, ngettext, translate
-from voicewright._page.controller import Action, Context, Controller, View
+from voicewright._page.controller import Action, Controller, View
 from voicewright._page.estimate import WANTED_SECONDS
-from voicewright._page.sections import playback
+from voicewright._page.sections import playback, uploads
 from voicewright._page.sections.playback import forget_played, recording_to_play
 from voicewright._page.sections.title import TitleSection
 from voicewright._page.tasks import PageTask
@@ -37,7 +34,7 @@ from voicewright._page.widgets.fields import (
 )
 from voicewright._wording import describe_removal, lasting
 
-_AREA, _CLEANING = "recordings", "Cleaning options"
+_AREA, _CLEANING = uploads.AREA, "Cleaning options"
 _MAX_ROWS = 400
 _ABOUT = Message("Use only a voice that you own or have permission to use.")
 _CLEANING_HINT = Message(
@@ -55,10 +52,10 @@ class RecordingsSection:
                 self.files = drop_zone("Audio, video or a zip", "recordings-drop")
                 self.take = microphone("Or record", "recordings-microphone")
         controller.only_if(lambda view: not view.voice.is_imported, ways)
-        controller.messages(_AREA, _message_key, erase=_erase, back=_put_back, discard=_discard)
-        controller.html(
-            _uploads, "uploads", _AREA, read=_read, join=_join_again, ask=_ask_to_discard
+        controller.messages(
+            _AREA, _message_key, erase=_erase, back=_put_back, discard=uploads.discard
         )
+        uploads.add_uploads(controller)
         controller.html(
             _recordings,
             "recordings-list",
@@ -96,7 +93,7 @@ class RecordingsSection:
             with action.tasks.lock:  # A rename must not come between these two.
                 self.title.settle(action, must_succeed=True)
                 store_waiting(action.workspace, action.voice, files[0].parent.parent, options)
-                _join_again(action)
+                uploads.join_soon(action)
 
 
 def _stored_cleaning(name: str, menu: gr.Dropdown, view: View) -> dict[str, Any]:
@@ -104,63 +101,6 @@ def _stored_cleaning(name: str, menu: gr.Dropdown, view: View) -> dict[str, Any]
     value = getattr(view.voice.cleaning, name)
     value = AUTO if value == getattr(Cleaning, name) else round(value) if value % 1 == 0 else value
     return gr.update(choices=offering(menu, value), value=value)
-
-
-def _join_again(action: Action) -> None:
-    action.tasks.unjoinable.discard(action.voice)
-    if not Job.running(action.workspace, action.voice):
-        action.later(_("Adding the recordings"), partial(_join, action))
-
-
-def _join(context: Context, task: PageTask) -> None:
-    workspace, tasks, name = context.workspace, context.tasks, task.voice.name
-    if Job.running(workspace, name):  # It takes them in itself, when it ends.
-        return
-    tasks.unreviewable.discard(name)
-    tasks.unjoinable.add(name)
-    monitor = replace(task.monitor(), notify=lambda remark: None)  # They are stored.
-    with context.host.analyser.take(monitor, task.progress.stage):
-        join_waiting(workspace, name, monitor)
-    tasks.unjoinable.discard(name)
-
-
-def _uploads(view: View) -> str:
-    """Say what waits to join, and what became of the files that did not simply join."""
-    voice, shown = view.voice, ""
-    discard = markup.button(_("Delete…"), "ask", label=_("Delete the files that wait"))
-    if voice.waiting and voice.is_training:
-        words = ngettext(
-            "{count} file will join after this training.",
-            "{count} files will join after this training.",
-            voice.waiting,
-        )
-        shown = markup.note(words, extra=discard)
-    elif (
-        voice.waiting and voice.name in view.tasks.unjoinable and not view.tasks.is_busy(voice.name)
-    ):
-        words = ngettext(
-            "{count} file has not joined.", "{count} files have not joined.", voice.waiting
-        )
-        shown = markup.note(words, "warn", extra=markup.button(_("Try again"), "join") + discard)
-    if remarks := voice.intake.remarks:
-        count = voice.intake.joined
-        words = ngettext("{count} recording joined.", "{count} recordings joined.", count)
-        shown += markup.note(words, "warn", remarks, extra=markup.button(_("Dismiss"), "read"))
-    return markup.live(shown)
-
-
-def _read(action: Action) -> None:
-    remove(intake_path(action.workspace.project_folder(action.voice)))
-
-
-def _ask_to_discard(action: Action) -> str:
-    words = _("Delete the files that wait? A take that was recorded here has no other copy.")
-    return markup.question(words, _("Delete them"), "discard")
-
-
-def _discard(action: Action) -> None:
-    folder = action.workspace.project_folder
-    action.later(_("Deleting"), lambda task: discard_waiting(folder(task.voice.name)))
 
 
 def _message_key(view: View) -> object:
@@ -185,7 +125,8 @@ def _recordings(view: View) -> str:
     voice = view.voice
     if voice.is_imported:
         return markup.rows([], _("This voice was imported, so it has no recordings here."))
-    _catch_up(view)
+    uploads.catch_up(view)
+    _check_the_unchecked(view)
     namesakes = Counter(each.name for each in voice.recordings)
     # What needs a look comes first.
     listed = sorted(voice.recordings, key=lambda each: (not each.flaws, each.in_voice))
@@ -290,8 +231,7 @@ def _paragraphs(language: str) -> list[str]:
     return path.read_text("utf-8").strip().split("\n\n")
 
 
-def _catch_up(view: View) -> None:
-    """Let recordings join that an earlier start has left waiting, and check the unchecked."""
+def _check_the_unchecked(view: View) -> None:
     voice, tasks = view.voice, view.tasks
 
     def review(task: PageTask) -> None:
@@ -301,9 +241,6 @@ def _catch_up(view: View) -> None:
         tasks.unreviewable.discard(task.voice.name)
 
     with tasks.lock:
-        is_held_up = voice.is_training or tasks.is_busy(voice.name)
-        if voice.waiting and not (is_held_up or voice.name in tasks.unjoinable):
-            tasks.start(voice.name, _AREA, _("Adding the recordings"), partial(_join, view))
         is_free = not (
             voice.is_training or tasks.is_busy(voice.name) or voice.name in tasks.unreviewable
         )

@@ -16,7 +16,6 @@ from voicewright._page.controller import Action, Controller, View
 from voicewright._page.sections import playback
 from voicewright._page.tasks import PageTask
 from voicewright._page.widgets import markup
-from voicewright._page.widgets.fields import slider
 from voicewright._wording import describe_voice
 
 _IS_UNTITLED = re.compile(rf"{voice_state.UNTITLED}( \d+)?")
@@ -69,8 +68,9 @@ class TitleSection:
                     name := typed or voice_state.free_name(workspace, voice_state.UNTITLED),
                 )
                 action.select(name)
-            elif typed and typed != name:
+            elif typed and typed not in (name, action.tab.new_name):
                 action.tasks.start(name, "name", _("Renaming"), partial(_rename, action, typed))
+                action.tab.new_name = typed
             action.voice = name
             action.tasks.say("name", name, refusal)
 
@@ -84,7 +84,7 @@ class TitleSection:
                 info = "One that began from the same base."
                 other = gr.Dropdown([], label="Blend with", info=info, interactive=True)
                 info = "1 is all of the other voice."
-                share = slider(0, 1, 0.5, step=0.05, label="Its share", info=info)
+                share = gr.Slider(0, 1, 0.5, step=0.05, label="Its share", info=info)
             button = gr.Button("Make a new voice of the two", size="md")
             controller.messages("blend", lambda view: len(view.voices))
 
@@ -120,7 +120,12 @@ def _rename(action: Action, new_name: str, task: PageTask) -> None:
 
 
 def _name_box(view: View) -> dict[str, object]:
-    name = view.voice.name
+    """Show the name that waits to be given, so that the old one comes back if it never is."""
+    with view.tasks.lock:
+        if not view.tasks.working("name"):
+            view.tab.new_name = ""
+    is_renaming = view.tasks.working("name", view.voice.name)
+    name = view.tab.new_name if is_renaming and view.tab.new_name else view.voice.name
     return gr.update(
         value="" if _IS_UNTITLED.fullmatch(name) else name, interactive=not view.voice.is_training
     )

@@ -14,7 +14,6 @@ from voicewright._language import _, current_language, translate
 from voicewright._page.controller import Condition, Controller, View
 from voicewright._page.sections.attachment import Attachment
 from voicewright._page.widgets import markup
-from voicewright._page.widgets.fields import slider
 
 # It has a voice's reader read the text into a folder, and returns the clip.
 Speak = Callable[[str, Path, Monitor], Path]
@@ -34,7 +33,7 @@ class TypedText:
                     info="You can also type a language, such as pt.",
                     allow_custom_value=True,
                 )
-                self.speed = slider(*SPEEDS, 1, step=0.05, label="Speed")
+                self.speed = gr.Slider(*SPEEDS, 1, step=0.05, label="Speed")
             controller.html(self._licence, "reader-licence")
         controller.only_if(applies, column)
         controller.only_if(lambda view: not self.file.path(view), self.text)

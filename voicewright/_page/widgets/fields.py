@@ -31,9 +31,7 @@ class Form:
         self.kind, self.options = kind, options_of(kind)
         self.fields: Fields = {}
 
-    def add(
-        self, control: Callable[..., Any], name: str, label: str, *args: Any, **kwargs: Any
-    ) -> None:
+    def add(self, control: type, name: str, label: str, *args: Any, **kwargs: Any) -> None:
         """Add a control of that Gradio class, with the option's help under its label."""
         kwargs.setdefault("info", self.options[name].help)
         self.fields[name] = control(*args, label=label, interactive=True, **kwargs)
@@ -49,14 +47,17 @@ class Form:
     def slider(self, name: str, label: str, step: float) -> None:
         within = self.options[name].within
         assert within
-        self.add(slider, name, label, *within, getattr(self.kind, name), step=step)
+        self.add(gr.Slider, name, label, *within, getattr(self.kind, name), step=step)
 
 
-def slider(least: float, most: float, usual: float, **kwargs: Any) -> gr.Slider:
-    """Add a slider. While its box is being typed in, that may be empty or out of range."""
-    control = gr.Slider(least, most, usual, **kwargs)
-    control.preprocess = lambda typed: usual if typed is None else min(most, max(least, typed))
-    return control
+def _within_limits(slider: gr.Slider, typed: float | None) -> Any:
+    """While a slider's box is being typed in, it may be empty or out of range."""
+    return slider.value if typed is None else min(slider.maximum, max(slider.minimum, typed))
+
+
+# Gradio would fail every event that reads such a box. It rebuilds controls from their class, and
+# writes a file beside the source of a subclass.
+gr.Slider.preprocess = _within_limits
 
 
 def menu_choices(others: Iterable[Any]) -> list[tuple[str, Any]]:

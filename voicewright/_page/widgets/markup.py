@@ -52,8 +52,8 @@ def live(content: str) -> str:
 
 
 def question(words: str, answer: str, action: str, target: str = "") -> str:
-    """Ask before something is lost. A message area answers "keep" by clearing itself."""
-    buttons = button(_("Cancel"), "keep") + button(answer, action, target, style="danger")
+    """Ask before something is lost. Cancel clears the question, and ends a wait that follows it."""
+    buttons = button(_("Cancel"), "cancel") + button(answer, action, target, style="danger")
     return note(words, "question", extra=buttons)
 
 
