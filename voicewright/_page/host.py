@@ -32,6 +32,14 @@ def too_large(name: str, megabytes: float) -> Message:
     )
 
 
+def delete_upload(path: Path, cache: Path) -> None:
+    """Delete a file and the folder that Gradio made for it, if it is an upload in that cache."""
+    if path.parent.parent == cache:
+        remove(path)
+        with suppress(OSError):
+            path.parent.rmdir()
+
+
 class Turns:
     """This lets one piece of work run at a time, in the order that they came."""
 
@@ -107,10 +115,7 @@ class Host:
     def release(self, uploads: Sequence[Path]) -> None:
         """Delete uploads that have been taken over. They may be somebody's voice."""
         for path in uploads:
-            if path.parent.parent == self.cache:
-                remove(path)
-                with suppress(OSError):
-                    path.parent.rmdir()
+            delete_upload(path, self.cache)
 
     def folder_for_a_call(self) -> Path:
         """Return a new folder for the result of an endpoint, which no list shows."""

@@ -16,10 +16,11 @@ from pydantic import PositiveFloat
 
 from runtime.bundled import reading_config
 from runtime.environment import Limits
-from runtime.files.storage import remove, size_of
+from runtime.files.storage import size_of
 from runtime.validation import parse_settings
 from voicewright._api.jobs import Job
 from voicewright._api.workspace import Workspace
+from voicewright._page.host import delete_upload
 
 _SWEEP_SECONDS = 60
 
@@ -110,11 +111,8 @@ class Visitors:
         with self._lock:
             visitor.uploads -= Counter(uploads := list(uploads))
             for path in uploads:
-                is_owned = any(path in each.uploads for each in self.all())
-                if path.parent.parent == self.folder and not is_owned:
-                    remove(path)
-                    with suppress(OSError):
-                        path.parent.rmdir()
+                if not any(path in each.uploads for each in self.all()):
+                    delete_upload(path, self.folder)
 
     def sweep(self, now: float) -> None:
         cutoff = now - 60 * space_limit("idle_minutes")
