@@ -9,13 +9,14 @@ import time
 import zlib
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import gradio as gr
 
 from runtime.messages import VoicewrightError
-from voicewright._api.results import Clips, load_clips
+from voicewright._api.results import Clips, Conversion, list_conversions, load_clips
 from voicewright._api.workspace import Workspace
 from voicewright._language import ENGLISH, _, current_language
 from voicewright._page import voice_state as state
@@ -57,6 +58,10 @@ class View(Context):
     voice: VoiceState
     clips: Clips
     read_at: int
+
+    @cached_property
+    def conversions(self) -> list[Conversion]:
+        return list_conversions(self.workspace)
 
 
 @dataclass(kw_only=True)

@@ -23,13 +23,13 @@ def add_results(controller: Controller) -> None:
 
 
 def _results(view: View) -> str:
-    rows = [row for each in results.list_conversions(view.workspace) for row in _rows(view, each)]
+    rows = [row for each in view.conversions for row in _rows(view, each)]
     empty = _("Results appear here, to compare with the original and to download.")
     return markup.rows(rows, empty)
 
 
 def _together(view: View) -> str:
-    listed = [r.after for each in results.list_conversions(view.workspace) for r in each.results]
+    listed = [r.after for each in view.conversions for r in each.results]
     if not listed:
         return ""
     address, buttons = f"results.zip?ticket={view.ticket.secret}", ""

@@ -7,7 +7,6 @@ import gradio as gr
 
 from runtime.files.storage import remove
 from runtime.messages import VoicewrightError
-from voicewright._api import results
 from voicewright._api.voices import blend_voices, delete_voice, export_voice
 from voicewright._api.workspace import tidy_name
 from voicewright._language import _
@@ -160,8 +159,8 @@ def _next_step(view: View) -> str:
     if voice.job and voice.job.state == "failed" and voice.recordings and not voice.info:
         return _("Training failed. The reason is under Train, where you can try again.")
     if voice.info and (voice.is_imported or not voice.has_changed):
-        clips, made = view.clips, results.list_conversions(view.workspace)
-        if clips.paths and any(each.folder == clips.conversion for each in made):
+        clips = view.clips
+        if clips.paths and any(each.folder == clips.conversion for each in view.conversions):
             return _("Next: listen to the result below, or convert another clip.")
         if clips.paths and not clips.are_used:
             return _("Next: press Convert, below.")
