@@ -17,7 +17,7 @@ from runtime.messages import Message, VoicewrightError
 if TYPE_CHECKING:
     from torch import Tensor
 
-VOICE = Format(Message("voice"), 6, Message("Copy the file again, or train the voice again"))
+VOICE = Format(Message("voice"), 7, Message("Copy the file again, or train the voice again"))
 MAX_ENCODER_LAYERS = 48
 
 
@@ -40,6 +40,10 @@ class EncoderSpec:
             raise ValueError(f"an encoder's layers are from 1 to {MAX_ENCODER_LAYERS}")
 
 
+# Compact's own encoder, which comes with the program.
+STUDENT = EncoderSpec(name="student", layers=(4,))
+
+
 @dataclass(frozen=True, kw_only=True)
 class PitchRange:
     """This holds the 5th, 50th and 95th percentiles of a voice's pitch."""
@@ -53,6 +57,12 @@ class PitchRange:
     @property
     def percentiles(self) -> tuple[float, float, float]:
         return self.low_hz, self.median_hz, self.high_hz
+
+    def towards(self, other: PitchRange, share: float) -> PitchRange:
+        pairs = zip(self.percentiles, other.percentiles, strict=True)
+        low, median, high = (a ** (1 - share) * b**share for a, b in pairs)
+        sung = (other if share > 0.5 else self).sung
+        return PitchRange(low_hz=low, median_hz=median, high_hz=high, sung=sung)
 
     def __post_init__(self) -> None:
         if not 0 < self.low_hz <= self.median_hz <= self.high_hz < float("inf"):
@@ -75,6 +85,8 @@ class VoiceHeader:
     pooled: bool = False
     # Whether its last training had to do without that speaker model.
     lacks_campplus: bool = False
+    # Whether it was made in seconds, to stand in until the voice is trained.
+    is_draft: bool = False
 
     def __post_init__(self) -> None:
         knows_method = self.pitch_method in (None, *PITCH_METHODS)

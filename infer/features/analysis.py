@@ -1,5 +1,6 @@
 """Turn audio into features: a training slice as it is, and a source with its pauses and levels."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -13,7 +14,8 @@ from infer.audio.loudness import ACTIVE_DB, loudness_db
 from infer.audio.waveform import Audio, apply_envelope
 from infer.features import background, pitch
 from infer.features.background import find_hum
-from infer.features.content import ContentEncoder, check_fingerprint, load_encoder
+from infer.features.content import load_content_encoder, unload_encoder
+from infer.features.encoder import ContentEncoder
 from infer.features.frames import Features
 from infer.features.pitch import Tracker, add_extreme_notes, classic_tracker, track_pitch
 from infer.features.rmvpe import load_rmvpe
@@ -34,6 +36,7 @@ _SURE, _SURE_FRAMES, _SPEECH_SHARE = 0.9, 4, 0.2
 _NOISY_DB = -30.0
 _SOUNDING_DB, _WHISPER_FRAMES, _SYLLABLE_FRAMES = -25.0, FRAME_RATE + 1, 41
 
+_SHORT_FRAMES = 12 * FRAME_RATE
 _EXCERPT_PIECES = 30
 _LEAD_IN_SECONDS = 0.2
 
@@ -54,16 +57,14 @@ class FeatureExtractor:
 def load_extractor(
     engine: str, encoder: EncoderSpec, pitch_method: str, store: WeightStore, device: torch.device
 ) -> FeatureExtractor:
-    folder = store.encoder_folder(encoder.name)
-    content = load_encoder(folder, encoder, CENTRES_CONTENT[engine], device)
-    check_fingerprint(encoder, content.fingerprint, folder)
+    content = load_content_encoder(encoder, CENTRES_CONTENT[engine], store, device)
     if pitch_method == "rmvpe":
         return FeatureExtractor(content, load_rmvpe(store.rmvpe(), device).track)
     return FeatureExtractor(content, classic_tracker(pitch_method))
 
 
 def unload_models() -> None:
-    load_encoder.cache_clear()
+    unload_encoder()
     load_rmvpe.cache_clear()
 
 
@@ -105,9 +106,20 @@ def analyse(
     )
     gained_db = loudness_db(gained)
 
-    pitch = track_pitch(gained, gained_db, tracker, tracking)
-    f0_hz, voicing = add_extreme_notes(gained, gained_db, *pitch)
-    hum = find_hum(samples, own_db, f0_hz, voicing)
+    def follow_pitch(reporter: Reporter) -> tuple[Samples, Samples, Mask]:
+        pitch = track_pitch(gained, gained_db, tracker, reporter)
+        f0_hz, voicing = add_extreme_notes(gained, gained_db, *pitch)
+        return f0_hz, voicing, find_hum(samples, own_db, f0_hz, voicing)
+
+    # A short clip is one chunk, whose steps are too small to keep two cores busy.
+    if encoder and encoder.device.type == "cpu" and len(own_db) <= _SHORT_FRAMES:
+        with ThreadPoolExecutor(1) as beside:
+            followed = beside.submit(follow_pitch, UNREPORTED)
+            content = encoder.encode(gained, reporter)
+        f0_hz, voicing, hum = followed.result()
+    else:
+        f0_hz, voicing, hum = follow_pitch(tracking)
+        content = encoder.encode(gained, encoding) if encoder else None
     has_music = _has_music(samples, own_db, voicing, hum)
     voicing[hum] = 0
     voiceless = _voiceless(gained_db, voicing, hum)
@@ -117,7 +129,6 @@ def analyse(
     pauses = ndimage.binary_opening(is_room, np.ones(_PAUSE_FRAMES), border_value=1)
     # What the networks make of a clean pause is the voice's own room, and can stay.
     voiceless &= ndimage.maximum_filter1d(gained_db, _SYLLABLE_FRAMES // 2) > _NOISY_DB
-    content = encoder.encode(gained, encoding) if encoder else None
     return SourceAnalysis(
         features=Features.of_tracks(f0_hz, voicing, gained_db, content),
         auto_gain_db=auto_gain_db,

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-from scipy import fft, ndimage, signal
+from scipy import fft, ndimage
 
+from infer.audio.filters import hann
 from infer.audio.grid import ANALYSIS_HOP, ANALYSIS_RATE, FRAME_RATE, VOICED, Samples, plan_chunks
 from infer.audio.loudness import FLOOR_DB
 from infer.audio.waveform import spectra
@@ -123,7 +124,7 @@ def _steady_tones(samples: Samples, blank: NDArray[np.bool_]) -> float | None:
     whole = ~sliding_window_view(blank, _LONG_FRAMES)[::_LONG_STEP].any(axis=1)
     if whole.sum() < _MIN_WINDOWS:
         return None
-    window = signal.get_window("hann", _LONG_FRAMES * ANALYSIS_HOP).astype(np.float32)
+    window = hann(_LONG_FRAMES * ANALYSIS_HOP)
     pieces = sliding_window_view(samples, len(window))[:: _LONG_STEP * ANALYSIS_HOP][whole]
     power = _band_power(fft.rfft(pieces * window))
     ranked, tenth = power[power.sum(axis=1).argsort()], max(2, len(power) // 10)

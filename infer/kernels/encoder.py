@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,15 @@ import torch
 from torch import Tensor, nn
 
 from infer.audio.grid import Samples
-from infer.kernels.graph import RUNTIME, Graph, open_session, quantised_product
 from infer.kernels.matmul import product
+from infer.kernels.session import open_session
 
 # Larger tensors come fresh from the system each time, which has to clear them page by page.
 _TILE_FRAMES = 125
 
 # So many frames of the first layer's output fit the processor's cache.
 _QUANTISED_TILE_FRAMES = 25
+_NORM_EPSILON = 1e-5
 
 
 class Front(nn.Module):
@@ -26,7 +28,7 @@ class Front(nn.Module):
     def __init__(self, plain: Any) -> None:
         super().__init__()
         first, *others = plain.conv_layers
-        self.first, self.norm = first.conv, first.layer_norm
+        self.first, self.normed = first.conv, with_norm(first)
         self.later = [_Strided(layer.conv) for layer in others]
         self.hop, self.span = self.reach([layer.conv for layer in others])
 
@@ -48,7 +50,7 @@ class Front(nn.Module):
         windows = samples[0].unfold(0, self.first.kernel_size[0], self.first.stride[0])
         precise = windows.double()
         statistics = precise.mean(dim=0), precise.T.cov(correction=0)
-        weight, bias = fold_norm(self.first, self.norm, *statistics)
+        weight, bias = fold_norm(self.normed, *statistics)
         step, reach = _TILE_FRAMES * self.hop, (_TILE_FRAMES - 1) * self.hop + self.span
         starts = range(0, len(windows) - self.span + 1, step)
         tiles = (product(windows[n : n + reach].contiguous(), weight, bias) for n in starts)
@@ -62,14 +64,18 @@ class Front(nn.Module):
         return hidden
 
 
-def fold_norm(
-    first: nn.Conv1d, norm: nn.GroupNorm, mean: Tensor, covariance: Tensor
-) -> tuple[Tensor, Tensor]:
+def with_norm(first: Any) -> Tensor:
+    """Return a row for each of the first layer's channels: its taps, scale and shift."""
+    norm = first.layer_norm
+    return torch.column_stack([first.conv.weight[:, 0], norm.weight, norm.bias])
+
+
+def fold_norm(first: Tensor, mean: Tensor, covariance: Tensor) -> tuple[Tensor, Tensor]:
     """Fold the norm into the first layer. It is linear, so its windows give the statistics."""
-    weight = first.weight[:, 0].double()
+    weight, (scale, shift) = first[:, :-2].double(), first[:, -2:].T
     variance = (weight @ covariance * weight).sum(dim=1)
-    weight = weight * (norm.weight / (variance + norm.eps).sqrt())[:, None]
-    return weight.float(), (norm.bias - weight @ mean).float()
+    weight = weight * (scale / (variance + _NORM_EPSILON).sqrt())[:, None]
+    return weight.float(), (shift - weight @ mean).float()
 
 
 class _Strided:
@@ -92,10 +98,11 @@ class _Strided:
 class Positions(nn.Module):
     """This is the transformer's convolution, with its weight norm folded and its channels last."""
 
-    def __init__(self, plain: nn.Conv1d) -> None:
+    def __init__(self, weight: Tensor, bias: Tensor) -> None:
         super().__init__()
-        self.kernel = plain.weight[:, :, None].contiguous(memory_format=torch.channels_last)
-        self.bias, self.padding, self.groups = plain.bias, int(plain.padding[0]), plain.groups
+        self.kernel = weight[:, :, None].contiguous(memory_format=torch.channels_last)
+        self.bias, self.padding = bias, weight.shape[2] // 2
+        self.groups = len(weight) // weight.shape[1]
 
     @functools.cached_property
     def by_tap(self) -> Tensor:
@@ -108,6 +115,15 @@ class Positions(nn.Module):
         return torch.conv2d(image, self.kernel, self.bias, 1, padding, 1, self.groups)[:, :, 0]
 
 
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    stride: int
+    hop: int
+    span: int
+    heads: int
+    depth: int
+
+
 class QuantisedEncoder:
     """This runs an encoder with 8-bit products, which is twice as fast.
 
@@ -115,17 +131,15 @@ class QuantisedEncoder:
     values, so that a live stream shares this code with files.
     """
 
-    def __init__(self, model: Any, layers: Sequence[int], threads: int) -> None:
-        first, *later = model.feature_extractor.conv_layers
-        self.first, self.first_norm = first.conv, first.layer_norm
-        self.hop, self.span = Front.reach([each.conv for each in later])
-        self.positions = Positions(model.encoder.pos_conv_embed.conv)
-        self.heads, self.hidden = model.config.num_attention_heads, model.config.hidden_size
-        self.depth = len(model.encoder.layers)
-        self._front = open_session(_front_graph(later, model.feature_projection), 1)
+    def __init__(self, layout: Layout, tensors: dict[str, Tensor], threads: int) -> None:
+        self.first, self.taps = tensors["first"], tensors["first"].shape[1] - 2
+        self.stride, self.hop, self.span = layout.stride, layout.hop, layout.span
+        self.positions = Positions(tensors["positions"].float(), tensors["positions_bias"])
+        self.heads, self.depth, self.hidden = layout.heads, layout.depth, len(self.positions.bias)
+        self._front = open_session(tensors["front"].numpy().tobytes(), 1)
         # Its steps are short, so each thread takes whole tiles instead of a share of each step.
         self._pool = ThreadPoolExecutor(threads)
-        self._transformer = open_session(_transformer_graph(model, layers), threads)
+        self._transformer = open_session(tensors["transformer"].numpy().tobytes(), threads)
 
     @staticmethod
     def fits(config: Any) -> bool:
@@ -145,11 +159,11 @@ class QuantisedEncoder:
 
     def windows(self, samples: Tensor) -> Tensor:
         """Return what each output of the first layer reads."""
-        return samples.unfold(0, self.first.kernel_size[0], self.first.stride[0])
+        return samples.unfold(0, self.taps, self.stride)
 
     def front(self, windows: Tensor, mean: Tensor, covariance: Tensor) -> Tensor:
         """Map windows to [frames, hidden]. Their statistics set the first layer's norm."""
-        weight, bias = fold_norm(self.first, self.first_norm, mean, covariance)
+        weight, bias = fold_norm(self.first, mean, covariance)
         layer = {"weight": weight.T.contiguous().numpy(), "bias": bias.numpy()}
         step = _QUANTISED_TILE_FRAMES * self.hop
         reach = (_QUANTISED_TILE_FRAMES - 1) * self.hop + self.span
@@ -176,61 +190,3 @@ class QuantisedEncoder:
         given |= {f"past{index}": each for index, each in enumerate(past)}
         features, *present = self._transformer.run(None, given)
         return torch.from_numpy(features[0]), present
-
-
-def _front_graph(later: Sequence[Any], projection: Any) -> bytes:
-    graph = Graph()
-    hidden = graph.add("Gelu", graph.add("Gemm", "windows", "weight", "bias"))
-    for layer in later:
-        taps, stride = layer.conv.kernel_size[0], layer.conv.stride[0]
-        stops = [tap + 1 - taps or 2**31 for tap in range(taps)]
-        tapped = [
-            graph.add("Slice", hidden, *np.array([[tap], [stop], [0], [stride]]))
-            for tap, stop in enumerate(stops)
-        ]
-        rows = graph.add("Concat", *tapped, axis=1)
-        hidden = graph.add("Gelu", quantised_product(graph, rows, layer.conv.weight.mT.flatten(1)))
-    if norm := getattr(projection, "layer_norm", None):
-        hidden = _norm(graph, hidden, norm)
-    linear = projection.projection
-    frames = graph.add("Gemm", hidden, _array(linear.weight.T), _array(linear.bias))
-    return graph.serialise({"windows": [None] * 2, "weight": [None] * 2, "bias": [None]}, [frames])
-
-
-def _transformer_graph(model: Any, chosen: Sequence[int]) -> bytes:
-    graph, heads = Graph(), model.config.num_attention_heads
-    states, present = [_norm(graph, "hidden", model.encoder.layer_norm)], []
-    for index, layer in enumerate(model.encoder.layers):
-        attention, feed = layer.attention, layer.feed_forward
-        joint = _linear(graph, states[-1], attention.q_proj, attention.k_proj, attention.v_proj)
-        mixed, *kept = graph.add_several(
-            3,
-            "MultiHeadAttention",
-            *graph.add_several(3, "Split", joint, axis=2, num_outputs=3),
-            *("", "", "", f"past{2 * index}", f"past{2 * index + 1}"),
-            num_heads=heads,
-            domain=RUNTIME,
-        )
-        present += kept
-        hidden = graph.add("Add", states[-1], _linear(graph, mixed, attention.out_proj))
-        hidden = _norm(graph, hidden, layer.layer_norm)
-        wide = graph.add("Gelu", _linear(graph, hidden, feed.intermediate_dense))
-        hidden = graph.add("Add", hidden, _linear(graph, wide, feed.output_dense))
-        states.append(_norm(graph, hidden, layer.final_layer_norm))
-    features = graph.add("Concat", *(states[layer] for layer in chosen), axis=2)
-    past = {f"past{index}": [1, heads, None, None] for index in range(len(present))}
-    return graph.serialise({"hidden": [1, None, None], **past}, [features, *present])
-
-
-def _linear(graph: Graph, rows: str, *layers: nn.Linear) -> str:
-    weight, bias = (torch.cat([getattr(each, n) for each in layers]) for n in ("weight", "bias"))
-    return graph.add("Add", quantised_product(graph, rows, weight), _array(bias))
-
-
-def _norm(graph: Graph, rows: str, norm: nn.LayerNorm) -> str:
-    weights = _array(norm.weight), _array(norm.bias)
-    return graph.add("LayerNormalization", rows, *weights, epsilon=norm.eps)
-
-
-def _array(tensor: Tensor) -> Samples:
-    return tensor.detach().contiguous().numpy()

@@ -36,6 +36,11 @@ class WeightStore:
     models: Path
     monitor: Monitor = field(default_factory=Monitor)
 
+    @property
+    def quantised(self) -> Path:
+        """Return the folder that keeps the 8-bit copies of encoders."""
+        return self.models / "quantised"
+
     def find(self, name: str) -> Path | None:
         """Return the local folder of a catalogue entry or a custom encoder, or None."""
         entry = catalogue().get(name)

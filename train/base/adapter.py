@@ -16,8 +16,9 @@ from infer.audio.grid import ANALYSIS_HOP, FRAMES_PER_CONTENT, VOICED
 from infer.audio.loudness import ACTIVE_DB, REFERENCE_DBFS
 from infer.engines.compact import adapter
 from infer.engines.compact.adapter import ADAPTER, ADAPTER_FILE, PAST_FRAMES, Adapter, AdapterHeader
-from infer.features.content import load_up_to
+from infer.features.hubert import load_up_to
 from infer.kernels.encoder import QuantisedEncoder
+from infer.kernels.quantising import quantise
 from infer.live.analysis import RunningLevel
 from infer.live.content import ContentStream
 from infer.pretrained.catalogue import WAV2VEC2, encoders
@@ -26,7 +27,7 @@ from infer.voice import EncoderSpec
 from runtime.files import tensor_file
 from train.base.network import fit
 from train.base.takes import LIBRISPEECH_CREDIT, Take, find_people, prepare_takes
-from train.engines.compact.base import BASE
+from train.engines.compact.base import first_layer
 from train.engines.compact.engine import BASE_FILE
 
 LAYERS, CHANNELS, BLOCKS = (1, 4, 7, 10), 256, 4
@@ -109,7 +110,9 @@ def fit_adapter(
 
 
 def streamed_features(examples: list[Path], folder: Path, layers: tuple[int, ...]) -> list[Tensor]:
-    encoder = functools.cache(lambda: QuantisedEncoder(load_up_to(max(layers), folder), layers, 1))
+    encoder = functools.cache(
+        lambda: QuantisedEncoder(*quantise(load_up_to(max(layers), folder), layers), 1)
+    )
     paths = [example.with_suffix(".streamed") for example in examples]
     for index, (example, path) in enumerate(zip(examples, paths, strict=True)):
         if not path.exists():
@@ -134,8 +137,7 @@ def make_adapter(speech: Path, work: Path, out: Path, steps: int) -> None:
     adapter.mean.copy_(sample.mean(dim=0))
     adapter.deviation.copy_(sample.std(dim=0).clamp(min=1e-3))
     takes = [read_take(example, streamed.pop(0), adapter.mean) for example in examples]
-    base = tensor_file.read(BASE_FILE, BASE)[1]
-    heard = base["content_in.weight"].float() / base["content_deviation"].float()
+    heard = first_layer(BASE_FILE)
     heard /= (torch.cat([take.wanted[::20].float() for take in takes]) @ heard.T).std()
     fit_adapter(adapter, takes, heard, steps, work / "adapter.safetensors")
     tensors = {name: each.half() for name, each in adapter.state_dict().items()}

@@ -33,21 +33,30 @@ def fit(
     steps: int,
     learning_rate: float,
     checkpoint: Path,
+    relative: bool = False,
 ) -> None:
-    """Lower the sum of `losses`, which draws a batch and is told the share of the steps done."""
+    """Lower the sum of `losses`, which draws a batch and is told the share of the steps done.
+
+    A `relative` learning rate is multiplied by the size of each tensor's weights.
+    """
     first, device = 0, next(model.parameters()).device
     if checkpoint.exists():
         header, tensors = tensor_file.read(checkpoint, BASE)
         model.load_state_dict(unnest("model", tensors))
         first = header["step"]
+    groups = [
+        {"params": [each], "size": float(each.detach().square().mean().sqrt()) if relative else 1}
+        for each in model.parameters()
+    ]
     optimiser = torch.optim.AdamW(
-        model.parameters(), betas=(0.9, 0.99), weight_decay=0.05, fused=device.type != "mps"
+        groups, betas=(0.9, 0.99), weight_decay=0 if relative else 0.05, fused=device.type != "mps"
     )
     recent = []
     for step in range(first, steps):
         torch.manual_seed(step)
         share = min((step - first + 1) / _WARMUP_STEPS, 1 - step / steps)
-        optimiser.param_groups[0]["lr"] = learning_rate * share
+        for group in optimiser.param_groups:
+            group["lr"] = learning_rate * share * group["size"]
         parts = losses(step / steps)
         optimiser.zero_grad()
         parts.sum().backward()

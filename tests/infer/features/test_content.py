@@ -1,4 +1,5 @@
 import shutil
+import sys
 from contextlib import nullcontext
 from functools import partial
 
@@ -8,7 +9,8 @@ import transformers
 from safetensors.torch import save
 
 import voicewright
-from infer.features.content import ContentEncoder, choose_encoder, load_up_to
+from infer.features.content import choose_encoder, unload_encoder
+from infer.features.hubert import HubertEncoder, load_quantised, load_up_to
 from infer.kernels.encoder import QuantisedEncoder
 from infer.pretrained.store import WeightStore
 from infer.voice import EncoderSpec
@@ -25,7 +27,7 @@ WAV2VEC2 = folder_of("facebook/wav2vec2-base-960h")
 
 def encoder_in(folder, *layers, projected=False):
     spec = EncoderSpec(name="any", layers=layers, projected=projected)
-    return ContentEncoder(folder, spec, True, CPU)
+    return HubertEncoder(folder, spec, True, CPU)
 
 
 @pytest.fixture
@@ -60,7 +62,9 @@ def test_no_other_encoder_stands_in_unasked(stocked, tmp_path, trouble):
 
 
 @pytest.mark.parametrize("is_the_same", [True, False])
-def test_a_voice_knows_its_encoder_in_any_format(trained, tiny_encoder, is_the_same):
+def test_a_voice_knows_its_encoder_in_any_format(workspace, recordings, tiny_encoder, is_the_same):
+    train_in_process(trained := workspace, recordings, "Ada", steps=1, encoder="wav2vec2")
+    unload_encoder()
     state = torch.load(tiny_encoder / "pytorch_model.bin", weights_only=True)
     state["encoder.layers.3.attention.q_proj.weight"] *= 1 if is_the_same else 1.01
     shutil.rmtree(folder := trained.root / "models" / "wav2vec2")
@@ -150,5 +154,25 @@ def test_8_bit_products_give_nearly_the_same_features(tiny_encoder):
     with torch.no_grad():
         states = model(samples[None], output_hidden_states=True).hidden_states
     expected = torch.cat([states[4][0], states[10][0]], dim=1)
-    found = QuantisedEncoder(model, (4, 10), 2).features(samples)
+    found = load_quantised(tiny_encoder, (4, 10), 2)[0].features(samples)
     assert 0 < (found - expected).norm() < 0.05 * expected.norm()
+
+
+def test_the_8_bit_encoder_is_kept_until_its_files_change(tiny_encoder, tmp_path, monkeypatch):
+    folder, samples = shutil.copytree(tiny_encoder, tmp_path / "e"), torch.randn(8000)
+
+    def features():
+        encoder, fingerprint = load_quantised(folder, (2, 4), 1, tmp_path / "cache")
+        return encoder.features(samples).tolist(), fingerprint
+
+    first = features()
+    with monkeypatch.context() as patch:
+        patch.setitem(sys.modules, "transformers", None)
+        assert features() == first
+    [kept] = (tmp_path / "cache").iterdir()
+    kept.write_bytes(kept.read_bytes()[:-99] + bytes(99))
+    assert features() == first
+    state = torch.load(folder / "pytorch_model.bin", weights_only=True)
+    state["encoder.layers.1.attention.v_proj.weight"] *= 2
+    torch.save(state, folder / "pytorch_model.bin")
+    assert all(new != old for new, old in zip(features(), first, strict=True))

@@ -11,8 +11,8 @@ from torch.nn import functional as F
 
 from infer.engines.full.convolution import Conv, fold_weights, tune_for_processor
 from infer.engines.full.synthesis import Synthesiser
-from infer.features.content import ContentEncoder
 from infer.features.frames import Features
+from infer.features.hubert import HubertEncoder
 from infer.kernels import matmul, stft, winograd
 from infer.kernels.encoder import Front
 from infer.kernels.threads import parallel_map
@@ -99,7 +99,7 @@ def test_the_rearranged_encoder_agrees_with_the_published_one(tiny_encoder):
 
     plain = transformers.AutoModel.from_pretrained(tiny_encoder).eval()
     spec = EncoderSpec(name="tiny", layers=(12,))
-    tuned = ContentEncoder(tiny_encoder, spec, False, torch.device("cpu"))
+    tuned = HubertEncoder(tiny_encoder, spec, False, torch.device("cpu"))
     assert isinstance(tuned._layers.args[0].feature_extractor, Front)
     # Several tiles, one tile and a frame, and a single frame.
     clips = (sung(6, 200).samples + 0.1, sung(2.525, 200).samples, torch.arange(400.0).sin())
@@ -135,7 +135,7 @@ def test_conversion_in_lanes_sounds_the_same(two_threads, tiny_encoder, tmp_path
         [formula.saved(tmp_path / "v.pth", formula.tiny_voice_file())], tmp_path
     )
     cpu, samples = torch.device("cpu"), sung(40, 200).samples
-    encoder = ContentEncoder(tiny_encoder, EncoderSpec(name="tiny", layers=(2, 4)), True, cpu)
+    encoder = HubertEncoder(tiny_encoder, EncoderSpec(name="tiny", layers=(2, 4)), True, cpu)
     synthesiser = Synthesiser(voice, ConvertOptions(), cpu, chunk_seconds=0.3)
     flat = torch.ones(100)
     clip = Features(content=torch.randn(50, 768), f0_hz=200 * flat, voicing=flat, loudness_db=flat)

@@ -9,16 +9,17 @@ import torch
 from infer.engines.compact.network import CompactNetwork
 from infer.engines.compact.voice import CompactVoice
 from infer.features.frames import Features
-from infer.voice import EncoderSpec
+from infer.features.student import StudentEncoder
+from infer.voice import STUDENT, EncoderSpec
 from runtime.messages import Monitor
 from tests.helpers.support import sung, train_in_process, write_audio
 from train.base import __main__ as making
 from train.base import network as fitting
-from train.base import takes
+from train.base import pruning, student, takes
 from train.engines.compact import engine
 from train.engines.compact.base import read_base_header, start_from
 from train.engines.compact.engine import BASE_FILE
-from voicewright import VoicewrightError
+from voicewright import Workspace
 
 HEADER = read_base_header(BASE_FILE)
 
@@ -40,7 +41,7 @@ def distance(one, other):
 
 
 def test_the_shipped_base_is_small_and_credited():
-    assert sum(path.stat().st_size for path in engine.BASE_FOLDER.iterdir()) < 30e6
+    assert sum(path.stat().st_size for path in engine.BASE_FOLDER.iterdir()) < 55e6
     assert all(word in HEADER.credit for word in ("LibriSpeech", "CC BY 4.0", "speechocean762"))
     assert HEADER.encoder == EncoderSpec(name="wav2vec2", layers=(4, 10))
 
@@ -65,7 +66,8 @@ def test_a_voice_takes_what_carries_over_unless_it_is_told_not_to(workspace, rec
     train_in_process(workspace, recordings, "usual", steps=1)
     train_in_process(workspace, recordings, "other", steps=1, encoder="contentvec")
     train_in_process(workspace, recordings, "bare", steps=1, engine="compact", base="none")
-    assert CompactVoice.load(workspace.voice_path("usual")).header.encoder.name == "wav2vec2"
+    assert CompactVoice.load(workspace.voice_path("usual")).header.encoder == STUDENT
+    assert network_of(workspace, "usual").content_in.weight.equal(torch.eye(192))
     apart = [distance(network_of(workspace, n), from_base()) for n in ("usual", "other", "bare")]
     assert max(apart[:2]) < 0.01 and apart[2] > 0.9
 
@@ -79,12 +81,9 @@ def test_other_sizes_start_from_nothing_and_say_so(workspace, recordings, monkey
     assert any("not those of the base" in each for each in notices)
 
 
-def test_offline_the_other_encoder_serves_only_if_it_is_asked_for(workspace, recordings, hub):
-    shutil.rmtree(workspace.models / "wav2vec2")
+def test_a_new_voice_needs_no_download(recordings, hub, tmp_path):
     hub.disconnect()
-    with pytest.raises(VoicewrightError, match="add --encoder contentvec"):
-        train_in_process(workspace, recordings, "v", steps=1)
-    assert train_in_process(workspace, recordings, "v", steps=1, encoder="contentvec").finished
+    assert train_in_process(Workspace(tmp_path / "bare"), recordings, "v", steps=1).finished
 
 
 def test_a_base_is_trained_resumed_and_used(workspace, recordings, tmp_path, monkeypatch, capsys):
@@ -109,7 +108,28 @@ def test_a_base_is_trained_resumed_and_used(workspace, recordings, tmp_path, mon
     monkeypatch.setattr(engine, "BASE_FILE", path := out / engine.NETWORK_FILE)
     assert read_base_header(path).steps == 9
     for steps in (2, 4):
-        train_in_process(workspace, recordings, "v", steps=steps)
+        train_in_process(workspace, recordings, "v", steps=steps, encoder="wav2vec2")
     voice, base = network_of(workspace, "v"), from_base(path=path)
     assert voice.content_in.weight.equal(base.content_in.weight)
     assert 0 < distance(voice, base) < 0.1
+
+
+@pytest.fixture
+def small_student(monkeypatch):
+    monkeypatch.setattr(pruning, "CHANNELS", (6,) * 7)
+    monkeypatch.setattr(pruning, "MIDDLE", 24)
+    monkeypatch.setattr(student, "_PRUNING_CROPS", 4)
+    monkeypatch.setattr(fitting, "_WARMUP_STEPS", 1)
+    monkeypatch.setattr(fitting, "_CHECKPOINT_STEPS", 10)
+
+
+def test_a_student_is_taught_resumed_and_loaded(wide_encoder, small_student, tmp_path, capsys):
+    speech, work, out = (tmp_path / name for name in ("speech", "work", "out"))
+    for number in range(3):
+        write_audio(speech / "librispeech" / f"{number}-1.flac", sung(6, 120 + 40 * number))
+    shutil.copytree(wide_encoder, work / "models" / "wav2vec2")
+    for steps in (10, 30):
+        student.main(list(map(str, [speech, work, "--steps", steps, "--out", out])))
+    lines = [line for line in capsys.readouterr().out.splitlines() if line.startswith("student")]
+    assert len(lines) == 3 and float(lines[2].split()[-1]) < float(lines[0].split()[-1])
+    assert StudentEncoder(out, 1).encode(sung(1, 200).samples).shape == (50, 192)

@@ -12,9 +12,9 @@ from torchaudio.functional import melscale_fbanks
 from infer.audio.grid import ANALYSIS_HOP, ANALYSIS_RATE
 from infer.engines.compact.config import CompactConfig
 from infer.engines.compact.network import CompactNetwork
-from infer.engines.compact.vocoder import level_at, points_hz
+from infer.engines.compact.vocoder import between_points, level_at, points_hz
 from infer.kernels.stft import powers
-from infer.voice import EncoderSpec
+from infer.voice import STUDENT, EncoderSpec
 from runtime.files import tensor_file
 from runtime.files.storage import Format
 
@@ -130,7 +130,9 @@ class BaseHeader:
         return all(getattr(self.config, name) == network[name] for name in _SIZES)
 
     def hears(self, encoder: EncoderSpec, width: int) -> bool:
-        return (self.encoder, self.config.content_width) == (encoder, width)
+        """Tell whether the base knows these features. The student's skip its first layer."""
+        known = [(self.encoder, self.config.content_width), (STUDENT, self.config.channels)]
+        return (encoder, width) in known
 
 
 def halved(network: nn.Module) -> dict[str, Tensor]:
@@ -142,6 +144,12 @@ def read_part(path: Path) -> dict[str, Tensor]:
     if not path.is_file():
         raise BASE.damaged(path, ": it is missing")
     return tensor_file.read(path, BASE)[1]
+
+
+def first_layer(path: Path) -> Tensor:
+    """Return the matrix from wav2vec 2.0's features to the base's, which the student imitates."""
+    stored = read_part(path)
+    return stored["content_in.weight"].float() / stored["content_deviation"].float()
 
 
 def load_speaker_network(path: Path) -> SpeakerNetwork:
@@ -161,6 +169,8 @@ def start_from(path: Path, network: CompactNetwork, encoder: EncoderSpec) -> Non
     header, (_, stored) = read_base_header(path), tensor_file.read(path, BASE)
     skipped = _OWN if header.hears(encoder, network.config.content_width) else _OWN + _ENCODERS
     weights = {name: each.float() for name, each in stored.items() if name not in skipped}
+    if encoder == STUDENT and header.hears(encoder, width := network.config.content_width):
+        weights |= {"content_in.weight": torch.eye(width), "content_deviation": torch.ones(width)}
     weights |= _head_for(network, header, weights["head.weight"], weights["head.bias"])
     network.load_state_dict(network.state_dict() | weights)
 
@@ -173,13 +183,10 @@ def _head_for(
     wanted = points_hz(network.config.filter_points, network.sample_rate)
     # The base's last points lie in the slope of its recordings' own low-pass filter.
     top_hz = float(known[-1]) * (0.9 if network.sample_rate > base.sample_rate else 1)
-    within = wanted.clamp(max=top_hz)
-    above = torch.bucketize(within, known).clamp(1, len(known) - 1)
-    share = (within - known[above - 1]) / (known[above] - known[above - 1])
+    matrix = between_points(known, wanted.clamp(max=top_hz))
 
     def read(values: Tensor) -> Tensor:
-        filters = values.reshape(2, len(known), -1)
-        return filters[:, above - 1].lerp(filters[:, above], share[:, None])
+        return matrix @ values.reshape(2, len(known), -1)
 
     level = level_at(network.sample_rate, base.sample_rate)
     offsets = level - _ROLL_OFF * (wanted / top_hz).clamp(min=1).log2()

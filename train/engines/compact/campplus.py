@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from torchaudio.compliance.kaldi import fbank
 
-from infer.kernels.graph import open_session
+from infer.kernels.session import open_session
 from runtime.messages import VoicewrightError
 
 _BANDS = 80
@@ -56,6 +56,7 @@ def _pad(x: Tensor, pads: list[int]) -> Tensor:
 def _conv(x: Tensor, weight: Tensor, bias: Tensor | None = None, **given: Any) -> Tensor:
     pads, convolve = given["pads"], F.conv1d if x.ndim == 3 else F.conv2d
     padding = pads[: len(pads) // 2]
+    x = x.contiguous(memory_format=torch.channels_last) if x.ndim == 4 else x  # For speed.
     return convolve(x, weight, bias, given["strides"], padding, given["dilations"], given["group"])
 
 

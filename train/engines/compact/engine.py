@@ -9,7 +9,8 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from infer.engines.compact.config import CompactConfig
 from infer.options import COMPACT, PITCH_METHODS
-from infer.pretrained.catalogue import CAMPPLUS, RMVPE, WAV2VEC2, catalogue
+from infer.pretrained.catalogue import CAMPPLUS, RMVPE, catalogue
+from infer.voice import STUDENT
 from runtime.bundled import ASSETS, reading_config
 from runtime.hardware.plan import Costs
 from runtime.messages import Message, VoicewrightError, sentences
@@ -77,15 +78,14 @@ class Compact(TrainingEngine):
             return parse_settings(Costs, config["cost"])
 
     def weights_needed(self, options: TrainOptions) -> list[str]:
-        return [WAV2VEC2, CAMPPLUS, *([RMVPE] if options.pitch_method == RMVPE else [])]
+        return [CAMPPLUS, *([RMVPE] if options.pitch_method == RMVPE else [])]
 
     def recipe(self, options: TrainOptions, recorded_rate: int, store: WeightStore) -> Recipe:
         from infer.features.content import choose_encoder, feature_width
         from train.engines.compact.base import read_base_header
 
         size = self.size(None, options.sample_rate or recorded_rate)
-        # The base and every figure are for wav2vec 2.0.
-        encoder = choose_encoder(options.encoder, store, WAV2VEC2)
+        encoder = STUDENT if options.encoder == "auto" else choose_encoder(options.encoder, store)
         settings = self.settings(size)
         settings["training"]["top_octave"] &= options.sample_rate is None
         base = None if options.base == "none" else read_base_header(BASE_FILE)
@@ -95,7 +95,7 @@ class Compact(TrainingEngine):
                 "The sizes in compact.toml are not those of the base, so this voice starts from "
                 "nothing. Undo that edit, or train a base of the new size."
             )
-        if base and base.hears(encoder, feature_width(store.encoder_folder(encoder.name), encoder)):
+        if base and base.hears(encoder, feature_width(encoder, store)):
             with reading_config(self.name) as config:
                 settings["training"] |= asdict(parse_settings(FromBase, config["from_base"]))
             settings["training"]["keeps_embedding"] = True

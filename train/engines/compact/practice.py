@@ -16,9 +16,14 @@ from infer.engines.compact.vocoder import Vocoder
 from infer.features.frames import TRACKS, Features
 from infer.options import ConvertOptions
 from train.dataset.examples import Example
-from train.engines.compact.base import load_speaker_network, read_part, to_analysis_rate
+from train.engines.compact.base import (
+    first_layer,
+    load_speaker_network,
+    read_part,
+    to_analysis_rate,
+)
 from train.engines.compact.campplus import CamPlusPlus
-from train.engines.compact.engine import BASE_FOLDER, OTHERS_FILE, SPEAKER_FILE
+from train.engines.compact.engine import BASE_FILE, BASE_FOLDER, OTHERS_FILE, SPEAKER_FILE
 from train.engines.compact.losses import Periodicity, SpeakerLoss, SpeakerMemory
 from train.loop.compute import Compute
 
@@ -70,6 +75,8 @@ class Others:
         """Return None if the content is another encoder's than the network's."""
         stored, sources, blends = read_part(path), [], []
         decoder, mean = stored["decoder"].float(), network.content_mean.cpu()
+        if len(mean) == len(decoder):  # These are the student's features.
+            decoder = decoder @ first_layer(BASE_FILE).T
         if decoder.shape[1] != len(mean):
             return None
         for index, codes in enumerate(stored["codes"]):

@@ -15,7 +15,7 @@ from infer.options import FULL, PITCH_METHODS
 from infer.pretrained.catalogue import CONTENTVEC, RMVPE, base_name, base_rates, catalogue
 from infer.pretrained.foreign import read_torch_file, take_weights
 from infer.pretrained.store import WeightStore
-from infer.voice import EncoderSpec
+from infer.voice import STUDENT, EncoderSpec
 from runtime.bundled import read_config
 from runtime.messages import VoicewrightError
 from train.engines.full.gan import Posterior
@@ -162,14 +162,15 @@ def _check_base_fits(base: Base, options: TrainOptions, path: Path) -> None:
 
 
 def _encoder(choice: str, preset: str, store: WeightStore) -> EncoderSpec:
-    encoder = choose_encoder(choice, store)
+    if (encoder := choose_encoder(choice, store)) == STUDENT:
+        raise VoicewrightError("The student is Compact's own encoder. Choose another one for Full.")
     if preset == "v1":
         return replace(encoder, layers=(9,), projected=True)
     return encoder if preset == NARROW else replace(encoder, layers=encoder.layers[-1:])
 
 
 def _check_encoder(encoder: EncoderSpec, base: Base, store: WeightStore) -> None:
-    width = feature_width(store.encoder_folder(encoder.name), encoder)
+    width = feature_width(encoder, store)
     if width != base.config.content_width:
         raise VoicewrightError(
             f"The encoder {encoder.name} gives features {width} wide, but the base needs "
