@@ -17,7 +17,7 @@ from infer.audio.grid import FRAME_RATE, SEPARATION_RATE, Samples
 from infer.audio.loudness import hop_power
 from infer.audio.read import Decoded
 from infer.audio.waveform import Audio, apply_envelope
-from infer.kernels.graph import open_session
+from infer.kernels.session import open_session
 from infer.kernels.stft import overlap_added, spectra
 from infer.pretrained.catalogue import HTDEMUCS, SPLEETER, catalogue
 from infer.pretrained.store import WeightStore

@@ -40,15 +40,16 @@ _MAX_GAP_SECONDS, _MAX_OVERLAP_SECONDS = 3600.0, 0.5
 NOT_AUDIO = (av.FFmpegError, ValueError, OSError)
 
 
-def open_container(file: BinaryIO) -> av.container.InputContainer:
+def open_container(file: BinaryIO, **options: str) -> av.container.InputContainer:
     # Without the file's name, a wrong extension cannot mislead the decoder.
     nameless = SimpleNamespace(read=file.read, seek=file.seek, tell=file.tell)
-    return av.open(nameless, "r", container_options=_NO_OTHER_SOURCES, metadata_errors="ignore")
+    options |= _NO_OTHER_SOURCES
+    return av.open(nameless, "r", container_options=options, metadata_errors="ignore")
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[InputContainer]:
-    with path.open("rb") as file, open_container(file) as container:
+def opened(path: Path, **options: str) -> Iterator[InputContainer]:
+    with path.open("rb") as file, open_container(file, **options) as container:
         yield container
 
 
@@ -59,17 +60,20 @@ def track_seconds(track: av.AudioStream) -> float | None:
 def stated_seconds(path: Path, number: int | None = None) -> float:
     """Return the length that the file states, or 0 if it states none or is not audio."""
     with suppress(*NOT_AUDIO, UnusableAudio), opened(path) as container:
-        track = choose_track(container, number)
-        seconds = track_seconds(track) or (container.duration or 0) / av.time_base
-        if seconds <= (most := max_file_seconds()) or container.format.name not in _GUESSED_FORMATS:
-            return seconds
-        counted = 0.0
-        for packet in container.demux(track):
-            counted += float((packet.duration or 0) * (track.time_base or 0))
-            if counted > most:
-                break
-        return counted
+        return _seconds_of(container, choose_track(container, number))
     return 0.0
+
+
+def _seconds_of(container: InputContainer, track: av.AudioStream) -> float:
+    seconds = track_seconds(track) or (container.duration or 0) / av.time_base
+    if seconds <= (most := max_file_seconds()) or container.format.name not in _GUESSED_FORMATS:
+        return seconds
+    counted = 0.0
+    for packet in container.demux(track):
+        counted += float((packet.duration or 0) * (track.time_base or 0))
+        if counted > most:
+            break
+    return counted
 
 
 def max_file_seconds() -> float:
@@ -90,9 +94,10 @@ def check_length(name: str, seconds: float) -> None:
 
 def check_stated_size(path: Path, number: int | None = None) -> None:
     """Refuse a file whose headers state more than the limits, before any of it is decoded."""
-    check_length(path.name, seconds := stated_seconds(path, number))
     with suppress(*NOT_AUDIO, AttributeError), opened(path) as container:
-        codec = choose_track(container, number, path.name).codec_context
+        track = choose_track(container, number, path.name)
+        check_length(path.name, seconds := _seconds_of(container, track))
+        codec = track.codec_context
         decoded_bytes = 4 * seconds * codec.sample_rate * codec.layout.nb_channels
         check_decoded_size(path.name, decoded_bytes, path.stat().st_size)
 

@@ -93,7 +93,8 @@ def _checksum(container: InputContainer) -> str:
 def _looking_into(path: Path, look: Callable[[InputContainer], T]) -> T | None:
     from infer.audio.container import NOT_AUDIO, opened  # Late: most commands need no decoder.
 
-    with suppress(*NOT_AUDIO, IndexError), opened(path) as container:
+    # Tags need no search of a WAV's samples for DTS, which takes most of the time to open it.
+    with suppress(*NOT_AUDIO, IndexError), opened(path, max_probe_packets="1") as container:
         return look(container)
     return None
 

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 import soxr
 from numpy.typing import NDArray
-from scipy import fft, signal
+from scipy import fft
 
 from infer.audio import grid
+from infer.audio.filters import Stage, filtered, hann
 from infer.audio.grid import ANALYSIS_RATE, FRAME_RATE, RUMBLE_HZ, Samples, plan_chunks
 from infer.audio.loudness import levelling_gain
 from runtime.files import lazy_array
@@ -18,6 +19,7 @@ from runtime.files.lazy_array import LazyArray
 
 WINDOW_HOPS = 4
 CHUNK_FRAMES, _CONTEXT_FRAMES = 10 * FRAME_RATE, 20
+_BUTTERWORTH, _FILTER_SECONDS = 2 * np.cos(np.pi * np.array([1, 3]) / 8), 3
 
 Spectrum = NDArray[np.complex64]
 # From magnitudes, [frames, bins], and the number of their first frame, to gains of that shape.
@@ -72,16 +74,12 @@ class Audio:
 
     def without_rumble(self, below_hz: float = RUMBLE_HZ) -> Audio:
         """Remove any constant offset, and what lies below the lowest voice."""
-        sections = signal.butter(4, below_hz, "highpass", fs=self.sample_rate, output="sos")
-
-        def filter_blocks() -> Iterator[Samples]:
-            # Starting from the first sample's steady state keeps an offset from ringing.
-            state = signal.sosfilt_zi(sections) * self.samples[:1]
-            for block in lazy_array.blocks(self.samples):
-                passed, state = signal.sosfilt(sections, block, zi=state)
-                yield passed.astype(np.float32)
-
-        return Audio(lazy_array.concatenate(filter_blocks()), self.sample_rate)
+        # Counting from the first sample keeps an offset from ringing.
+        first = self.samples[:1]
+        centred = self.map_blocks(lambda block, _: block - first).samples
+        stages = [Stage(below_hz, (1, 0, 0), (1, damping, 1)) for damping in _BUTTERWORTH]
+        passed = filtered(centred, self.sample_rate, stages, _FILTER_SECONDS * self.sample_rate)
+        return Audio(lazy_array.concatenate(passed), self.sample_rate)
 
     def resampled(self, sample_rate: int) -> Audio:
         """Return the audio at another rate. It may have any number of channels."""
@@ -157,7 +155,7 @@ def transform(audio: Audio, change: Callable[[Spectrum, int], Spectrum]) -> Audi
 
 
 def _window(hop: int) -> Samples:
-    return signal.get_window("hann", WINDOW_HOPS * hop).astype(np.float32)
+    return hann(WINDOW_HOPS * hop)
 
 
 def _overlap_add(spectrum: Spectrum, hop: int) -> Samples:

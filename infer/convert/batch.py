@@ -21,7 +21,7 @@ from infer.engines.loading import load_voice
 from infer.options import ConvertOptions, CoverOptions, VoiceOptions
 from infer.pretrained.catalogue import RMVPE
 from infer.pretrained.store import WeightStore
-from infer.voice import VoiceHeader
+from infer.voice import STUDENT, VoiceHeader
 from runtime import messages
 from runtime.files.archives import folders_in, is_zip
 from runtime.files.lazy_array import spooling_in
@@ -255,6 +255,7 @@ class ClipBatch(Batch):
 
 def fetch_for(voice: Path, options: VoiceOptions, store: WeightStore) -> None:
     header = VoiceHeader.read(voice)
-    store.encoder_folder(header.encoder.name)
+    if header.encoder != STUDENT:
+        store.encoder_folder(header.encoder.name)
     if (options.pitch_method or header.pitch_method) == RMVPE:
         store.rmvpe()

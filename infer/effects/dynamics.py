@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy import ndimage, signal
+import scipy
+from scipy import ndimage
 
+from infer.audio.filters import Stage, filtered
 from infer.audio.grid import ANALYSIS_RATE, FRAME_RATE, VOICED, Samples, plan_chunks
 from infer.audio.loudness import FLOOR_DB, frame_dbfs, hop_power
 from infer.audio.waveform import Audio, apply_envelope
 from infer.features.analysis import Mask, SourceAnalysis
-from runtime.files.lazy_array import LazyArray, blocks, concatenate, peak_of
+from runtime.files.lazy_array import LazyArray, concatenate, peak_of
 
 # How closely the level is followed: over a standard deviation in frames, and to within some dB.
 # The stress of each syllable is part of a voice, and so is how loud an S is beside a vowel.
@@ -159,7 +160,7 @@ def _smear(audio: Audio) -> Iterator[Samples]:
     for chunk in plan_chunks(len(audio.samples), _CHUNK_SECONDS * rate, size):
         piece = audio.samples[chunk.context]
         shaped = taps.reshape(-1, *[1] * (piece.ndim - 1))
-        yield signal.oaconvolve(piece, shaped, "same", axes=0)[chunk.kept]
+        yield scipy.signal.oaconvolve(piece, shaped, "same", axes=0)[chunk.kept]
 
 
 def _hold_down(samples: LazyArray, rate: int) -> Iterator[Samples]:
@@ -175,23 +176,15 @@ def _hold_down(samples: LazyArray, rate: int) -> Iterator[Samples]:
 
 def lufs(samples: LazyArray, sample_rate: int) -> float:
     """Return the integrated loudness of BS.1770, with every channel counted alike."""
-    sections, tenth = _k_weighting(sample_rate), sample_rate // 10
-    state, tenths = np.zeros((len(sections), 2, *samples.shape[1:])), []
-    for block in blocks(samples, 50 * tenth):
-        weighted, state = signal.sosfilt(sections, block, axis=0, zi=state)
-        tenths.append(hop_power(weighted.reshape(len(block), -1), tenth).sum(axis=1))
+    tenth, shelf = sample_rate // 10, (_SHELF_GAIN, _SHELF_GAIN**0.5 / _SHELF_Q, 1)
+    stages = [
+        Stage(min(_SHELF_HZ, 0.4 * sample_rate), shelf, (1, 1 / _SHELF_Q, 1)),
+        Stage(_LOW_CUT_HZ, (1, 0, 0), (1, 2, 1)),
+    ]
+    weighted = filtered(samples, sample_rate, stages, 30 * tenth)
+    tenths = [hop_power(each.reshape(len(each), -1), tenth).sum(axis=1) for each in weighted]
     power = np.concatenate(tenths)[: max(1, len(samples) // tenth)]
     power = np.convolve(power, np.full(4, 0.25), "valid") + 1e-30
     if (audible := power > 10 ** ((_GATE_LUFS - _LUFS_OFFSET) / 10)).any():
         power = power[audible]
     return _LUFS_OFFSET + 10 * float(np.log10(power[power > _RELATIVE_GATE * power.mean()].mean()))
-
-
-def _k_weighting(sample_rate: int) -> NDArray[np.float64]:
-    shelf_hz = min(_SHELF_HZ, 0.4 * sample_rate)
-    shelf = [_SHELF_GAIN, _SHELF_GAIN**0.5 / _SHELF_Q, 1], [1, 1 / _SHELF_Q, 1]
-    stages = ((shelf, shelf_hz), (([1, 0, 0], [1, 2, 1]), _LOW_CUT_HZ))
-    digital = (
-        signal.bilinear(*analog, 0.5 / np.tan(np.pi * hz / sample_rate)) for analog, hz in stages
-    )
-    return np.array([np.concatenate(each) for each in digital])

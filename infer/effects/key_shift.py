@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import fft, signal
+from scipy import fft
 
+from infer.audio.filters import hann
 from infer.audio.grid import Samples
 from infer.audio.waveform import Audio
 from runtime.files.lazy_array import concatenate, joined, pad_or_trim, spans
@@ -29,7 +30,7 @@ def shift_key(music: Audio, semitones: float, reporter: Reporter = UNREPORTED) -
 def _stretch(music: Audio, factor: float, reporter: Reporter) -> Iterator[Samples]:
     hop = fft.next_fast_len(round(_WINDOW_SECONDS * music.sample_rate / _WINDOW_HOPS), real=True)
     size, channels = _WINDOW_HOPS * hop, music.channels
-    window = signal.get_window("hann", size).astype(np.float32)
+    window = hann(size)
     # The first windows are centred before the start, so that no sample lacks any of its own.
     centres = np.arange(-1, len(music.samples) * factor // hop + _WINDOW_HOPS) * hop / factor
     lead = np.zeros((2 * size, channels), np.float32)

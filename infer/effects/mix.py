@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import fft, ndimage, signal
+import scipy
+from scipy import fft, ndimage
 
+from infer.audio.filters import hann
 from infer.audio.grid import FRAME_RATE, Samples, plan_chunks
 from infer.audio.loudness import hop_power
 from infer.audio.waveform import Audio, apply_envelope
@@ -70,7 +72,7 @@ def add_reverb(voice: Audio, amount: float) -> Audio:
             len(voice.samples), _CHUNK_SECONDS * voice.sample_rate, len(response)
         ):
             dry = voice.samples[chunk.context_start : chunk.stop]
-            wet = signal.fftconvolve(dry.mean(axis=1, keepdims=True), response, axes=0)
+            wet = scipy.signal.fftconvolve(dry.mean(axis=1, keepdims=True), response, axes=0)
             yield (dry + wet[: len(dry)])[chunk.kept]
 
     return Audio(concatenate(pieces()), voice.sample_rate)
@@ -126,7 +128,7 @@ def _pauses(power: Samples) -> np.ndarray:
 def _noise_like(windows: Samples, length: int) -> Iterator[Samples]:
     """Yield noise, [time, channels], with the spectrum and the width of [n, time, channels]."""
     size, channels = windows.shape[1:]
-    taper = signal.get_window("hann", size)[:, None]
+    taper = hann(size)[:, None]
     centred = windows - windows.mean(axis=1, keepdims=True)
     spectra = np.fft.rfft(centred * taper, axis=1) / np.linalg.norm(taper)
     powers, axes = np.linalg.eigh(np.einsum("nfi,nfj->fij", spectra, spectra.conj()) / len(windows))
@@ -138,7 +140,7 @@ def _noise_like(windows: Samples, length: int) -> Iterator[Samples]:
         fresh = draws.standard_normal((span.stop - span.start, channels))
         white = np.concatenate([white[1 - size :], fresh])
         shaped = (
-            signal.oaconvolve(white[:, [n]], taps[:, :, n], "valid", axes=0)
+            scipy.signal.oaconvolve(white[:, [n]], taps[:, :, n], "valid", axes=0)
             for n in range(channels)
         )
         yield np.asarray(sum(shaped), np.float32)

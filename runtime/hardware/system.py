@@ -1,6 +1,8 @@
 """Describe this computer and its container's limits, and tune malloc, without loading torch."""
 
+import atexit
 import ctypes
+import gc
 import math
 import os
 import platform
@@ -69,6 +71,12 @@ def usable_memory(root: Path = _ROOT) -> tuple[int, int]:
             held = max(0, sum(used) - _cached_bytes(folder))
             total, free = min(total, limit), min(free, max(0, limit - held))
     return total, free
+
+
+def collect_less() -> None:
+    """Spare the garbage collector its walks through the million objects that imports make."""
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
 
 
 def keep_freed_memory() -> None:

@@ -17,6 +17,7 @@ from typing import Any
 
 import psutil
 
+from runtime.hardware.system import collect_less
 from runtime.messages import Monitor, on_interrupt, throttled
 from runtime.processes.task import outcome_of, parse_task
 from runtime.validation import to_json
@@ -24,6 +25,7 @@ from runtime.validation import to_json
 
 def main() -> None:
     parent, stop_file = psutil.Process(int(sys.argv[1])), Path(sys.argv[2])
+    collect_less()
     events = os.fdopen(os.dup(1), "w", encoding="utf-8")
     os.dup2(2, 1)  # Whatever a library prints goes to the log.
     threading.Thread(target=_exit_with_parent, args=[parent], daemon=True).start()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import librosa
 import numpy as np
 from numpy.typing import NDArray
-from scipy import fft, ndimage, signal
+from scipy import fft, ndimage
 
 from infer.audio.grid import ANALYSIS_HOP, ANALYSIS_RATE, FRAME_RATE, VOICE_RATES, VOICED, Samples
 from infer.audio.loudness import ACTIVE_DB
@@ -33,6 +33,7 @@ _CLIFF_BINS = 4
 # So does a voice, above its last strong formant, but its breath and consonants go on beyond that.
 _LAST_FORMANT_HZ, _BREATH_DB = 6000, 55.0
 _MAX_WINDOWS, _WINDOWS_AT_ONCE = 20_000, 500
+_BLACKMAN_HARRIS = np.array([0.35875, -0.48829, 0.14128, -0.01168])
 # A sliver at the top of the band is not worth the next rate up.
 _COVERAGE = 0.95
 _COEFFICIENTS = 20
@@ -100,7 +101,7 @@ def bandwidth_hz(audio: Audio) -> float:
     size = audio.sample_rate // _BIN_HZ * 4
     hop = max(size // 2, len(audio.samples) // _MAX_WINDOWS)
     starts, power = range(0, len(audio.samples) - size + 1, hop), np.zeros(size // 2)
-    window = signal.get_window("blackmanharris", size)
+    window = np.cos(2 * np.pi * np.outer(np.arange(size) / size, range(4))) @ _BLACKMAN_HARRIS
     for group in spans(len(starts), _WINDOWS_AT_ONCE):
         windows = np.stack([audio.samples[start : start + size] for start in starts[group]])
         power += np.square(np.abs(fft.rfft(windows * window)[:, :-1])).sum(axis=0) / len(starts)

@@ -4,20 +4,22 @@ import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from infer.audio.container import HOUR_SECONDS, in_words, max_file_seconds, stated_seconds
 from infer.audio.sources import each_recording
 from infer.pretrained.store import WeightStore
-from infer.separation import find_separator, load_separator
 from runtime import messages
 from runtime.environment import current_limits
-from runtime.hardware.devices import analysis_device
 from runtime.hardware.plan import Plan
 from runtime.messages import Message, Notify, Progress, UnusableAudio, VoicewrightError
 from train.dataset.slices import Slicer
 from train.options import TrainOptions
 from train.project.history import ACTIVITIES, SLICES
 from train.project.record import NO_RECORDINGS, Project, Recording, is_meant
+
+if TYPE_CHECKING:
+    from infer.separation import Separator
 
 MAX_PROJECT_SECONDS = 50 * HOUR_SECONDS
 _ADD_SOME = Message("Add recordings of the voice, such as WAV, FLAC, MP3 or M4A files.")
@@ -44,9 +46,14 @@ def gather_recordings(
             "Slicing and cleaning start from the original recordings, which the voice does not "
             "keep. Give them again with these settings."
         )
-    separator = functools.cache(
-        lambda: load_separator(find_separator(options.separator, store), analysis_device(plan))
-    )
+
+    @functools.cache
+    def separator() -> "Separator":
+        from infer.separation import find_separator, load_separator  # Late: they need torch.
+        from runtime.hardware.devices import analysis_device
+
+        return load_separator(find_separator(options.separator, store), analysis_device(plan))
+
     staying = {each.content for each in earlier.recordings if each.is_separated}
     slicer = Slicer(
         folder,

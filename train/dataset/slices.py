@@ -4,12 +4,12 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from infer.audio.channels import downmix
 from infer.audio.container import check_stated_size
 from infer.audio.read import read_recording, unreadable
 from infer.audio.waveform import Audio
-from infer.separation import Separator, song_of, vocals_of, without_bleed
 from runtime.files import tensor_file
 from runtime.files.lazy_array import joined
 from runtime.files.storage import DamagedFile, Format, sha256_of
@@ -19,9 +19,12 @@ from train.dataset.slicing import level_recording
 from train.options import Cleaning
 from train.project.record import CONTENT_DIGITS, SEPARATED, Recording, slices_path
 
+if TYPE_CHECKING:
+    from infer.separation import Separator
+
 SLICES = Format("slices", 3, "Train again with the original recordings to rebuild it")
 
-OpenSeparator = Callable[[], Separator]
+OpenSeparator = Callable[[], "Separator"]
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,8 @@ class Slicer:
         decoded = read_recording(file, reporter)
         flaws = list(map(str, decoded.flaws))
         if may_separate and has_music(decoded.audio, name):
+            from infer.separation import song_of  # Late: slicing alone needs no torch.
+
             return self._separate(song_of(decoded), name, digest, flaws, progress)
         return self._cached(digest, name) or self._store(decoded.audio, name, digest, flaws)
 
@@ -132,6 +137,8 @@ def has_music(audio: Audio, name: str) -> bool:
 
 def singing_in(song: Audio, name: str, separator: OpenSeparator, reporter: Reporter) -> Audio:
     """Return the vocals of [time, channels] in mono, with silence where nobody sings."""
+    from infer.separation import vocals_of, without_bleed  # Late, likewise.
+
     if (sung := without_bleed(vocals_of(song, separator(), reporter), song)) is None:
         raise UnusableAudio(name, "no-singing", "holds music and no voice", "Leave it out")
     return downmix(sung)[0]
