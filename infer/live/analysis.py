@@ -5,8 +5,8 @@ from collections import deque
 from dataclasses import dataclass, field
 
 import numpy as np
+import scipy
 import torch
-from scipy import ndimage, signal
 from swift_f0 import SwiftF0
 from torch import Tensor
 
@@ -14,6 +14,7 @@ from infer.audio.grid import ANALYSIS_HOP, ANALYSIS_RATE, FRAME_RATE, RUMBLE_HZ,
 from infer.audio.loudness import FLOOR_DB, REFERENCE_DBFS, frame_dbfs
 from infer.features.frames import Features
 from infer.features.pitch import classic_tracker, track_pitch
+from infer.live.gate import Gate
 
 # So many voiced frames make an estimate, which follows a speaker who moves or hands over.
 _VOICED_FRAMES = 15 * FRAME_RATE
@@ -28,12 +29,7 @@ _PHRASE_FRAMES, _PHRASE_DB = 25, (-14.0, 8.0)
 PAST_FRAMES, _TRACKED_FRAMES = 24, 8
 # The last frames' windows reach past what has been heard.
 _UNSURE_FRAMES = 2
-_ROOM_FRAMES, _STEADY_FRAMES = 5 * FRAME_RATE, 5
-# The gate opens this far above the room. That lies in this range, from the speaker's loud parts.
-_ABOVE_ROOM_DB, _THRESHOLD_DB, _OPENING_DB = 4.0, (-55.0, -27.0), 5.0
-_HOLD_FRAMES = 15
 _SURE = 0.8
-_RUMBLE = signal.butter(2, RUMBLE_HZ, "highpass", fs=ANALYSIS_RATE, output="sos")
 
 
 class RunningMean:
@@ -120,23 +116,30 @@ class StreamAnalyser:
         frames = PAST_FRAMES + self.fresh
         self.samples = np.zeros(frames * ANALYSIS_HOP, np.float32)
         self.f0_hz, self.voicing = np.full(frames, 150, np.float32), np.zeros(frames, np.float32)
-        self.levels_dbfs, self.rumble = np.zeros(0, np.float32), np.zeros((len(_RUMBLE), 2))
+        self.high_pass = scipy.signal.butter(
+            2, RUMBLE_HZ, "highpass", fs=ANALYSIS_RATE, output="sos"
+        )
+        self.gate, self.rumble = Gate(frames), np.zeros((1, 2))
         self.tracker = classic_tracker("swiftf0", _detector())
 
     def push(self, block: Samples) -> BlockAnalysis | None:
         """Return None if the block and all that is still to be spoken are silent."""
-        block, self.rumble = signal.sosfilt(_RUMBLE, block, zi=self.rumble)
+        block, self.rumble = scipy.signal.sosfilt(self.high_pass, block, zi=self.rumble)
         self.samples = np.concatenate([self.samples[len(block) :], block], dtype=np.float32)
         dbfs, level = frame_dbfs(self.samples), self.speaker.level
-        gate = self._gate(dbfs)
-        if not gate.any():
+        # What stands out is converted even while the gate is shut, since it may yet begin a word.
+        stands_out, gate = self.gate.push(dbfs[-self.block :], REFERENCE_DBFS - level.gain_db)
+        if not stands_out:
             return None
         self._track(dbfs)
+        self.gate.note_voiced(self.voicing >= _SURE)
         sure = slice(-self.block - _UNSURE_FRAMES, -_UNSURE_FRAMES)
         voiced = (self.voicing[sure] >= _SURE) & (gate[sure] == 1)
         level.add(dbfs[sure][voiced])
         self.speaker.median_hz.add(self.f0_hz[sure][voiced])
-        tracks = Features.of_tracks(self.f0_hz, self.voicing, self._loudness_db(dbfs))
+        loudness_db, settled = self._loudness_db(dbfs), slice(PAST_FRAMES + self.block)
+        loudness_db[settled][gate[settled] == 0] = FLOOR_DB  # So that no estimate learns from it.
+        tracks = Features.of_tracks(self.f0_hz, self.voicing, loudness_db)
         samples = self.samples[-len(block) :] * np.float32(10 ** (level.gain_db / 20))
         return BlockAnalysis(
             tracks=tracks, dbfs=dbfs, gate=gate, samples=samples, gain_db=level.gain_db
@@ -144,13 +147,6 @@ class StreamAnalyser:
 
     def _loudness_db(self, dbfs: Samples) -> Samples:
         return np.maximum(dbfs + self.speaker.level.gain_db - REFERENCE_DBFS, FLOOR_DB).astype("f")
-
-    def _gate(self, dbfs: Samples) -> Samples:
-        self.levels_dbfs = np.concatenate([self.levels_dbfs, dbfs[-self.block :]])[-_ROOM_FRAMES:]
-        room_dbfs = ndimage.maximum_filter1d(self.levels_dbfs, _STEADY_FRAMES).min(keepdims=True)
-        threshold_db = (self._loudness_db(room_dbfs) + _ABOVE_ROOM_DB).clip(*_THRESHOLD_DB)
-        above_db = ndimage.maximum_filter1d(self._loudness_db(dbfs), _HOLD_FRAMES) - threshold_db
-        return np.asarray((above_db / _OPENING_DB).clip(0, 1))
 
     def _track(self, dbfs: Samples) -> None:
         frames, gain = _TRACKED_FRAMES + self.fresh, 10 ** (self.speaker.level.gain_db / 20)

@@ -1,4 +1,4 @@
-"""Run a content encoder block by block. It was made to hear a whole sentence at once.
+"""Run a content encoder block by block.
 
 The latest frames are provisional. They are encoded again with each block, until enough has been
 heard after them. Then their keys and values are kept, and they are never encoded again.
@@ -11,8 +11,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from infer.audio.grid import ANALYSIS_RATE, CONTENT_RATE
-from infer.features.content import fingerprint_of, load_up_to
+from infer.audio.grid import CONTENT_RATE
+from infer.features.encoder import HOP
+from infer.features.hubert import load_quantised
 from infer.kernels.encoder import QuantisedEncoder
 from infer.kernels.threads import SMALL_STEP_THREADS
 from infer.live.analysis import RunningMean, last, slide
@@ -20,7 +21,6 @@ from runtime.messages import VoicewrightError
 
 # The encoder learns the speaker from the past, so more of it keeps more words.
 _PAST_FRAMES = 4 * CONTENT_RATE
-_HOP = ANALYSIS_RATE // CONTENT_RATE
 # A frame reads 400 samples, from this many before its own on.
 _LEAD, _READS = 120, 400
 # Levelled speech has about this power, and this correlation between neighbouring samples.
@@ -36,15 +36,15 @@ class ContentStream:
         self.lead, self.past = torch.zeros(_LEAD), encoder.no_past()
         self.settled = torch.zeros(encoder.positions.padding, encoder.hidden)
         self.pending = torch.zeros(0, encoder.hidden)
-        taps = torch.arange(encoder.first.kernel_size[0], dtype=torch.float64)
+        taps = torch.arange(encoder.taps, dtype=torch.float64)
         usual = _USUAL_POWER * _USUAL_CORRELATION ** (taps - taps[:, None]).abs()
         self.covariance = RunningMean(usual, _PRIOR_FRAMES, _MEMORY_FRAMES)
 
     def push(self, block: Tensor) -> Tensor:
         """Take levelled samples of whole frames. Return the provisional frames and the new ones."""
-        samples, count = torch.cat([self.lead, block]), len(block) // _HOP
+        samples, count = torch.cat([self.lead, block]), len(block) // HOP
         self.lead = last(samples, _LEAD)
-        windows = self.encoder.windows(samples[: (count - 1) * _HOP + _READS])
+        windows = self.encoder.windows(samples[: (count - 1) * HOP + _READS])
         self.covariance.add(count * windows.T.double().cov(correction=0), count)
         centre = torch.zeros(windows.shape[1], dtype=torch.float64)
         new = self.encoder.front(windows, centre, self.covariance.value)
@@ -69,11 +69,12 @@ class ContentStream:
 
 
 @functools.lru_cache(maxsize=2)
-def load_stream_encoder(folder: Path, layers: tuple[int, ...]) -> tuple[QuantisedEncoder, str]:
-    model = load_up_to(max(layers), folder)
-    if not QuantisedEncoder.fits(model.config):
+def load_stream_encoder(
+    folder: Path, layers: tuple[int, ...], cache: Path
+) -> tuple[QuantisedEncoder, str]:
+    if not (loaded := load_quantised(folder, layers, SMALL_STEP_THREADS, cache)):
         raise VoicewrightError(
             f"The content encoder in “{folder}” is of a kind that cannot run live. Convert files "
             "with this voice, or use a voice with one of the usual encoders."
         )
-    return QuantisedEncoder(model, layers, SMALL_STEP_THREADS), fingerprint_of(model)
+    return loaded

@@ -8,14 +8,14 @@ from dataclasses import replace
 from typing import ClassVar, NamedTuple
 
 import numpy as np
+import scipy
 import torch
-from scipy import signal
 from torch import Tensor
 
 from infer.audio.grid import ANALYSIS_RATE, CONTENT_RATE, FRAME_RATE, FRAMES_PER_CONTENT, Samples
 from infer.effects.tuning import moved, semitones_for, whole_octaves
 from infer.features.frames import Features
-from infer.live.analysis import BlockAnalysis, Speaker, StreamAnalyser
+from infer.live.analysis import PAST_FRAMES, BlockAnalysis, Speaker, StreamAnalyser
 from infer.options import ConvertOptions
 from infer.voice import PitchRange, VoiceHeader
 
@@ -60,7 +60,9 @@ class VoiceStream(ABC):
         self.semitones: float | None = None
         self.has_paused = False
         # A decoder may add a constant offset, which the gate would turn into thumps.
-        self.offset = signal.butter(1, _OFFSET_HZ, "highpass", fs=header.sample_rate, output="sos")
+        self.offset = scipy.signal.butter(
+            1, _OFFSET_HZ, "highpass", fs=header.sample_rate, output="sos"
+        )
         self.offset_state = np.zeros((1, 2))
         # Running powers of the levelled source and of what was rendered, and the latest gain.
         self.powers, self.gain = np.full(2, 1e-3), 0.0
@@ -78,6 +80,7 @@ class VoiceStream(ABC):
             silence = np.zeros(self.frames * self.header.sample_rate // FRAME_RATE, np.float32)
             self.gain, self.has_paused = 0.0, True
             return self.outward.push(silence)
+        self.has_paused |= not analysis.gate[PAST_FRAMES:].any()
         f0_hz = moved(analysis.tracks.f0_hz, self._shift(options), options)
         threads = torch.get_num_threads()
         try:
@@ -87,7 +90,7 @@ class VoiceStream(ABC):
                 sound = self.render(torch.from_numpy(analysis.samples), tracks, options)
         finally:
             torch.set_num_threads(threads)
-        sound, self.offset_state = signal.sosfilt(self.offset, sound, zi=self.offset_state)
+        sound, self.offset_state = scipy.signal.sosfilt(self.offset, sound, zi=self.offset_state)
         return _rounded_off(self.outward.push(self._follow_level(sound, analysis)))
 
     def _shift(self, options: ConvertOptions) -> float:
@@ -160,11 +163,13 @@ class Resampler:
         self.up, self.down = wanted // common, rate // common
         reach = round(rate * self.up * DELAY_MS / 1000)
         cutoff = 0.96 / max(self.up, self.down) if rate != wanted else 1 - 1e-9
-        taps = signal.firwin(2 * reach + 1, cutoff, window=("kaiser", 7))
+        taps = scipy.signal.firwin(2 * reach + 1, cutoff, window=("kaiser", 7))
         self.taps, self.tail = (self.up * taps).astype("f"), np.zeros(rate // CONTENT_RATE, "f")
 
     def push(self, block: Samples) -> Samples:
         joined = np.concatenate([self.tail, block])
         self.tail = joined[-len(self.tail) :]
         start, stop = (len(each) * self.up // self.down for each in (self.tail, joined))
-        return np.asarray(signal.upfirdn(self.taps, joined, self.up, self.down)[start:stop], "f")
+        return np.asarray(
+            scipy.signal.upfirdn(self.taps, joined, self.up, self.down)[start:stop], "f"
+        )

@@ -10,7 +10,7 @@ RATE, BLOCK, PERIOD = 1000, 60, 20
 @given(st.lists(st.integers(0, 600), min_size=1, max_size=12))
 def test_after_any_stalls_the_delay_is_what_it_was(stalls):
     """Each sample holds its own time. A block takes 2 periods, or as many as the next stall."""
-    buffer, played, busy_until, in_hand = JitterBuffer(BLOCK, RATE), [], 0, None
+    buffer, played, busy_until, in_hand = JitterBuffer(BLOCK, 60, RATE), [], 0, None
     for period in range(sum(stalls) + 100):
         played.extend(buffer.exchange(1 + np.arange(PERIOD, dtype="f") + period * PERIOD))
         if period >= busy_until:

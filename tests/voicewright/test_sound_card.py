@@ -53,7 +53,7 @@ class PortAudio:
 def go_live(monkeypatch, has_wasapi=True, level=1e-4):
     monkeypatch.setitem(sys.modules, "sounddevice", library := PortAudio(has_wasapi, level))
     stream = SimpleNamespace(block_samples=4800, sample_rate=48_000, look_ahead_ms=0, load=0)
-    stream.process, said, seconds = np.copy, [], [0]
+    stream.process, stream.allowed_ms, said, seconds = np.copy, 100, [], [0]
     ends = find_device("input", None), find_device("output", CABLE)
     run_live(
         stream, *ends, said.append, lambda now: seconds.append(now.seconds), lambda: seconds[-1] > 5
@@ -63,7 +63,7 @@ def go_live(monkeypatch, has_wasapi=True, level=1e-4):
 
 @pytest.mark.parametrize(
     ("has_wasapi", "devices", "latency", "extra"),
-    [(True, [2, 3], 0.04, {"auto_convert": True}), (False, [0, 1], 0.09, None)],
+    [(True, [2, 3], 0.02, {"auto_convert": True}), (False, [0, 1], 0.09, None)],
 )
 def test_windows_gets_wasapi_or_a_buffer_that_mme_can_keep(
     monkeypatch, has_wasapi, devices, latency, extra

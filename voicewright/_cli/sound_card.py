@@ -4,6 +4,7 @@ import gc
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,8 +15,8 @@ from runtime.messages import Notify, VoicewrightError
 from voicewright._api.conversion.live import LIVE_RATE, Stream
 
 # What the sound card holds on each side, and how much it hands over at a time.
-_BUFFER_SECONDS, _PERIOD_SAMPLES = 0.04, LIVE_RATE // 50
-# A device that sends nothing during two such waits is gone.
+_BUFFER_SECONDS, _PERIOD_SAMPLES = 0.02, LIVE_RATE // 100
+# A device that sends nothing for this long is opened again, and after as long again it is gone.
 _GONE_SECONDS = 2
 _NOTICE_SECONDS = 10
 # Any real microphone has some noise. One that macOS has not been told to allow gives zeros.
@@ -23,9 +24,6 @@ _MUTE_SECONDS = 2
 # Windows' default, MME, needs longer buffers, and cuts names off at this length.
 _WASAPI, _MME_NAME_LENGTH = "Windows WASAPI", 31
 _KINDS = {"input": "microphone", "output": "output"}
-
-# Beyond its own length, a block gets this much time for its conversion.
-_SPARE_MS = 20
 _RING_SECONDS = 8
 
 
@@ -92,8 +90,8 @@ def run_live(
     on_status: Callable[[LiveStatus], None],
     should_stop: Callable[[], bool],
 ) -> None:
-
-    library, buffer = _portaudio(), JitterBuffer(stream.block_samples, stream.sample_rate)
+    library = _portaudio()
+    buffer = JitterBuffer(stream.block_samples, stream.allowed_ms, stream.sample_rate)
     names, card_gaps = f"“{microphone.name}” or “{output.name}”", 0
 
     def exchange(heard: Any, played: Any, count: int, clock: Any, status: Any) -> None:
@@ -102,11 +100,15 @@ def run_live(
         # An interface with two sockets has the microphone on one side only.
         played[:] = buffer.exchange(heard.mean(axis=1))[:, None]
 
-    settings = _settings(library, microphone, output)
-    gc.freeze()  # Collecting among the imports' objects would take several blocks' time.
-    try:
+    def start() -> Any:
+        settings = _settings(library, microphone, output)
         card = library.Stream(stream.sample_rate, _PERIOD_SAMPLES, callback=exchange, **settings)
         card.start()
+        return card
+
+    gc.freeze()  # Collecting among the imports' objects would take several blocks' time.
+    try:
+        card = start()
     except library.PortAudioError as error:
         raise VoicewrightError(
             f"{names} cannot be opened ({error.args[0]}). Close other programs that use it, and "
@@ -116,8 +118,13 @@ def run_live(
     reported, next_notice_at, is_mute = 0, 0.0, True
     try:
         while not should_stop():
-            # The first wait also runs out while this program is suspended.
-            if (taken := buffer.take(_GONE_SECONDS) or buffer.take(_GONE_SECONDS)) is None:
+            if (taken := buffer.take(_GONE_SECONDS)) is None:
+                card.close()  # PortAudio gives up on a device after a long stall of this program.
+                with suppress(library.PortAudioError):
+                    card = start()
+                    card_gaps += _GONE_SECONDS * stream.sample_rate
+                    taken = buffer.take(_GONE_SECONDS)
+            if taken is None:
                 raise VoicewrightError(f"{names} has stopped. Plug it in, and start again.")
             buffer.give(taken[0], stream.process(taken[1]))
             is_mute = is_mute and not taken[1].any()
@@ -141,7 +148,7 @@ def run_live(
                     seconds=buffer.now / stream.sample_rate,
                     whole_delay_ms=round(stream.look_ahead_ms + waiting_ms),
                     load=stream.load,
-                    dropouts=lost / buffer.now,
+                    dropouts=lost / max(lost, buffer.now),
                 )
             )
     finally:
@@ -186,8 +193,8 @@ class JitterBuffer:
     dropped, so the delay cannot grow, and it needs no recovery after a stall.
     """
 
-    def __init__(self, block_samples: int, sample_rate: int) -> None:
-        self.block, self.lag = block_samples, 2 * block_samples + _SPARE_MS * sample_rate // 1000
+    def __init__(self, block_samples: int, allowed_ms: int, sample_rate: int) -> None:
+        self.block, self.lag = block_samples, block_samples + allowed_ms * sample_rate // 1000
         size = _RING_SECONDS * sample_rate
         self._heard, self._made = np.zeros(size, np.float32), np.zeros(size, np.float32)
         # These count samples: all that have come in, those handed out, and those played as a gap.

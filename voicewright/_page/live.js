@@ -161,7 +161,7 @@
   function connect(run) {
     const { context, block } = run, rate = context.sampleRate;
     const tripMs = 1.5 * run.trips.sort((a, b) => a - b)[PINGS - 2];
-    run.lag = 2 * block + Math.round(((run.spare_ms + tripMs) / 1000 + 2 * context.baseLatency) * rate);
+    run.lag = block + Math.round(((run.allowed_ms + tripMs) / 1000 + 2 * context.baseLatency) * rate);
     run.relay = new AudioWorkletNode(context, "relay", {
       channelCount: 1,
       channelCountMode: "explicit",

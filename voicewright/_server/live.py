@@ -27,7 +27,7 @@ from voicewright._page.widgets import markup
 
 _HEADER_BYTES, _FULL_SCALE = 4, 32767
 # The browser and the server take some of the processor, and make its timing less even.
-_SHARE, _SPARE_MS = 0.8, 50
+_SHARE, _SPARE_MS = 0.8, 20
 # Older blocks than these would come back too late to be played.
 _WAITING_BLOCKS = 2
 # A tab that sends nothing for this long has gone without a word.
@@ -147,7 +147,8 @@ class _Call:
         while self.notices:
             await self.socket.send_json({"notice": markup.told(self.notices.popleft())})
         stream = self.stream
-        figures: dict[str, Any] = {"block": stream.block_samples, "spare_ms": _SPARE_MS}
+        figures: dict[str, Any] = {"block": stream.block_samples}
+        figures |= {"allowed_ms": stream.allowed_ms + _SPARE_MS}
         figures |= {"look_ahead_ms": stream.look_ahead_ms, "load": stream.load, "voice": self.name}
         await self.socket.send_json({"stream": figures})
 

@@ -10,8 +10,7 @@ from benchmarks.takes import delay_ms
 from infer.audio.read import decode
 from infer.audio.waveform import Audio
 from infer.engines.compact.adapter import adapter_for
-from infer.features.content import load_up_to
-from infer.kernels.encoder import QuantisedEncoder
+from infer.features.hubert import load_quantised
 from infer.live.content import ContentStream
 from infer.live.stream import DELAY_MS, Resampler
 from infer.pretrained.store import DownloadFailed, WeightStore
@@ -161,7 +160,7 @@ def test_bad_blocks_and_settings_get_a_sentence(trained):
 
 
 @pytest.mark.parametrize(
-    ("work_ms", "block_ms"), [(10, 40), (41, 80), (100, 240), (480, 800), (900, None)]
+    ("work_ms", "block_ms"), [(10, 40), (18, 60), (41, 80), (100, 240), (480, 800), (900, None)]
 )
 def test_the_trial_takes_the_shortest_block_that_keeps_up(trained, monkeypatch, work_ms, block_ms):
     monkeypatch.setattr("infer.live.stream.load_of", lambda stream, _: work_ms / 20 / stream.block)
@@ -192,7 +191,7 @@ def test_resampling_in_blocks_only_delays_a_tone(rate, wanted):
 
 def test_kept_keys_and_values_stand_in_for_the_past(trained):
     """With one layer they do not depend on the future, so only the last frames can be compared."""
-    encoder = QuantisedEncoder(load_up_to(1, trained.models / "wav2vec2"), (1,), 1)
+    encoder, _ = load_quantised(trained.models / "wav2vec2", (1,), 1)
     samples = torch.from_numpy(signal.lfilter([1], [1, -0.85], held(1)).astype("f"))
     streams = ContentStream(encoder, provisional=6), ContentStream(encoder, provisional=50)
     short, whole = ([each.push(block) for block in samples.split(1600)][-1] for each in streams)
@@ -207,7 +206,7 @@ def test_the_adapter_brings_streamed_features_nearer_to_those_of_a_file(tmp_path
         lacking(str(error))
     speech = decode(DEMO_CLIP, print).for_analysis()[0][: 4 * RATE]
     adapter = adapter_for(EncoderSpec(name="wav2vec2", layers=(4, 10)), 2 * 768)
-    encoder = QuantisedEncoder(load_up_to(10, folder), adapter.header.layers, 1)
+    encoder, _ = load_quantised(folder, adapter.header.layers, 1)
     wanted = adapter.own_of(encoder.features(torch.from_numpy(np.pad(speech, (120, 200)))))
     stream = ContentStream(encoder, provisional=5)
     windows = [stream.push(block) for block in torch.from_numpy(speech).split(4 * 320)][1:]

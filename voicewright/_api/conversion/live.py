@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -24,10 +25,15 @@ if TYPE_CHECKING:
 
 LIVE_RATE = 48_000
 _FRAME_MS = 1000 // CONTENT_RATE
+_STEP_MS = 1000 // FRAME_RATE
 _RATES, _BLOCKS_MS = (8000, 192_000), (2 * _FRAME_MS, 1000)
 # The blocks to try, in content frames, and the share of its time that one may take. Once the
 # encoder has a past to attend to, that share rises to about 0.6.
 BLOCKS, MAX_LOAD = (2, 3, 4, 5, 6, 8, 12, 16, 25, 40), 0.53
+# It must also leave so many ms, for the moments at which the system is slow.
+_SPARE_MS = 26
+# A block may take so many times as long as in the trial before its sound is dropped.
+_LEEWAY = 1.6
 # A busy computer gets this limit instead, which leaves little to spare.
 _BUSY_LOAD = 0.7
 # Running a little above the trial's limit is safe for a moment, but not for good.
@@ -58,6 +64,8 @@ class Stream:
             self._block = (
                 _multiple("block length in ms", block_ms, _FRAME_MS, _BLOCKS_MS) // _FRAME_MS
             )
+        # The time that a block gets for its conversion. A trial can find that less will do.
+        self._allowed_ms = self._block * _FRAME_MS + _SPARE_MS
         self._options, self._share = self._live_part(options), share
         self._current = self._start(voice, self._options, None)
         self.block_samples = self._block * self.sample_rate // CONTENT_RATE
@@ -76,6 +84,11 @@ class Stream:
     def delay_ms(self) -> int:
         """This is the look-ahead, and the wait for a block to fill."""
         return self.look_ahead_ms + self._block * _FRAME_MS
+
+    @property
+    def allowed_ms(self) -> int:
+        """A block is ready so long after it was given, unless the computer is too busy."""
+        return _STEP_MS * math.ceil(self._allowed_ms / _STEP_MS)
 
     @property
     def load(self) -> float:
@@ -146,7 +159,8 @@ class Stream:
                 voice = load_voice(path, self._workspace.weights(self._monitor), plan)
                 is_unlike = before and voice.header.config != before.header.config
                 if not self._block:
-                    self._block = _shortest_block(cache(load_at), self._share, name, is_heavy)
+                    self._block, load = _shortest_block(cache(load_at), self._share, name, is_heavy)
+                    self._allowed_ms = round(_LEEWAY * load * self._block * _FRAME_MS) + _STEP_MS
                 elif is_unlike or plan.device != "cpu":  # A card shows its faults only at work.
                     is_too_slow = load_at(self._block) > _MAX_LOAD_AFTER_CHANGE
                     if is_too_slow and before:
@@ -165,15 +179,15 @@ class Stream:
 
 def _shortest_block(
     load_at: Callable[[int], float], share: float, name: str, is_heavy: bool
-) -> int:
-    """Return the shortest block that leaves time to spare, or else that keeps up at all."""
+) -> tuple[int, float]:
+    """Return the shortest block that leaves time to spare, or else that keeps up, and its load."""
     for most in (share * MAX_LOAD, _BUSY_LOAD):
         least = 0.0
         for block in BLOCKS:
             # A longer block takes no less time, so those that it would not fit need no trial.
             if block >= least or block == BLOCKS[-1]:
-                if (load := load_at(block)) <= most:
-                    return block
+                if (load := load_at(block)) <= min(most, 1 - _SPARE_MS / (block * _FRAME_MS)):
+                    return block, load
                 least = block * load / most
     hint = Message("Close other programs, or use a Compact voice.")
     raise VoicewrightError(
