@@ -27,7 +27,6 @@ SEPARATION_OPTIONS = ("separator", "device", "track", "keep_folders", "format", 
 COMPACT, FULL = "compact", "full"
 # Whether a content frame is centred on the frames that it serves. In RVC it starts with them.
 CENTRES_CONTENT = {COMPACT: True, FULL: False}
-BLENDABLE = (FULL,)
 
 
 def separator_option() -> str:

@@ -90,6 +90,15 @@ def recordings(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def enough(tmp_path_factory):
+    """Unlike `recordings`, these are enough for a draft."""
+    folder = tmp_path_factory.mktemp("enough")
+    for index in range(2):
+        write_audio(folder / f"long {index}.wav", sung(9, 220, seed=20 + index))
+    return folder
+
+
+@pytest.fixture(scope="session")
 def surveyed(tmp_path_factory):
     """This machine's probe and trial, so that each test need not repeat them."""
     workspace = Workspace(tmp_path_factory.mktemp("surveyed"))

@@ -325,7 +325,8 @@ def test_any_name_is_one_portable_file_and_comes_back_unchanged(tmp_path_factory
 @pytest.mark.parametrize(
     ("modules", "unwanted"),
     [
-        ("voicewright._cli, train.pipeline", "torch gradio"),
+        ("voicewright._cli, train.pipeline, train.dataset.intake", "torch gradio"),
+        ("infer.convert.batch, infer.convert.songs", "transformers onnx scipy.signal librosa"),
         (
             "train.fit, train.planning.trial, train.engines.compact.trainer",
             "av soundfile soxr scipy librosa transformers swift_f0 huggingface_hub gradio",

@@ -14,7 +14,9 @@ from runtime.hardware.plan import PRECISIONS
 from runtime.messages import VoicewrightError
 from runtime.validation import check_value, option, options_class
 
-DEFAULT_MINUTES = 5.0
+DEFAULT_MINUTES = 2.0
+# A draft needs so much usable sound.
+DRAFT_SECONDS = 15
 NARROW = "narrow"
 # Beside the engine, these say how a training is run.
 PLAN_OPTIONS = ("device", "backend", "precision", "batch_size")
@@ -70,7 +72,7 @@ class TrainOptions(DeviceOptions):
     )
     sample_rate: int | None = option(None, "By default, what fits the audio.", choices=VOICE_RATES)
     encoder: str = option(
-        "auto", "auto, a name such as contentvec or wav2vec2, or a folder.", parse=_word_or_path
+        "auto", "auto, a name such as student or contentvec, or a folder.", parse=_word_or_path
     )
     pitch_method: str | None = option(
         None, "By default the engine chooses. rmvpe needs a download.", choices=PITCH_METHODS

@@ -20,7 +20,14 @@ from train.loop.budget import Budget
 from train.options import TrainOptions
 from train.planning.plan import IF_RISKY, assess
 from train.project.history import INDEX, TRAINING, history_folder
-from train.project.record import Project, ProjectPaths, Recipe, checkpoint_paths, lock_project
+from train.project.record import (
+    Project,
+    ProjectPaths,
+    Recipe,
+    checkpoint_paths,
+    is_imported,
+    lock_project,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,6 +75,18 @@ class FitTask(Task[Budget, int], Request):
         from train.fit import fit  # Late, likewise.
 
         return fit(self, monitor)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DraftTask(Task[None, None]):
+    """This task makes a draft of a locked project's recordings."""
+
+    paths: ProjectPaths
+
+    def run(self, monitor: Monitor) -> None:
+        from train.draft import make_draft  # Late, likewise.
+
+        make_draft(self.paths, monitor)
 
 
 def train_voice(
@@ -118,7 +137,7 @@ def prepare_and_plan(task: PrepareTask, monitor: Monitor) -> FitTask:
 def _prepare(task: PrepareTask, hardware: HardwareCache) -> Prepared:
     options, paths = task.options, task.paths
     begun, monitor = bool(checkpoint_paths(paths.project)), hardware.monitor
-    if not begun and paths.voice.exists():
+    if is_imported(paths):
         raise VoicewrightError(
             "This voice was not trained here, and a voice's file holds too little to train it "
             "further. It still converts. Choose another name to train a new voice."

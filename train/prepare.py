@@ -38,7 +38,15 @@ from train.loop.trainer import latest_settings
 from train.options import Cleaning, TrainOptions
 from train.pipeline import Prepared, PrepareTask
 from train.project import history
-from train.project.record import Project, Recipe, Recording, VoiceSpec, listed
+from train.project.record import (
+    Project,
+    Recipe,
+    Recording,
+    VoiceSpec,
+    drop_stale_draft,
+    holds_draft,
+    listed,
+)
 from train.project.versions import TRAINED, keep_recordings, keep_version, tidy_project
 
 _ADVISED_SECONDS = 120
@@ -71,6 +79,7 @@ def prepare(task: PrepareTask, monitor: Monitor) -> Prepared:
     _announce_drops(task, earlier, project, monitor.notify)
     project = replace(project, spec=spec)
     project.save(folder)
+    drop_stale_draft(task.paths)
     tidy_project(folder)
     examples = {}
     if task.stage != history.SLICES:
@@ -99,7 +108,7 @@ def _announce_drops(task: PrepareTask, earlier: Project, project: Project, notif
     ]
     if task.files and not task.options.add:
         said.append("With --add, new recordings join the earlier ones.")
-    if task.paths.voice.exists():
+    if task.paths.voice.exists() and not holds_draft(task.paths):
         keep_version(task.paths, TRAINED, task.run_id, earlier.recordings)
         said.append("The voice as it was is kept, and “voicewright restore” brings it back.")
     else:

@@ -22,6 +22,7 @@ from voicewright._api.conversion.clips import (
 )
 from voicewright._api.conversion.live import Stream
 from voicewright._api.conversion.speech import ReaderInfo, list_readers, say
+from voicewright._api.drafts import draft
 from voicewright._api.hardware import (
     HardwareReport,
     WeightsInfo,

@@ -41,6 +41,7 @@ def describe_version(version: VersionInfo) -> str:
 
 def describe_voice(voice: VoiceInfo, kept_step: int | None) -> str:
     facts = [f"{voice.engine.title()}, {voice.sample_rate / 1000:g} kHz"]
+    facts += [_("draft")] if voice.is_draft else []
     facts += [_("step {step}", step=kept_step or voice.steps)] if voice.steps else []
     facts += [_("around {hz} Hz", hz=round(voice.median_pitch_hz))] if voice.median_pitch_hz else []
     lacks = [_("trained without CAM++")] if voice.lacks_campplus else []
@@ -69,7 +70,7 @@ def describe_removal(recording: RecordingInfo, is_held: bool) -> str:
             name=recording.name,
         )
     unchanged = _("The voice keeps what it has learnt from it.")
-    return f"{words} {unchanged}" if recording.in_voice else words
+    return f"{words} {unchanged}" if recording.in_voice and not recording.held_out else words
 
 
 def counted(number: int, noun: str) -> str:

@@ -36,7 +36,6 @@ jobs:
         if: runner.os != 'Windows'
         run: |
           read -ra options <<< "$OPTIONS"
-          ./run.sh weights --download wav2vec2
           ./run.sh weights --download contentvec
           ./run.sh weights --download rmvpe
           ./run.sh selftest "${options[@]}"
@@ -46,7 +45,6 @@ jobs:
         if: runner.os == 'Windows'
         shell: cmd
         run: |
-          call run.bat weights --download wav2vec2 || exit /b 1
           call run.bat weights --download contentvec || exit /b 1
           call run.bat weights --download rmvpe || exit /b 1
           call run.bat selftest %OPTIONS%

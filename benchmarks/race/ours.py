@@ -14,7 +14,7 @@ from infer.engines.compact.voice import Synthesiser
 from infer.engines.full import synthesis as full
 from infer.engines.full.voice import FullVoice
 from infer.features import analysis
-from infer.features.content import ContentEncoder
+from infer.features.encoder import ContentEncoder
 from tests.helpers import formula
 from train.dataset.examples import Corpus, Example
 from train.engines.full.recipe import read_base

@@ -12,14 +12,16 @@ from infer.effects.excitation import unvoice
 from infer.effects.timbre import shift_formants
 from infer.effects.tuning import pitch_range, sings_above
 from infer.features.analysis import FeatureExtractor, SourceAnalysis, load_extractor
-from infer.features.content import check_fingerprint, read_projection
+from infer.features.content import check_fingerprint
 from infer.features.frames import Features
+from infer.features.hubert import read_projection
 from infer.features.pitch import ADD_PYWORLD, is_installed
+from infer.features.student import load_student
 from infer.live.content import ContentStream, load_stream_encoder
 from infer.live.stream import Blocks, VoiceStream
 from infer.options import PITCH_METHODS, ConvertOptions
 from infer.pretrained.store import WeightStore
-from infer.voice import Voice, VoiceHeader
+from infer.voice import STUDENT, Voice, VoiceHeader
 from runtime.files.lazy_array import LazyArray, peak_of
 from runtime.hardware.devices import activate, analysis_device
 from runtime.hardware.plan import WRONG_RESULTS, Fault, Plan
@@ -87,8 +89,11 @@ class LoadedVoice(ABC):
 
     def content_stream(self, provisional: int, layers: tuple[int, ...] = ()) -> ContentStream:
         """Start encoding block by block: the voice's own layers, or else those."""
-        own, folder = self.header.encoder, self.store.encoder_folder(self.header.encoder.name)
-        encoder, fingerprint = load_stream_encoder(folder, layers or own.layers)
+        if (own := self.header.encoder) == STUDENT:
+            student = load_student(own, threads=1)
+            return ContentStream(student.network, provisional, student.projection)
+        folder, cache = self.store.encoder_folder(own.name), self.store.quantised
+        encoder, fingerprint = load_stream_encoder(folder, layers or own.layers, cache)
         check_fingerprint(own, fingerprint, folder)
         return ContentStream(
             encoder, provisional, read_projection(folder) if own.projected else None

@@ -4,7 +4,10 @@ import functools
 from pathlib import Path
 
 from infer.engines.base import LoadedVoice
+from infer.engines.compact import blending
 from infer.engines.compact.engine import LoadedCompact
+from infer.engines.compact.voice import CompactVoice
+from infer.engines.full import voice as full
 from infer.engines.full.engine import LoadedFull
 from infer.options import COMPACT, FULL
 from infer.pretrained.store import WeightStore
@@ -24,6 +27,15 @@ def engine_of(path: Path) -> type[LoadedVoice]:
 
 def read_voice(path: Path) -> Voice:
     return engine_of(path).voice_class.load(path)
+
+
+def blend(first: Voice, second: Voice, share: float) -> Voice | str:
+    """Return a voice between two, or else why there can be none. `share` is the second's."""
+    if isinstance(first, CompactVoice) and isinstance(second, CompactVoice):
+        return blending.why_not_blendable(first, second) or blending.blend(first, second, share)
+    if isinstance(first, full.FullVoice) and isinstance(second, full.FullVoice):
+        return full.why_not_blendable(first, second) or full.blend(first, second, share)
+    return "one is a Compact voice and the other a Full one"
 
 
 def load_voice(path: Path, store: WeightStore, plan: Plan) -> LoadedVoice:

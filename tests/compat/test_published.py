@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from infer.features import rmvpe
-from infer.features.content import ContentEncoder
+from infer.features.hubert import HubertEncoder
 from infer.pretrained.store import WeightStore
 from infer.voice import EncoderSpec
 from tests.helpers import formula, published
@@ -37,7 +37,7 @@ def test_each_layout_of_contentvec_gives_the_reference_features(hub, tmp_path, l
     given, folder = vector("contentvec"), WeightStore(tmp_path).fetch("contentvec")
     for version, layer in (("v1", 9), ("v2", 12)):
         spec = EncoderSpec(name="contentvec", layers=(layer,), projected=version == "v1")
-        features = ContentEncoder(folder, spec, False, CPU).features(given["in_audio"])
+        features = HubertEncoder(folder, spec, False, CPU).features(given["in_audio"])
         assert_matches(features, given[f"out_features_{version}"])
     shutil.rmtree(tmp_path)
 

@@ -12,7 +12,7 @@ import voicewright
 from infer.engines.full.voice import FullVoice
 from infer.exchange.foreign_voice import generator_names
 from infer.features import rmvpe
-from infer.features.content import ContentEncoder
+from infer.features.hubert import HubertEncoder
 from infer.pretrained.catalogue import catalogue
 from infer.pretrained.foreign import foreign_name
 from infer.pretrained.store import WeightStore
@@ -97,7 +97,7 @@ def test_every_file_of_every_source_opens(hub, tmp_path, entry, source):
     folder = WeightStore(tmp_path).fetch(entry.name)
     if entry.layers:
         spec = EncoderSpec(name=entry.name, layers=entry.layers)
-        assert ContentEncoder(folder, spec, False, CPU).width == 768
+        assert HubertEncoder(folder, spec, False, CPU).width == 768
     elif entry.name in ("spleeter", "htdemucs"):
         assert load_separator(find_separator(entry.name, WeightStore(tmp_path)), CPU)
     elif entry.name == "rmvpe":

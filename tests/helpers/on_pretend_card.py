@@ -16,7 +16,7 @@ import torch
 from scipy import signal
 
 from infer.engines.loading import load_voice
-from infer.features.content import ContentEncoder
+from infer.features.hubert import HubertEncoder
 from infer.features.rmvpe import load_rmvpe
 from infer.kernels.encoder import QuantisedEncoder
 from infer.options import ConvertOptions
@@ -118,9 +118,9 @@ def rvc_v1_files(folder):
 
 def encoder(folder):
     with EXACT:
-        expected = ContentEncoder(folder / "contentvec", SPEC, True, CPU).encode(CLIP.samples)
+        expected = HubertEncoder(folder / "contentvec", SPEC, True, CPU).encode(CLIP.samples)
     with Pretending():
-        on_card = ContentEncoder(folder / "contentvec", SPEC, True, CARD)
+        on_card = HubertEncoder(folder / "contentvec", SPEC, True, CARD)
         assert_on_card(model_of(on_card))
         assert_same(on_card.encode(CLIP.samples), expected)
 

@@ -15,6 +15,7 @@ from infer.convert.batch import ClipBatch
 from infer.convert.clip import ArrayTask
 from runtime.hardware import devices
 from runtime.hardware.machine import Device
+from train import draft
 from train.engines.compact import practice, trainer
 from train.engines.compact.trainer import CompactTrainer
 from train.pipeline import FitTask, PrepareTask
@@ -99,6 +100,7 @@ def hurry(patch):
     patch(practice, "_SCORED_CROPS", 2)
     patch(practice, "_PERSON_CROPS", 8)
     patch(trainer, "_MAX_HELDOUT_CROPS", 4)
+    patch(draft, "_STEPS", 2)
 
 
 def _noted(run):

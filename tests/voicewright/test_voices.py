@@ -1,12 +1,22 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
+from scipy import signal
 
 import voicewright
 from infer.engines.full.voice import FullVoice
 from tests.helpers import formula
-from tests.helpers.support import TINY_STEPS, invoke, loaded, train_in_process
+from tests.helpers.support import (
+    TINY_STEPS,
+    converted,
+    invoke,
+    loaded,
+    sung,
+    train_in_process,
+    write_audio,
+)
 from train.project.record import lock_project
 from voicewright import ImportOptions, VoicewrightError
 
@@ -66,3 +76,27 @@ def test_a_blend_lies_between_its_voices(trained):
     for other, why in (("Ada", "one is a Compact voice"), ("flat", "their networks differ")):
         with pytest.raises(VoicewrightError, match=why):
             voicewright.blend_voices(trained, "a", other, "bad")
+
+
+@pytest.mark.parametrize("rate", [None, 24_000])
+def test_compact_voices_of_one_base_blend_at_any_rates(trained, tmp_path, rate):
+    low = write_audio(tmp_path / "low" / "a.wav", sung(6, 110, 24_000 if rate else 16_000, seed=5))
+    train_in_process(trained, low, "Bob", steps=20, sample_rate=rate)
+
+    def spectrum_db(name):
+        made = converted(loaded(trained, name), sung(1, 160), pitch=0).resampled(16_000)
+        return 10 * np.log10(signal.welch(made.samples, nperseg=64)[1][1:28])
+
+    ada, bob = spectrum_db("Ada"), spectrum_db("Bob")
+    ways = []
+    for share in (0, 0.5, 1):
+        info = voicewright.blend_voices(trained, "Ada", "Bob", f"mix {share}", share=share)
+        assert info.median_pitch_hz == pytest.approx(220 / 2**share, rel=0.02)
+        ways.append((spectrum_db(info.name) - ada) @ (bob - ada) / np.square(bob - ada).sum())
+    assert ways[::2] == pytest.approx([0, 1], abs=0.1) and 0.1 < ways[1] < 0.9
+
+
+def test_compact_voices_of_other_bases_are_not_blended(trained, recordings):
+    train_in_process(trained, recordings, "bare", steps=1, engine="compact", base="none")
+    with pytest.raises(VoicewrightError, match="did not begin from the same base"):
+        voicewright.blend_voices(trained, "Ada", "bare", "bad")

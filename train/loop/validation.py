@@ -19,7 +19,7 @@ from train.loop.trainer import Trainer
 from train.options import TrainOptions
 from train.project import history, versions
 from train.project.history import HELDOUT, History, Point, Run, sample_path, snapshot_path
-from train.project.record import CONTENT_DIGITS, Project, ProjectPaths, listed
+from train.project.record import CONTENT_DIGITS, Project, ProjectPaths, holds_draft, listed
 from train.project.versions import tidy_project
 
 # Before this, a voice that started from nothing may well still hum.
@@ -66,7 +66,7 @@ class Validator:
                 self.history.scoring_from(step), recordings=recordings, measure=measure
             )
             remove(sample_path(folder, HELDOUT, None))
-        kept = self._adopt_voice() if step else None
+        kept = self._adopt_voice() if step and not holds_draft(self.paths) else None
         if is_restored and kept and not (budget.finished and self.options.keep == "last"):
             self._load(kept)
             self.trainer.optimisers["generator"].state.clear()
@@ -222,8 +222,8 @@ class Validator:
                 versions.keep_version(self.paths, versions.TRAINED, self.run)
                 self.history = replace(self.history, run=self.run)
         project = Project.load(self.paths.project)
-        if project.trained_on != project.recordings:
-            replace(project, trained_on=project.recordings).save(self.paths.project)
+        if project != (trained := replace(project, trained_on=project.recordings, drafted_from=())):
+            trained.save(self.paths.project)
         *earlier, run = self.history.runs
         run = replace(run, has_gained=run.has_gained or step > run.after_step)
         self.history = replace(

@@ -10,12 +10,12 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from infer.options import CENTRES_CONTENT
-from infer.voice import EncoderSpec
+from infer.voice import EncoderSpec, VoiceHeader
 from runtime.files.storage import DamagedFile, Format, lock, remove
 from runtime.messages import Message, Text
 from train.options import Cleaning
 
-PROJECT = Format("project", 6, "Restore it from a backup, or train under another name")
+PROJECT = Format("project", 7, "Restore it from a backup, or train under another name")
 CHECKPOINT = Format("checkpoint", 6, "The one before it is used instead, if there is one")
 CONTENT_DIGITS, _ID_DIGITS = 24, 10
 # This ends the digest of a recording whose music has been taken out.
@@ -109,6 +109,8 @@ class Project:
     recordings: tuple[Recording, ...] = ()
     # Those that the voice file was made from. They are kept, for undoing its next replacement.
     trained_on: tuple[Recording, ...] = ()
+    # While the voice file is a draft: the digests of the recordings that it was made from.
+    drafted_from: tuple[str, ...] = ()
     # For the recordings that are added next.
     cleaning: Cleaning = field(default_factory=Cleaning)
 
@@ -162,6 +164,25 @@ def intake_path(folder: Path) -> Path:
 def holds_work(folder: Path) -> bool:
     """Tell whether a project has any checkpoints or recordings."""
     return bool(checkpoint_paths(folder) or waiting_batches(folder) or any(folder.glob("slices/*")))
+
+
+def holds_draft(paths: ProjectPaths) -> bool:
+    """Tell whether the voice file is this project's own draft, which costs nothing to lose."""
+    with suppress(DamagedFile):
+        is_noted = Project.load(paths.project).drafted_from
+        return bool(is_noted) and VoiceHeader.read(paths.voice).is_draft
+    return False
+
+
+def is_imported(paths: ProjectPaths) -> bool:
+    return paths.voice.exists() and not (checkpoint_paths(paths.project) or holds_draft(paths))
+
+
+def drop_stale_draft(paths: ProjectPaths) -> None:
+    """Delete a draft that has learnt from a recording which the voice no longer has."""
+    project = Project.load(paths.project)
+    if holds_draft(paths) and not project.digests.issuperset(project.drafted_from):
+        remove(paths.voice)
 
 
 def last_step(folder: Path) -> int:

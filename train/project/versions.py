@@ -89,7 +89,8 @@ def keep_version(
 ) -> None:
     """Keep the voice as it is now, with `recordings` or else those that it was made from."""
     folder, earlier = paths.project, load_versions(paths.project)
-    if not paths.voice.exists() or (run and earlier and earlier[0].run == run):
+    is_kept = run and earlier and earlier[0].run == run
+    if is_kept or not paths.voice.exists() or record.holds_draft(paths):
         return
     project = Project.load(folder)
     version = Version(

@@ -73,8 +73,17 @@ def add_recordings(
     Of the options, only those for slicing, cleaning and separating count. Nothing but a
     separator is downloaded.
     """
-    monitor = monitor_of(**callbacks)
-    if not (files := find_sources(as_paths(recordings), monitor.notify)):
+    monitor, is_new = monitor_of(**callbacks), tidy_name(name) not in workspace.voice_names()
+    added = add_files(workspace, name, recordings, options, monitor)
+    if is_new:
+        monitor.notify(f"“{name}” is a new voice. Train it once it has its recordings.")
+    return added
+
+
+def add_files(
+    workspace: Workspace, name: str, paths: Paths, options: TrainOptions | None, monitor: Monitor
+) -> list[RecordingInfo]:
+    if not (files := find_sources(as_paths(paths), monitor.notify)):
         raise VoicewrightError("There are no files to add. Choose a folder of recordings.")
     is_new = tidy_name(name) not in workspace.voice_names()
     by_case = {each.casefold(): each for each in workspace.voice_names()}
@@ -82,15 +91,12 @@ def add_recordings(
         raise VoicewrightError(
             f"There is a voice named “{twin}”. Type that, or quite another name."
         )
-    with changing(workspace, name) as folder:
-        if workspace.voice_path(name).exists() and not record.last_step(folder):
+    with changing(workspace, name):
+        if record.is_imported(workspace.project_paths(name)):
             raise VoicewrightError(
                 f"“{name}” was not trained here, so it cannot take recordings. Choose a new name."
             )
-        added = add_to_project(workspace, name, files, options or TrainOptions(), monitor)
-    if is_new:
-        monitor.notify(f"“{name}” is a new voice. Train it once it has its recordings.")
-    return added
+        return add_to_project(workspace, name, files, options or TrainOptions(), monitor)
 
 
 def add_to_project(
@@ -126,7 +132,7 @@ def _gather(
     workspace: Workspace, folder: Path, files: list[Path], options: TrainOptions, monitor: Monitor
 ) -> tuple[Project, Project]:
     """Bring files into a locked project, and return it as it was before and as it is now."""
-    from train.dataset.intake import gather_recordings  # Late: it needs torch.
+    from train.dataset.intake import gather_recordings  # Late: slow to import.
 
     earlier, store = Project.load(folder), workspace.weights(monitor)
     with spooling_in(folder):
@@ -154,6 +160,7 @@ def remove_recording(
         if chosen.is_only_copy and not now and chosen not in project.trained_on:
             versions.keep_recordings(folder, versions.REMOVED, project.recordings, others)
         replace(project, recordings=others).save(folder)
+        record.drop_stale_draft(workspace.project_paths(name))
         if now:
             versions.erase_recordings(workspace.project_paths(name), [chosen.content])
             erase_copies_of_recordings(workspace, name)
@@ -168,6 +175,7 @@ def set_aside(workspace: Workspace, name: str, recording: str) -> RecordingInfo:
         project, chosen = Project.load(folder), check_removable(workspace, name, recording, False)
         others = (each for each in project.recordings if each.content != chosen.content)
         versions.set_recordings(folder, others, keeps_list=False)
+        record.drop_stale_draft(workspace.project_paths(name))
     return _infos([chosen], project, folder)[0]
 
 

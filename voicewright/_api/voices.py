@@ -31,6 +31,7 @@ class VoiceInfo:
 
     `median_pitch_hz` is 0 for an imported voice whose pitch is not known. `lacks_campplus` says
     that its training had to do without that speaker model, so training it further would gain more.
+    `is_draft` says that it was made by `draft`, and has not been trained since.
     """
 
     name: str
@@ -42,6 +43,7 @@ class VoiceInfo:
     path: Path
     speakers: tuple[str, ...] = ("0",)
     lacks_campplus: bool = False
+    is_draft: bool = False
 
 
 def list_voices(workspace: Workspace, *, notify: Notify = log.warning) -> list[VoiceInfo]:
@@ -67,6 +69,7 @@ def voice_info(name: str, path: Path) -> VoiceInfo:
         path=path,
         speakers=tuple(header.speakers),
         lacks_campplus=header.lacks_campplus,
+        is_draft=header.is_draft,
     )
 
 
@@ -128,23 +131,18 @@ def delete_voice(workspace: Workspace, name: str) -> None:
 def blend_voices(
     workspace: Workspace, first: str, second: str, name: str, *, share: float = 0.5
 ) -> VoiceInfo:
-    """Make a new voice between two Full voices. `share` is the second's, from 0 to 1."""
+    """Make a new voice between two of one engine. `share` is the second's, from 0 to 1."""
     share = check_value("second voice's share", float, share, (0, 1))
     paths = [workspace.existing_voice(each) for each in (first, second)]
     target = workspace.unused_voice_path(name)
-    from infer.engines.full.voice import (
-        FullVoice,
-        blend,
-        why_not_blendable,
-    )  # Late: it needs torch.
+    from infer.engines.loading import blend, read_voice  # Late: it needs torch.
 
-    if why := why_not_blendable(*map(VoiceHeader.read, paths)):
+    if isinstance(mixed := blend(read_voice(paths[0]), read_voice(paths[1]), share), str):
         raise VoicewrightError(
-            f"“{first}” and “{second}” cannot be blended, because {why}. "
-            "Choose two Full voices of the same kind."
+            f"“{first}” and “{second}” cannot be blended, because {mixed}. "
+            "Choose two voices of the same kind."
         )
     with changing(workspace, name):
-        mixed = blend(FullVoice.load(paths[0]), FullVoice.load(paths[1]), share)
         mixed.save(workspace.unused_voice_path(name))
     return voice_info(tidy_name(name), target)
 

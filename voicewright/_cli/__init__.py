@@ -8,6 +8,7 @@ import typer
 from typer import Option
 
 from runtime.environment import fix_socks_proxy
+from runtime.hardware.system import collect_less
 from runtime.messages import explain
 from runtime.processes.parent import TORCH_VARIABLES
 from voicewright._api.storage import tidy_now_and_then
@@ -22,7 +23,8 @@ cli = typer.Typer(
     result_callback=lambda *results, **options: tidy_now_and_then(Workspace()),
 )
 for command in (
-    *(training.demo, training.train, training.check, training.hardware, training.selftest),
+    *(training.demo, training.draft, training.train, training.check),
+    *(training.hardware, training.selftest),
     *(conversion.convert, conversion.cover, conversion.separate, conversion.live),
     *(conversion.readers, conversion.pitch, conversion.presets),
     *(voices.voices, voices.history, voices.rename, voices.delete, voices.blend),
@@ -70,6 +72,7 @@ def main() -> None:
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     os.environ.update(TORCH_VARIABLES | os.environ)
     fix_socks_proxy()
+    collect_less()
     # On Windows, a pipe or a file would get an old code page that lacks most scripts. A printed
     # path keeps its own bytes, even if they are not UTF-8, so that a script can open it.
     for stream, errors in ((sys.stdout, "surrogateescape"), (sys.stderr, "backslashreplace")):

@@ -10,7 +10,7 @@ from typer import Argument, Exit, Option
 from runtime.messages import Monitor, on_interrupt
 from train.options import PLAN_OPTIONS, TrainOptions
 from train.project.history import TRAINING
-from voicewright._api import recordings, training
+from voicewright._api import drafts, recordings, training
 from voicewright._api.hardware import check_hardware
 from voicewright._api.jobs import Job
 from voicewright._api.selftest import self_test
@@ -33,6 +33,18 @@ def demo(
         f"The original is “{training.DEMO_CLIP}”. The converted clip is:"
     )
     print(result)
+
+
+def draft(
+    name: Annotated[str, Option(help="The voice's name. It must not be trained yet.")],
+    paths: list[Path] | None = Argument(
+        None, help="Files or folders. Leave out to use the voice's own."
+    ),
+) -> None:
+    """Make a draft of a voice in seconds. It can be used at once, and training replaces it."""
+    with TerminalProgress() as terminal:
+        path = drafts.draft(Workspace(), paths or [], name, **terminal.callbacks).path
+    print(path)
 
 
 @with_flags(TrainOptions)

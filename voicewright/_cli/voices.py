@@ -52,7 +52,8 @@ def voices(as_json: AsJson = False) -> None:
         table = Table("Name", "Engine", "Sample rate", "Steps", box=None)
         for voice in found:
             engine = f"{voice.engine} (without CAM++)" if voice.lacks_campplus else voice.engine
-            table.add_row(voice.name, engine, str(voice.sample_rate), str(voice.steps))
+            steps = "draft" if voice.is_draft else str(voice.steps)
+            table.add_row(voice.name, engine, str(voice.sample_rate), steps)
         Console(markup=False, emoji=False).print(table)
     for each in library.list_unfinished(Workspace()):
         state = "is being trained" if each.training else "is unfinished: train it, or delete it"
@@ -110,7 +111,7 @@ def blend(
         0.5, help="The second voice's share, from 0 to 1.", **terminal.number(float)
     ),
 ) -> None:
-    """Make a voice between two Full voices of the same kind."""
+    """Make a voice between two Compact voices, or two Full ones of the same kind."""
     print(library.blend_voices(Workspace(), first, second, name, share=share).path)
 
 

@@ -1,6 +1,8 @@
 """Estimate the whole wait for a voice: the first downloads, preparing, and training."""
 
+from infer.options import COMPACT
 from infer.pretrained.catalogue import catalogue
+from infer.voice import STUDENT
 from runtime.hardware.machine import Device
 from runtime.validation import parse
 from train.engines.registry import ENGINES, workload_of
@@ -16,10 +18,10 @@ WANTED_SECONDS = 600
 
 ASSUMED_MEGABITS = 50
 # Two processes start, and load torch and the encoder.
-_STARTING_SECONDS = 20
-# For each second of audio: the encoder's arithmetic, at the share of the device's speed that it
-# reaches, and the pitch tracking and resampling, which stay on the processor.
-_ENCODER_GFLOP, _PROCESSOR_SECONDS = 18, 0.03
+_STARTING_SECONDS = 15
+# For each second of audio: a large encoder's arithmetic, at the share of the device's speed that it
+# reaches, and what stays on the processor: pitch tracking, resampling and the student.
+_ENCODER_GFLOP, _PROCESSOR_SECONDS = 18, 0.04
 
 
 def next_budget(report: HardwareReport | None, voice: VoiceState, options: TrainOptions) -> Budget:
@@ -33,7 +35,6 @@ def next_budget(report: HardwareReport | None, voice: VoiceState, options: Train
 def describe_wait(
     shared: Workspace, report: HardwareReport, voice: VoiceState, options: TrainOptions
 ) -> str:
-
     store, budget = shared.weights(), next_budget(report, voice, options)
     needed = [] if voice.engine else ENGINES[report.plan.engine].weights_needed(options)
     megabytes = sum(catalogue()[name].megabytes for name in needed if not store.find(name))
@@ -42,7 +43,9 @@ def describe_wait(
         step_seconds = report.estimate_seconds / report.estimate_steps
         training = (budget.last_step - budget.step) * step_seconds
     audio_seconds = voice.unprepared_seconds if voice.recordings else WANTED_SECONDS
-    per_second = _ENCODER_GFLOP / device_of(report).gflops + _PROCESSOR_SECONDS
+    per_second, engine = _PROCESSOR_SECONDS, voice.engine or report.plan.engine
+    if engine != COMPACT or options.encoder not in ("auto", STUDENT.name):
+        per_second += _ENCODER_GFLOP / device_of(report).gflops
     seconds = _STARTING_SECONDS + audio_seconds * per_second
     preparing = _("{time} to prepare", time=roughly(seconds))
     if megabytes:

@@ -72,6 +72,8 @@ class TaskQueue:
         self.unreviewable: set[str] = set()
         # The same for voices whose waiting recordings could not join.
         self.unjoinable: set[str] = set()
+        # The same for drafts, by the voice's name and its recordings.
+        self.undraftable: set[tuple[str, ...]] = set()
         self.lock = threading.Condition()
         self._messages: dict[str, _Shown] = {}
         self.changes = 0

@@ -6,7 +6,6 @@ from itertools import chain, count
 from pathlib import Path
 
 from infer.engines.full.config import why_not_exportable
-from infer.options import BLENDABLE
 from infer.voice import VoiceHeader
 from runtime.files import tensor_file
 from runtime.files.storage import DamagedFile
@@ -39,6 +38,8 @@ class VoiceSummary:
     running: Job | None = None
     is_stopping: bool = False
     has_checkpoints: bool = False
+    # Whether the voice file is a draft of these recordings, which training will replace.
+    has_draft: bool = False
     problem: str = ""
 
     @property
@@ -47,7 +48,11 @@ class VoiceSummary:
 
     @property
     def is_imported(self) -> bool:
-        return self.info is not None and not self.has_checkpoints
+        return self.info is not None and not (self.has_checkpoints or self.has_draft)
+
+    @property
+    def is_trained(self) -> bool:
+        return self.info is not None and not self.has_draft
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,13 +106,12 @@ def state_of(workspace: Workspace, summary: VoiceSummary) -> VoiceState:
             intake=load_intake(folder),
             cleaning=project.cleaning,
             has_own_clip=bool(own_clip_paths(folder)),
-            has_changed=current != {each.digest for each in project.trained_on},
+            has_changed=current != {*project.drafted_from, *(r.digest for r in project.trained_on)},
             unprepared_seconds=sum(each.seconds for each in lacking),
         )
         if project.spec and summary.has_checkpoints:
             state = replace(_with_budget(state, folder), engine=project.spec.engine)
-        has_voice = summary.info is not None
-        stages = finished_stages(folder, has_voice)
+        stages = finished_stages(folder, summary.is_trained)
         checkpoints, entries = training_history(workspace, name), timeline(workspace, name)
         return replace(state, stages=stages, checkpoints=checkpoints, entries=entries)
     except (VoicewrightError, OSError) as error:
@@ -116,10 +120,6 @@ def state_of(workspace: Workspace, summary: VoiceSummary) -> VoiceState:
 
 def fits_rvc(voice: VoiceInfo) -> bool:
     return why_not_exportable(VoiceHeader.read(voice.path)) is None
-
-
-def is_blendable(voice: VoiceInfo) -> bool:
-    return voice.engine in BLENDABLE
 
 
 def last_selected(workspace: Workspace) -> str | None:
@@ -141,7 +141,11 @@ def _summary(workspace: Workspace, name: str, path: Path | None, job: Job | None
         if job and (job.is_running() or _is_latest_news(job, folder)):
             summary = replace(summary, job=job.status(), is_stopping=job.stop_asked())
             summary = replace(summary, running=job if summary.is_training else None)
-        return replace(summary, info=voice_info(name, path) if path else None)
+        info = voice_info(name, path) if path else None
+        has_draft = bool(info and info.is_draft) and record.holds_draft(
+            workspace.project_paths(name)
+        )
+        return replace(summary, info=info, has_draft=has_draft)
     except (VoicewrightError, OSError) as error:
         return replace(summary, problem=str(error))
 
@@ -177,7 +181,7 @@ def check_new_name(workspace: Workspace, name: str, own: str = "") -> None:
         raise taken_by_voice(name)
 
 
-def start_draft(workspace: Workspace, name: str) -> None:
+def start_project(workspace: Workspace, name: str) -> None:
     check_new_name(workspace, name)
     Project().save(workspace.project_folder(name))
 

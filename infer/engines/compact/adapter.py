@@ -1,7 +1,7 @@
 """Predict, from streamed features, what the encoder would have given for the whole sentence.
 
-Voices learn from features that have heard the future. The adapter is trained once, on many people,
-so every voice with its encoder streams as it is.
+Voices with wav2vec 2.0 learn from features that have heard the future. The adapter is trained once,
+on many people, so each of them streams as it is.
 """
 
 from dataclasses import dataclass
@@ -13,7 +13,6 @@ from torch.nn import functional as F
 
 from infer.audio.grid import CONTENT_RATE
 from infer.engines.compact.network import Block
-from infer.kernels.graph import quantise_layer
 from infer.live.analysis import RunningMean
 from infer.voice import EncoderSpec
 from runtime.bundled import ASSETS
@@ -83,12 +82,13 @@ def adapter_for(encoder: EncoderSpec, width: int, path: Path = ADAPTER_FILE) -> 
     """Load the adapter, unless it was trained for another encoder."""
     if not path.is_file():
         raise ADAPTER.damaged(path, ": it is missing")
-    stored, tensors = tensor_file.read(path, ADAPTER)
-    header = ADAPTER.build(AdapterHeader, stored, path)
+    header = ADAPTER.build(AdapterHeader, tensor_file.read_header(path, ADAPTER), path)
     if (header.encoder, header.hidden * len(encoder.layers)) != (encoder, width):
         return None
+    from infer.kernels.graph import quantise_layer  # Late: slow to import.
+
     adapter = Adapter(header)
-    adapter.load_state_dict(tensors)
+    adapter.load_state_dict(tensor_file.read(path, ADAPTER)[1])
     for layer in (adapter.content_in, adapter.head):
         quantise_layer(layer)
     return adapter.eval().requires_grad_(False)

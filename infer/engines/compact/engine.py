@@ -23,14 +23,15 @@ from infer.features.frames import Features
 from infer.live.analysis import PAST_FRAMES, RunningMean, last, slide
 from infer.live.stream import Blocks, VoiceStream
 from infer.options import ConvertOptions
+from infer.voice import STUDENT
 from runtime.messages import UNREPORTED, Reporter
 
 _IGNORED_OPTIONS = ("protect", "loudness_mix", "fill_pitch_gaps")
 
 _PAST = PAST_FRAMES // FRAMES_PER_CONTENT
-# In content frames: the block and the look-ahead together, and the least look-ahead. Without the
-# adapter, the encoder needs more to keep the words.
-_ADAPTED_DELAY, _ADAPTED_AHEAD, _PLAIN_AHEAD = 9, 4, 14
+# In content frames: the block and the look-ahead together, and the least look-ahead. An encoder
+# that has not learnt to stream needs more to keep the words.
+_STUDENT, _ADAPTED, _PLAIN = (6, 3), (9, 4), (14, 14)
 # Streamed content is less sure, so retrieval more often pulls it to a wrong sound.
 _RETRIEVAL_SHARE = 0.55
 # The linear map and the balance are renewed after so many content frames of sound.
@@ -78,7 +79,9 @@ class CompactStream(VoiceStream):
         voice, block = loaded.voice, blocks.content_frames
         self.network, self.retrieval = voice.network, voice.retrieval
         self.adapter = adapters.adapter_for(voice.header.encoder, self.network.config.content_width)
-        provisional = max(_ADAPTED_DELAY - block, _ADAPTED_AHEAD) if self.adapter else _PLAIN_AHEAD
+        is_student = voice.header.encoder == STUDENT
+        delay, ahead = _STUDENT if is_student else _ADAPTED if self.adapter else _PLAIN
+        provisional = max(delay - block, ahead)
         super().__init__(voice.header, blocks, provisional)
         self.synthesiser = Synthesiser(voice, loaded.device)
         self.vocoder = self.synthesiser.vocoder

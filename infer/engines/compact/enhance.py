@@ -64,6 +64,8 @@ def quieten_pauses(filters: Tensor, loudness_db: Tensor, amount: float) -> Tenso
 
 def breathe(filters: Tensor, voicing: Tensor, breathiness: float, sample_rate: int) -> Tensor:
     """Trade the pulses of voiced frames for noise, or the reverse, and keep each point's power."""
+    if not breathiness:
+        return filters
     hz = points_hz(filters.shape[-1], sample_rate)
     reach = ((hz - _BREATH_FROM_HZ) / (_BREATH_FULL_HZ - _BREATH_FROM_HZ)).clamp(0, 1)
     amount, changed = breathiness * voicing[:, None] * reach, filters.clone()
@@ -135,6 +137,8 @@ def tune_formant(
     Such a note has so few harmonics that all of them can miss the voice's own formants.
     """
     from_hz = max(_LOWEST_FORMANT_HZ, usual.high_hz * _REACH if usual else 0)
+    if not (f0_hz > from_hz).any():
+        return filters
     amount = ((f0_hz / from_hz).log2() / _TUNING_OCTAVES).clamp(0, 1)[:, None]
     hz = points_hz(filters.shape[-1], sample_rate)
     distance = (hz / f0_hz[:, None] - 1).abs() / _TUNED_WIDTH

@@ -16,7 +16,6 @@ from infer.engines.compact.enhance import hold_pitch, moving_average
 from infer.engines.compact.network import CompactNetwork
 from infer.engines.pooling import whitener
 from infer.features.frames import Features
-from infer.kernels.graph import QuantisedProduct
 from infer.kernels.matmul import product
 from infer.kernels.threads import SMALL_STEP_THREADS
 from runtime.files.lazy_array import LazyArray, blocks, concatenate, map_blocks
@@ -65,6 +64,8 @@ class Retrieval:
     def _scores(self) -> Callable[[Tensor], Tensor]:
         if len(self.keys) < _MANY_KEYS:
             return partial(product, weight=self.keys)
+        from infer.kernels.graph import QuantisedProduct  # Late: few voices have so many.
+
         return QuantisedProduct(self.keys, SMALL_STEP_THREADS)
 
     def nearest(self, queries: Tensor, context_weight: float = 0) -> Tensor:

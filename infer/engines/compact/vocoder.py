@@ -111,6 +111,15 @@ def points_hz(points: int, sample_rate: int) -> Tensor:
     return _WARP_HZ * torch.linspace(0, _warped_top(sample_rate), points).expm1()
 
 
+def between_points(known_hz: Tensor, wanted_hz: Tensor) -> Tensor:
+    """Return the [wanted, known] matrix that reads a filter at other frequencies, up to its top."""
+    within = wanted_hz.clamp(max=known_hz[-1])
+    above = torch.bucketize(within, known_hz).clamp(1, len(known_hz) - 1)
+    share = (within - known_hz[above - 1]) / (known_hz[above] - known_hz[above - 1])
+    points = torch.eye(len(known_hz))
+    return points[above - 1].lerp(points[above], share[:, None])
+
+
 def points_at(sample_rate: int, points: int, filter_rate: int) -> int:
     """Return how many points a filter has at another rate, if they lie as close together."""
     return 1 + round((points - 1) * _warped_top(sample_rate) / _warped_top(filter_rate))

@@ -6,8 +6,8 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import scipy
 import torch
-from scipy import signal
 from torch import Tensor
 
 from infer.audio import grid
@@ -151,12 +151,12 @@ class FullStream(VoiceStream):
 
 def high_pass(samples: LazyArray) -> LazyArray:
     """Filter analysis-rate audio forward and backward, so that nothing is delayed."""
-    sections = signal.butter(
+    sections = scipy.signal.butter(
         _HIGH_PASS_ORDER, _HIGH_PASS_HZ, "highpass", fs=ANALYSIS_RATE, output="sos"
     )
     # The filter's ringing is gone within the second of context.
     chunks = grid.plan_chunks(len(samples), BLOCK_VALUES, ANALYSIS_RATE)
-    passed = partial(signal.sosfiltfilt, sections, padlen=_HIGH_PASS_PADDING)
+    passed = partial(scipy.signal.sosfiltfilt, sections, padlen=_HIGH_PASS_PADDING)
     return concatenate(passed(samples[c.context])[c.kept].astype(np.float32) for c in chunks)
 
 

@@ -14,8 +14,7 @@ from infer.engines.full.config import MAX_FRAME_RATE, FullConfig
 from infer.engines.full.convolution import fold_weights, tune_for_processor
 from infer.engines.full.network import FullNetwork, meta_network
 from infer.engines.pooling import VECTORS, pooled
-from infer.options import FULL
-from infer.voice import VOICE, PitchRange, Voice, VoiceHeader
+from infer.voice import VOICE, Voice, VoiceHeader
 from runtime.files import tensor_file
 from runtime.files.tensor_file import nest, unnest
 
@@ -95,13 +94,10 @@ def to_float16(weights: dict[str, Tensor]) -> dict[str, Tensor]:
     return rounded if fits else {name: tensor.float() for name, tensor in weights.items()}
 
 
-def why_not_blendable(first: VoiceHeader, second: VoiceHeader) -> str | None:
-    """Return why two voices cannot be blended, or None if they can."""
-    if {first.engine, second.engine} != {FULL}:
-        return "one is a Compact voice"
+def why_not_blendable(first: FullVoice, second: FullVoice) -> str | None:
     shared = {"sample_rate": "sample rates", "encoder": "content encoders", "config": "networks"}
     for name, words in shared.items():
-        if getattr(first, name) != getattr(second, name):
+        if getattr(first.header, name) != getattr(second.header, name):
             return f"their {words} differ"
     return None
 
@@ -117,13 +113,8 @@ def blend(first: FullVoice, second: FullVoice, share: float) -> FullVoice:
         _subsample(first.retrieval_vectors, 1 - share),
         _subsample(second.retrieval_vectors, share),
     ]
-    pitches = None
-    first_range, second_range = first.header.pitch_range, second.header.pitch_range
-    if first_range and second_range:
-        pairs = zip(first_range.percentiles, second_range.percentiles, strict=True)
-        low, median, high = (a ** (1 - share) * b**share for a, b in pairs)
-        sung = (second_range if share > 0.5 else first_range).sung
-        pitches = PitchRange(low_hz=low, median_hz=median, high_hz=high, sung=sung)
+    own, other = first.header.pitch_range, second.header.pitch_range
+    pitches = own and other and own.towards(other, share)
     return FullVoice(
         header=replace(first.header, pitch_range=pitches, steps=0),
         weights=to_float16(weights),

@@ -8,6 +8,7 @@ import pytest
 import voicewright as vw
 from runtime.messages import Monitor
 from tests.helpers import formula
+from tests.voicewright.page.conftest import train
 from voicewright._api.results import hold
 from voicewright._api.uploads import store_waiting
 from voicewright._language import use_language
@@ -106,3 +107,14 @@ def test_two_full_voices_are_blended(page, trained, tmp_path):
     vw.import_voice(trained, trained.voice_path("One"), "Two")
     page.settle().press("One").set("Blend with", "Two").press("Make a new voice of the two")
     assert (page["name"], page["Speaker"]) == ("One + Two", "0")
+
+
+def test_a_drop_makes_a_draft_that_follows_the_recordings_until_training(page, enough, take, clip):
+    page.press("New voice").drop("recordings-drop", take)
+    assert "press Train" in page["about"] and "Draft" not in page["voices"]
+    page.drop("recordings-drop", *sorted(enough.iterdir())).set("name", "Bea", "submit").settle()
+    assert "This is a draft" in page["about"] and "Draft · Compact" in page["voices"]
+    assert page.drop("clip-drop", clip).press("Convert").rows("results")
+    before = (path := page.host.workspace.voice_path("Bea")).read_bytes()
+    assert page.press("Remove new.wav") and path.read_bytes() != before
+    assert "draft" not in train(page)["about"] and "Draft" not in page["voices"]

@@ -17,7 +17,7 @@ from voicewright._api.voices import import_voice
 from voicewright._language import _
 from voicewright._page.controller import Action, Controller, View
 from voicewright._page.tasks import PageTask
-from voicewright._page.voice_state import VoiceSummary, free_name, start_draft
+from voicewright._page.voice_state import VoiceSummary, free_name, start_project
 from voicewright._page.widgets import markup
 from voicewright._page.widgets.fields import drop_zone, parse_number
 
@@ -84,7 +84,7 @@ def _start_demo(action: Action, options: TrainOptions) -> None:
     workspace = action.workspace
     with action.host.starting_job():
         if DEMO_NAME not in workspace.voice_names():
-            start_draft(workspace, DEMO_NAME)
+            start_project(workspace, DEMO_NAME)
         conversion, [clip] = results.begin_conversion(workspace, DEMO_NAME, [DEMO_CLIP])
         out = workspace.results / conversion.folder
         # The list of results shows it once the job has written it.
@@ -123,9 +123,10 @@ def _condition(voice: VoiceSummary) -> tuple[str, str]:
             else _("Preparing")
         )
         return "running", _("Stopping") if voice.is_stopping else doing
-    if voice.job and voice.job.state == "failed" and not voice.info:
+    if voice.job and voice.job.state == "failed" and not voice.is_trained:
         return "failed", _("Training failed")
     if voice.info:
         origin = _("Imported") if voice.is_imported else _("Ready")
+        origin = _("Draft") if voice.info.is_draft else origin
         return "done", f"{origin} · {voice.info.engine.title()}"
     return "", _("Unfinished") if voice.has_checkpoints else _("Not trained yet")

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import PurePath
 from typing import Any
@@ -9,11 +10,12 @@ from typing import Any
 import gradio as gr
 
 from runtime.bundled import ASSETS
-from runtime.messages import Message
+from runtime.messages import Message, Stopped
 from train.dataset.report import ADVISED_SECONDS, HAS_MUSIC
-from train.options import Cleaning, TrainOptions
+from train.options import DRAFT_SECONDS, Cleaning, TrainOptions
 from train.project.record import TAKE
 from voicewright._api import recordings
+from voicewright._api.drafts import draft_project
 from voicewright._api.recordings import RecordingInfo
 from voicewright._api.uploads import store_waiting
 from voicewright._language import ENGLISH, _, current_language, ngettext, translate
@@ -126,6 +128,7 @@ def _recordings(view: View) -> str:
     if voice.is_imported:
         return markup.rows([], _("This voice was imported, so it has no recordings here."))
     uploads.catch_up(view)
+    _draft_the_untrained(view)
     _check_the_unchecked(view)
     namesakes = Counter(each.name for each in voice.recordings)
     # What needs a look comes first.
@@ -176,7 +179,7 @@ def _row(view: View, recording: RecordingInfo, has_namesake: bool) -> str:
         name = f"{folder}/{name}"
     flaws = " ".join(map(_without_name, recording.flaws))
     verdict = flaws or (_("Good") if voice.is_reviewed else _("Not checked yet"))
-    news = [_("not trained on yet")] if voice.info and not recording.in_voice else []
+    news = [_("not trained on yet")] if voice.is_trained and not recording.in_voice else []
     news += [_("held out, to score the voice")] if voice.info and recording.held_out else []
     return markup.row(
         name,
@@ -229,6 +232,27 @@ def _paragraphs(language: str) -> list[str]:
     own = ASSETS / "languages" / f"{language}-sentences.txt"
     path = ASSETS / "demo" / "sentences.txt" if language == ENGLISH else own
     return path.read_text("utf-8").strip().split("\n\n")
+
+
+def _draft_the_untrained(view: View) -> None:
+    voice, tasks = view.voice, view.tasks
+    is_due = not (voice.is_trained or voice.has_checkpoints or voice.waiting or voice.problem)
+    is_due &= voice.has_changed or not voice.has_draft
+    tried = (voice.name, *(each.id for each in voice.recordings))
+
+    def draft(task: PageTask) -> None:
+        tasks.undraftable.add(tried)
+        with suppress(Stopped), view.host.analyser.take(task.monitor(), task.progress.stage):
+            view.host.check_quota()
+            draft_project(view.workspace, task.voice.name, task.monitor())
+        tasks.undraftable.discard(tried)
+
+    if not is_due or sum(each.seconds for each in voice.recordings) < DRAFT_SECONDS:
+        return
+    with tasks.lock:
+        is_held_up = tasks.is_busy(voice.name) or view.host.is_training() or view.host.is_live()
+        if not (is_held_up or tried in tasks.undraftable):
+            tasks.start(voice.name, _AREA, _("Making a draft"), draft, yields=True)
 
 
 def _check_the_unchecked(view: View) -> None:

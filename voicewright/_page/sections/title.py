@@ -62,7 +62,7 @@ class TitleSection:
                 typed, refusal = "", markup.failure(error)
             if name not in workspace.voice_names():
                 action.host.check_quota()
-                voice_state.start_draft(
+                voice_state.start_project(
                     workspace,
                     name := typed or voice_state.free_name(workspace, voice_state.UNTITLED),
                 )
@@ -78,7 +78,7 @@ class TitleSection:
             self.settle(action)
 
     def _blending(self, controller: Controller) -> None:
-        with gr.Accordion("Blend with another Full voice", open=False, visible=False) as fold:
+        with gr.Accordion("Blend with another voice", open=False, visible=False) as fold:
             with gr.Row():
                 info = "One that began from the same base."
                 other = gr.Dropdown([], label="Blend with", info=info, interactive=True)
@@ -101,11 +101,9 @@ class TitleSection:
 
 
 def _partners(view: View) -> list[str]:
-    if (own := view.voice.info) is None or not voice_state.is_blendable(own):
+    if (own := view.voice.info) is None:
         return []
-    return [
-        v.name for v in view.voices if v.info and v.info != own and voice_state.is_blendable(v.info)
-    ]
+    return [v.name for v in view.voices if v.info and v.info != own and v.info.engine == own.engine]
 
 
 def _rename(action: Action, new_name: str, task: PageTask) -> None:
@@ -156,8 +154,10 @@ def _next_step(view: View) -> str:
         if voice.info:
             return _("It is learning. You can already convert a clip meanwhile.")
         return _("It is learning. You can close this tab meanwhile.")
-    if voice.job and voice.job.state == "failed" and voice.recordings and not voice.info:
+    if voice.job and voice.job.state == "failed" and voice.recordings and not voice.is_trained:
         return _("Training failed. The reason is under Train, where you can try again.")
+    if voice.has_draft:
+        return _("This is a draft, which you can try below. Next: press Train, to make it better.")
     if voice.info and (voice.is_imported or not voice.has_changed):
         clips = view.clips
         if clips.paths and any(each.folder == clips.conversion for each in view.conversions):

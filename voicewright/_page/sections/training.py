@@ -141,7 +141,7 @@ class TrainingSection:
             words = _("Train for {amount} more", amount=amount)
         else:
             words = _("Train for {amount}", amount=amount)
-        if voice.info and (new := sum(not each.in_voice for each in voice.recordings)):
+        if voice.is_trained and (new := sum(not each.in_voice for each in voice.recordings)):
             words += ngettext(", with {count} new recording", ", with {count} new recordings", new)
         return words
 

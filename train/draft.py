@@ -1,0 +1,73 @@
+"""Make a draft in seconds: a Compact voice after a few steps on a little of the recordings.
+
+It leaves no checkpoint and settles nothing, so training can still take any engine and rate.
+"""
+
+from dataclasses import asdict, replace
+from itertools import chain
+
+import torch
+
+from infer.audio.grid import ANALYSIS_RATE
+from infer.audio.waveform import Audio
+from infer.effects.tuning import pitch_range
+from infer.features.analysis import load_extractor
+from infer.features.content import with_fingerprint
+from infer.pretrained.store import WeightStore
+from infer.voice import VoiceHeader
+from runtime.hardware.plan import Plan
+from runtime.messages import Message, Monitor, VoicewrightError
+from train.dataset.examples import Corpus, Example, spread
+from train.dataset.slices import read_slices
+from train.engines.compact.engine import Compact
+from train.engines.registry import TrainerSpec
+from train.loop.budget import Budget
+from train.loop.compute import Compute
+from train.options import TrainOptions
+from train.project.record import Project, ProjectPaths
+
+_SECONDS, _STEPS = 40, 80
+_STAGE = Message("Making a draft")
+
+
+def make_draft(paths: ProjectPaths, monitor: Monitor) -> None:
+    """It runs on the processor, where it needs no trial, and at the rate that costs least."""
+    project, store = Project.load(paths.project), WeightStore(paths.models, monitor)
+    extracting, training = monitor.reporter(_STAGE).split([1, 4])
+    compute, recipe = Compute.of(Plan()), Compact().recipe(TrainOptions(), ANALYSIS_RATE, store)
+    recipe = replace(recipe, encoder=with_fingerprint(recipe.encoder, store))
+    extractor = load_extractor(
+        recipe.engine, recipe.encoder, recipe.pitch_method, store, compute.device
+    )
+    pieces = (each.on_grid(ANALYSIS_RATE)[:] for each in extracting.over(_some(paths, project)))
+    whole = Example.join([Example(each, extractor.features(each)) for each in pieces])
+    if (pitches := pitch_range(whole.features)) is None:
+        raise VoicewrightError(
+            "No speech or singing was found in the recordings. Add recordings of the voice."
+        )
+    spec = TrainerSpec(
+        engine=recipe.engine, settings=recipe.settings, median_f0_hz=pitches.median_hz, seed=0
+    )
+    batch_size = recipe.settings["training"]["batch_size"]
+    trainer = spec.build(Corpus(training=whole, heldout=whole), compute, batch_size)
+    if recipe.base_files:
+        trainer.load_base(recipe)
+    for step in training.over(range(_STEPS)):
+        torch.manual_seed(step)
+        trainer.step(Budget(seed=0, step=step, last_step=_STEPS))
+    sizes = asdict(trainer.config)
+    voice = trainer.voice(
+        VoiceHeader(**recipe.spec_fields(), config=sizes, pitch_range=pitches, steps=0)
+    )
+    replace(project, drafted_from=tuple(sorted(project.digests))).save(paths.project)
+    header = replace(voice.header, is_draft=True, lacks_campplus=False)
+    replace(voice, header=header).save(paths.voice)
+
+
+def _some(paths: ProjectPaths, project: Project) -> list[Audio]:
+    """Return slices from all over the recordings, which come to about `_SECONDS`."""
+    listed = project.recordings
+    chosen = (listed[index] for index in spread(_SECONDS, len(listed)))
+    slices = [*chain.from_iterable(read_slices(paths.project, each) for each in chosen)]
+    count = round(len(slices) * _SECONDS / sum(each.seconds for each in slices))
+    return [slices[index] for index in spread(count, len(slices))]
