@@ -3,10 +3,9 @@
 It leaves no checkpoint and settles nothing, so training can still take any engine and rate.
 """
 
+import time
 from dataclasses import asdict, replace
 from itertools import chain
-
-import torch
 
 from infer.audio.grid import ANALYSIS_RATE
 from infer.audio.waveform import Audio
@@ -26,14 +25,16 @@ from train.loop.compute import Compute
 from train.options import TrainOptions
 from train.project.record import Project, ProjectPaths
 
-_SECONDS, _STEPS = 40, 80
+# It hears so much sound, and learns for so long, whatever the computer's speed.
+_HEARD_SECONDS, _LEARNING_SECONDS = 40, 12
+_TRAINING = {"learning_rate": 3e-3, "warmup_steps": 10, "mel_only_share": 0.2}
 _STAGE = Message("Making a draft")
 
 
 def make_draft(paths: ProjectPaths, monitor: Monitor) -> None:
     """It runs on the processor, where it needs no trial, and at the rate that costs least."""
     project, store = Project.load(paths.project), WeightStore(paths.models, monitor)
-    extracting, training = monitor.reporter(_STAGE).split([1, 4])
+    extracting, training = monitor.reporter(_STAGE).split([1, 8])
     compute, recipe = Compute.of(Plan()), Compact().recipe(TrainOptions(), ANALYSIS_RATE, store)
     recipe = replace(recipe, encoder=with_fingerprint(recipe.encoder, store))
     extractor = load_extractor(
@@ -45,16 +46,26 @@ def make_draft(paths: ProjectPaths, monitor: Monitor) -> None:
         raise VoicewrightError(
             "No speech or singing was found in the recordings. Add recordings of the voice."
         )
+    speaker_model = Compact().speaker_model(store)
+    # In so short a time, the speaker loss gains only with CAM++.
+    hurried = _TRAINING | ({} if speaker_model else {"mel_only_share": 1.0})
     spec = TrainerSpec(
-        engine=recipe.engine, settings=recipe.settings, median_f0_hz=pitches.median_hz, seed=0
+        engine=recipe.engine,
+        settings=recipe.settings | {"training": recipe.settings["training"] | hurried},
+        median_f0_hz=pitches.median_hz,
+        seed=0,
+        speaker_model=speaker_model,
     )
     batch_size = recipe.settings["training"]["batch_size"]
-    trainer = spec.build(Corpus(training=whole, heldout=whole), compute, batch_size)
+    trainer = spec.build(Corpus(training=whole, heldout=whole), compute, batch_size, monitor.notify)
     if recipe.base_files:
         trainer.load_base(recipe)
-    for step in training.over(range(_STEPS)):
-        torch.manual_seed(step)
-        trainer.step(Budget(seed=0, step=step, last_step=_STEPS))
+    budget = Budget(seed=0, budget_seconds=_LEARNING_SECONDS)
+    while not budget.finished:
+        training.tick(budget.fraction)
+        began = time.monotonic()
+        trainer.step(budget)
+        budget = budget.after_step(time.monotonic() - began)
     sizes = asdict(trainer.config)
     voice = trainer.voice(
         VoiceHeader(**recipe.spec_fields(), config=sizes, pitch_range=pitches, steps=0)
@@ -65,9 +76,9 @@ def make_draft(paths: ProjectPaths, monitor: Monitor) -> None:
 
 
 def _some(paths: ProjectPaths, project: Project) -> list[Audio]:
-    """Return slices from all over the recordings, which come to about `_SECONDS`."""
+    """Return slices from all over the recordings, which come to about `_HEARD_SECONDS`."""
     listed = project.recordings
-    chosen = (listed[index] for index in spread(_SECONDS, len(listed)))
+    chosen = (listed[index] for index in spread(_HEARD_SECONDS, len(listed)))
     slices = [*chain.from_iterable(read_slices(paths.project, each) for each in chosen)]
-    count = round(len(slices) * _SECONDS / sum(each.seconds for each in slices))
+    count = round(len(slices) * _HEARD_SECONDS / sum(each.seconds for each in slices))
     return [slices[index] for index in spread(count, len(slices))]

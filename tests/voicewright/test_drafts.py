@@ -16,7 +16,8 @@ from voicewright import VoicewrightError
 
 
 @pytest.fixture
-def drafted(workspace, enough):
+def drafted(workspace, enough, monkeypatch):
+    monkeypatch.setattr("train.draft._LEARNING_SECONDS", 1)
     with tasks_in_process():
         assert invoke(workspace, "draft", enough, "--name", "Ada").exit_code == 0
     return workspace

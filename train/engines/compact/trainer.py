@@ -197,7 +197,8 @@ class CompactTrainer(Trainer):
         passes = self.corpus.training.features.frames / (training.batch_size * training.crop_frames)
         enough = budget.steps_taken >= min(training.mel_only_steps, _MEL_ONLY_PASSES * passes)
         is_late = budget.fraction >= training.mel_only_share
-        return budget.step >= _FIRST_SPEECH and (enough or is_late)
+        can_speak = training.keeps_embedding or budget.step >= _FIRST_SPEECH
+        return can_speak and (enough or is_late)
 
     @torch.no_grad()
     def _rebuild_heldout(self) -> tuple[Tensor, Crops]:
