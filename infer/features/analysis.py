@@ -1,8 +1,10 @@
 """Turn audio into features: a training slice as it is, and a source with its pauses and levels."""
 
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import partial
+from operator import call
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -19,6 +21,8 @@ from infer.features.encoder import ContentEncoder
 from infer.features.frames import Features
 from infer.features.pitch import Tracker, add_extreme_notes, classic_tracker, track_pitch
 from infer.features.rmvpe import load_rmvpe
+from infer.features.student import StudentEncoder
+from infer.kernels.threads import parallel_map
 from infer.options import CENTRES_CONTENT
 from infer.pretrained.store import WeightStore
 from infer.voice import EncoderSpec
@@ -106,17 +110,15 @@ def analyse(
     )
     gained_db = loudness_db(gained)
 
-    def follow_pitch(reporter: Reporter) -> tuple[Samples, Samples, Mask]:
+    def follow_pitch(reporter: Reporter = UNREPORTED) -> tuple[Samples, Samples, Mask]:
         pitch = track_pitch(gained, gained_db, tracker, reporter)
         f0_hz, voicing = add_extreme_notes(gained, gained_db, *pitch)
         return f0_hz, voicing, find_hum(samples, own_db, f0_hz, voicing)
 
-    # A short clip is one chunk, whose steps are too small to keep two cores busy.
-    if encoder and encoder.device.type == "cpu" and len(own_db) <= _SHORT_FRAMES:
-        with ThreadPoolExecutor(1) as beside:
-            followed = beside.submit(follow_pitch, UNREPORTED)
-            content = encoder.encode(gained, reporter)
-        f0_hz, voicing, hum = followed.result()
+    # A short clip is one chunk, and the student's steps are too small to keep two cores busy.
+    if isinstance(encoder, StudentEncoder) and len(own_db) <= _SHORT_FRAMES:
+        jobs: list[Callable[[], Any]] = [follow_pitch, partial(encoder.encode, gained)]
+        (f0_hz, voicing, hum), content = parallel_map(call, jobs, len(jobs), encoder.device)
     else:
         f0_hz, voicing, hum = follow_pitch(tracking)
         content = encoder.encode(gained, encoding) if encoder else None
