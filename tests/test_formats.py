@@ -28,11 +28,11 @@ from runtime.hardware.machine import Device
 from runtime.messages import Monitor, explain
 from runtime.processes.probe import HARDWARE
 from runtime.validation import parse
-from tests.helpers.support import train_in_process
+from tests.helpers.support import converted, loaded, measured_pitch_hz, sung, train_in_process
 from train.dataset.slices import read_slices
 from train.planning.plan import Trial
 from train.project.history import SNAPSHOT, History, snapshot_path, snapshot_steps
-from train.project.record import Project, load_verdicts
+from train.project.record import Project, holds_draft, load_verdicts
 from voicewright import ConvertOptions, VoicewrightError, Workspace
 from voicewright._api import results
 from voicewright._api.jobs import Job
@@ -219,6 +219,15 @@ def test_a_version_12_history_and_what_the_page_stored_open():
     assert (done.semitones, done.voice_is_deleted, done.results[0].source) == (2, True, "band.wav")
     assert voicewright.load_preset(workspace, "cover") == voicewright.CoverOptions(reverb=0.5)
     assert read_preset(workspace, "text").reading == {"reader": "es", "speed": 1.5}
+
+
+def test_a_version_13_draft_converts_and_gives_way_to_training(tmp_path):
+    workspace = Workspace(shutil.copytree(SAMPLES / "version-13", tmp_path / "version-13"))
+    assert holds_draft(workspace.project_paths("sample"))
+    made = converted(loaded(workspace, "sample"), sung(1, 130))
+    assert measured_pitch_hz(made) == pytest.approx(220, rel=0.03)
+    train_in_process(workspace, [], "sample", steps=1, base="none")
+    assert not voicewright.list_voices(workspace)[0].is_draft
 
 
 def test_an_earlier_history_is_listed_whole_and_each_entry_can_be_used(tmp_path):

@@ -24,7 +24,7 @@ _LEVEL_FRAMES, _GAINS_DB = 30, (-60.0, 15.0)
 # Its running power counts for at most this share of the loudest frame in hearing.
 _REMEMBERED = 0.5
 # After so many voiced frames, the automatic shift stays until it is this many semitones off.
-_FIRST_FRAMES, _OFF_IN_PAUSE, _OFF_IN_PHRASE = 10, 1.0, 4.0
+_FIRST_FRAMES, _OFF_IN_PAUSE, _OFF_IN_PHRASE = 20, 1.5, 6.0
 _OCTAVE_LEEWAY = (-3, 3)
 _KNEE, _OFFSET_HZ = 0.8, 15
 

@@ -31,9 +31,9 @@ _IGNORED_OPTIONS = ("protect", "loudness_mix", "fill_pitch_gaps")
 _PAST = PAST_FRAMES // FRAMES_PER_CONTENT
 # In content frames: the block and the look-ahead together, and the least look-ahead. An encoder
 # that has not learnt to stream needs more to keep the words.
-_STUDENT, _ADAPTED, _PLAIN = (6, 3), (9, 4), (14, 14)
+_STUDENT, _ADAPTED, _PLAIN = (7, 4), (9, 4), (14, 14)
 # Streamed content is less sure, so retrieval more often pulls it to a wrong sound.
-_RETRIEVAL_SHARE = 0.55
+_STUDENT_SHARE, _RETRIEVAL_SHARE = 0.8, 0.55
 # The linear map and the balance are renewed after so many content frames of sound.
 _RENEWAL, _HALF_TRUST, _MEMORY = 10, CONTENT_RATE, 20 * CONTENT_RATE
 
@@ -81,6 +81,7 @@ class CompactStream(VoiceStream):
         self.adapter = adapters.adapter_for(voice.header.encoder, self.network.config.content_width)
         is_student = voice.header.encoder == STUDENT
         delay, ahead = _STUDENT if is_student else _ADAPTED if self.adapter else _PLAIN
+        self.retrieval_share = _STUDENT_SHARE if is_student else _RETRIEVAL_SHARE
         provisional = max(delay - block, ahead)
         super().__init__(voice.header, blocks, provisional)
         self.synthesiser = Synthesiser(voice, loaded.device)
@@ -114,7 +115,7 @@ class CompactStream(VoiceStream):
             tracks = replace(tracks, f0_hz=enhance.hold_pitch(tracks.f0_hz, tracks.voicing))
         whole = replace(tracks, content=torch.cat([self.settled, embedded @ self.matrix]))
         fresh, settings = whole.cut(PAST_FRAMES, tracks.frames), self.synthesiser.enhancement
-        blended = self.retrieval.blend(fresh, _RETRIEVAL_SHARE * options.retrieval, settings)
+        blended = self.retrieval.blend(fresh, self.retrieval_share * options.retrieval, settings)
         source = whole.cut(0, tracks.frames)
         given = replace(
             source,
