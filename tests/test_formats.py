@@ -226,7 +226,7 @@ def test_a_version_13_draft_converts_and_gives_way_to_training(tmp_path):
     assert holds_draft(workspace.project_paths("sample"))
     made = converted(loaded(workspace, "sample"), sung(1, 130))
     assert measured_pitch_hz(made) == pytest.approx(220, rel=0.03)
-    train_in_process(workspace, [], "sample", steps=1, base="none")
+    train_in_process(workspace, [], "sample", steps=1)
     assert not voicewright.list_voices(workspace)[0].is_draft
 
 

@@ -22,6 +22,7 @@ def home(trained, recordings, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(recordings, tmp_path / "user" / "my-recordings").parent)
     for seed, name in enumerate(["speech", "vocals", "band", "more-recordings/new"], 10):
         write_audio(Path(f"{name}.wav"), sung(3, 200, seed=seed))
+    write_audio(Path("long-take.wav"), sung(18, 200))
     write_audio(Path("song.mp3"), song(2))
     Path("film.srt").write_text("1\n00:00:01,000 --> 00:00:03,000\nYes.\n")
     stock_separator(trained.models)

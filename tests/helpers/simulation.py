@@ -100,7 +100,7 @@ def hurry(patch):
     patch(practice, "_SCORED_CROPS", 2)
     patch(practice, "_PERSON_CROPS", 8)
     patch(trainer, "_MAX_HELDOUT_CROPS", 4)
-    patch(draft, "_STEPS", 2)
+    patch(draft, "_LEARNING_SECONDS", 0.5)
 
 
 def _noted(run):

@@ -42,8 +42,10 @@ def test_crash_1_cublas_refuses_half_precision(trained, simulate, found_by):
 
 @pytest.mark.parametrize("preset", [None, "narrow"])
 def test_crash_2_gradients_enter_convolutions_contiguous_on_a_mac(
-    workspace, recordings, simulate, short_warm_up, preset
+    workspace, recordings, simulate, short_warm_up, monkeypatch, preset
 ):
+    # A Mac runs CAM++ on its processor, which the simulation cannot tell from its card.
+    monkeypatch.setattr("train.engines.compact.engine.Compact.speaker_model", lambda *_: None)
     simulate(kind="mps", fault="transposed gradient")
     told = heal(workspace, recordings, "v", preset=preset, steps=2)
     assert "on MPS" in told and "so Voicewright" not in told
@@ -152,9 +154,9 @@ def test_features_that_are_silently_nan_are_made_again_elsewhere(
     workspace, recordings, simulate, monkeypatch
 ):
     # The simulated card is the processor, but a real one does not use 8-bit products.
-    monkeypatch.setattr("infer.features.content.QuantisedEncoder.fits", lambda config: False)
+    monkeypatch.setattr("infer.kernels.encoder.QuantisedEncoder.fits", lambda config: False)
     simulate(fault="nan features")
-    told = heal(workspace, recordings, "v", precision="fp32")
+    told = heal(workspace, recordings, "v", precision="fp32", encoder="wav2vec2")
     assert "the content features are not finite" in told and "moves to the processor" in told
 
 

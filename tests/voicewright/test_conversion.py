@@ -72,7 +72,7 @@ def test_stereo_and_whole_numbers_are_taken_as_they_come(trained):
     stereo = np.stack([whole, whole], axis=1) / 2**15.5
     for given in (whole, stereo, (whole / 2**15).tolist()):
         found, _ = converter.convert_array(given, CLIP.sample_rate)
-        assert rms(found - expected) < 1e-3 * rms(expected)
+        assert rms(found - expected) < 0.02 * rms(expected)  # The 8-bit encoder rounds anew.
 
 
 @pytest.mark.parametrize(

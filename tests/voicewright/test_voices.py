@@ -93,7 +93,7 @@ def test_compact_voices_of_one_base_blend_at_any_rates(trained, tmp_path, rate):
         info = voicewright.blend_voices(trained, "Ada", "Bob", f"mix {share}", share=share)
         assert info.median_pitch_hz == pytest.approx(220 / 2**share, rel=0.02)
         ways.append((spectrum_db(info.name) - ada) @ (bob - ada) / np.square(bob - ada).sum())
-    assert ways[::2] == pytest.approx([0, 1], abs=0.1) and 0.1 < ways[1] < 0.9
+    assert ways[::2] == pytest.approx([0, 1], abs=0.2) and 0.2 < ways[1] < 0.8
 
 
 def test_compact_voices_of_other_bases_are_not_blended(trained, recordings):

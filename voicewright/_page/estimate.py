@@ -1,6 +1,5 @@
 """Estimate the whole wait for a voice: the first downloads, preparing, and training."""
 
-from infer.options import COMPACT
 from infer.pretrained.catalogue import catalogue
 from infer.voice import STUDENT
 from runtime.hardware.machine import Device
@@ -44,7 +43,8 @@ def describe_wait(
         training = (budget.last_step - budget.step) * step_seconds
     audio_seconds = voice.unprepared_seconds if voice.recordings else WANTED_SECONDS
     per_second, engine = _PROCESSOR_SECONDS, voice.engine or report.plan.engine
-    if engine != COMPACT or options.encoder not in ("auto", STUDENT.name):
+    encoder = ENGINES[engine].usual_encoder if options.encoder == "auto" else options.encoder
+    if encoder != STUDENT.name:
         per_second += _ENCODER_GFLOP / device_of(report).gflops
     seconds = _STARTING_SECONDS + audio_seconds * per_second
     preparing = _("{time} to prepare", time=roughly(seconds))

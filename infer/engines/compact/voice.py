@@ -121,7 +121,7 @@ class Synthesiser:
         breathiness: float = 0,
     ) -> LazyArray:
         """Return one hop of audio for each frame."""
-        filtering, drafting, rendering = reporter.split([3, 1, 1])
+        filtering, trying, rendering = reporter.split([3, 1, 1])
         matched = match_clip(source, self.network, self.retrieval, retrieval)
         reach = self.network.context_frames // FRAMES_PER_CONTENT + _ENHANCEMENT_REACH
         spool = Spool()
@@ -133,10 +133,10 @@ class Synthesiser:
             spool.append(self.filters_for(blended, piece, breathiness)[frames.kept].numpy())
         filters = spool.array()
 
-        draft = concatenate(self._render(filters, None, matched, drafting))
+        rough = concatenate(self._render(filters, None, matched, trying))
         active = source.loudness_db > ACTIVE_DB
-        spectrum = enhance.mean_spectrum(self.network.vocoder, draft, active)
-        del draft  # For a long clip, this frees gigabytes of disk.
+        spectrum = enhance.mean_spectrum(self.network.vocoder, rough, active)
+        del rough  # For a long clip, this frees gigabytes of disk.
         correction = trust_in(source) * self.balance(spectrum)
         return concatenate(self._render(filters, correction, matched, rendering))
 
@@ -165,7 +165,7 @@ class Synthesiser:
     ) -> Iterator[Samples]:
         """Yield audio in chunks that share one phase and one noise, so they need no cross-fade.
 
-        Without a correction it is a draft, which needs no top octave.
+        Without a correction it is only measured, and needs no top octave.
         """
         vocoder = self.network.vocoder if correction is None else self.vocoder
         hop, noise = vocoder.hop, _Noise(self.seed)

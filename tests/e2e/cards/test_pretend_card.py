@@ -11,8 +11,8 @@ from tests.helpers import formula, published
 
 # Three speed-ups and the live adapter, for the processor alone, and the wrapper for several cards.
 NOT_RUN_ON_A_CARD = {"Adapter", "Front", "Positions", "_LinearLayer", "_Networks"}
-# The top octave is added on the processor, and only a new base needs the other.
-NOT_RUN_ON_A_CARD |= {"TopOctave", "ManyVoices"}
+# The top octave is added on the processor, and only a new base needs the others.
+NOT_RUN_ON_A_CARD |= {"TopOctave", "ManyVoices", "Student"}
 
 
 def test_every_network_gives_the_processors_result_on_the_card(wide_encoder, tmp_path):

@@ -5,6 +5,7 @@ import tomllib
 
 import pytest
 import torch
+import transformers
 
 from infer.engines.compact.network import CompactNetwork
 from infer.engines.compact.voice import CompactVoice
@@ -118,16 +119,19 @@ def test_a_base_is_trained_resumed_and_used(workspace, recordings, tmp_path, mon
 def small_student(monkeypatch):
     monkeypatch.setattr(pruning, "CHANNELS", (6,) * 7)
     monkeypatch.setattr(pruning, "MIDDLE", 24)
+    monkeypatch.setattr(pruning, "TAPS", 4)
     monkeypatch.setattr(student, "_PRUNING_CROPS", 4)
     monkeypatch.setattr(fitting, "_WARMUP_STEPS", 1)
     monkeypatch.setattr(fitting, "_CHECKPOINT_STEPS", 10)
 
 
-def test_a_student_is_taught_resumed_and_loaded(wide_encoder, small_student, tmp_path, capsys):
+def test_a_student_is_taught_resumed_and_loaded(small_student, tmp_path, capsys):
     speech, work, out = (tmp_path / name for name in ("speech", "work", "out"))
     for number in range(3):
         write_audio(speech / "librispeech" / f"{number}-1.flac", sung(6, 120 + 40 * number))
-    shutil.copytree(wide_encoder, work / "models" / "wav2vec2")
+    sizes = {"intermediate_size": 32, "conv_dim": (8,) * 7, "num_conv_pos_embeddings": 8}
+    teacher = transformers.Wav2Vec2Model(transformers.Wav2Vec2Config(**sizes))
+    teacher.save_pretrained(work / "models" / "wav2vec2")
     for steps in (10, 30):
         student.main(list(map(str, [speech, work, "--steps", steps, "--out", out])))
     lines = [line for line in capsys.readouterr().out.splitlines() if line.startswith("student")]

@@ -39,6 +39,10 @@ def scoring(monkeypatch):
     return plant
 
 
+def learnt_from(workspace):
+    return next(r.name for r in voicewright.list_recordings(workspace, "Ada") if not r.held_out)
+
+
 def head_of(workspace):
     return CompactVoice.load(workspace.voice_path("Ada")).network.head.weight
 
@@ -61,7 +65,7 @@ def test_with_other_recordings_the_starting_weights_are_the_ones_to_beat(
 ):
     scoring(error, start=0.335)
     before = head_of(trained)
-    train_in_process(trained, [], "Ada", steps=TINY_STEPS + 1, leave_out="take 0.wav")
+    train_in_process(trained, [], "Ada", steps=TINY_STEPS + 1, leave_out=learnt_from(trained))
     history = training_history(trained, "Ada")
     assert [each.step for each in history if each.kept] == [kept_step]
     assert torch.equal(head_of(trained), before) == (kept_step == TINY_STEPS)
@@ -71,7 +75,7 @@ def test_with_other_recordings_the_starting_weights_are_the_ones_to_beat(
 def test_training_that_really_harms_the_voice_does_not_replace_its_weights(trained, monkeypatch):
     monkeypatch.setattr("train.loop.budget.Budget.lr_factor", lambda *given: 20)
     before = head_of(trained)
-    train_in_process(trained, [], "Ada", steps=TINY_STEPS + 2, leave_out="take 0.wav")
+    train_in_process(trained, [], "Ada", steps=TINY_STEPS + 2, leave_out=learnt_from(trained))
     assert torch.equal(head_of(trained), before)
 
 

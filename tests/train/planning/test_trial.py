@@ -75,9 +75,9 @@ def test_the_estimate_knows_when_the_slower_steps_of_compact_begin():
     measured = Measurement(batch_size=8, step_seconds=late, early_step_seconds=0.1, peak_gb=0)
     trial = Trial(changes={}, measured=measured, seconds=1)
     estimate = Assessment(plan=Plan(), size=size, trial=trial).estimate
-    assert estimate(voicewright.TrainOptions(steps=100)) == pytest.approx((100, 4 + 60))
-    assert estimate(voicewright.TrainOptions(steps=5000)) == pytest.approx((5000, 150 + 3500))
-    assert estimate(voicewright.TrainOptions(minutes=1)) == (240 + 36, 60)
+    assert estimate(voicewright.TrainOptions(steps=100)) == pytest.approx((100, 2.5 + 75))
+    assert estimate(voicewright.TrainOptions(steps=8000)) == pytest.approx((8000, 150 + 6500))
+    assert estimate(voicewright.TrainOptions(minutes=1)) == (150 + 45, 60)
 
 
 def test_an_update_of_voicewright_tries_the_hardware_again(workspace, monkeypatch, tmp_path):

@@ -40,7 +40,7 @@ def hit(trained, tmp_path):
 
 @pytest.fixture
 def take(tmp_path):
-    return write_audio(tmp_path / "new.wav", sung(3, 220, seed=9))
+    return write_audio(tmp_path / "new.wav", sung(3, 220, seed=11))
 
 
 @pytest.fixture

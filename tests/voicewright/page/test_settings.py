@@ -115,7 +115,7 @@ def test_live_gets_the_sound_options_and_survives_an_empty_box(page):
 
 def test_the_wait_covers_preparing_and_the_minutes(page):
     page.press("New voice")
-    assert re.search("the wait is about .* to prepare and 5 min to train", page["wait"])
+    assert re.search("the wait is about .* to prepare and 2 min to train", page["wait"])
     assert "20 min to train" in page.set("Minutes", "20")["wait"]
     assert re.search(r"to download \d00 MB", page.set("Engine", "full")["wait"])
 

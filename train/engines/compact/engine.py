@@ -57,6 +57,7 @@ class FromBase:
 
 class Compact(TrainingEngine):
     name = COMPACT
+    usual_encoder = STUDENT.name
     stops_early = True
     self_test_steps = 60
 

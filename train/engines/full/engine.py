@@ -54,6 +54,7 @@ def checked_settings(preset: str, sample_rate: int) -> Settings:
 class Full(TrainingEngine):
     name = FULL
     # The held-out error cannot see what the discriminators add, so a run does not end early.
+    usual_encoder = CONTENTVEC
     stops_early = False
     self_test_steps = 3
 
