@@ -29,6 +29,8 @@ def cables() -> Iterator[Cables]:
         variables = {"ALSA_CONFIG_PATH": str(alsa), "PULSE_SERVER": f"unix:{socket}"}
         variables |= {"PULSE_SOURCE": "microphone.monitor", "PULSE_SINK": "speaker"}
         modules = [*map(_SINK.format, ("microphone", "speaker"))]
+        # Chromium takes no monitor for a microphone.
+        modules.append("module-remap-source master=microphone.monitor")
         modules.append(f"module-native-protocol-unix socket={socket} auth-anonymous=1")
         command = ["pulseaudio", "-n", "--daemonize=no", "--exit-idle-time=-1", "--disable-shm"]
         command += [f"--load={each}" for each in modules]

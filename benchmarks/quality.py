@@ -24,6 +24,7 @@ from benchmarks.printing import show, spread
 from infer.audio.container import stated_seconds
 from infer.audio.read import decode
 from runtime.files.user_files import find_files
+from train.options import DEFAULT_MINUTES
 
 JUDGE = Path(__file__).with_name("judge") / "run"
 MAX_REAL_FILES = 16
@@ -89,7 +90,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("recordings", "sources", "held_out"):
         parser.add_argument(name, type=Path)
-    parser.add_argument("--minutes", type=float, nargs="+", default=[5])
+    parser.add_argument("--minutes", type=float, nargs="+", default=[DEFAULT_MINUTES])
     parser.add_argument("--steps", type=int, nargs="+", default=[])
     parser.add_argument("--seconds", type=float, help="use only this much of the recordings")
     parser.add_argument("--pitch", default="auto", help="octave for singing")
