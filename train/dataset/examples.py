@@ -27,6 +27,7 @@ from runtime.messages import Notify, VoicewrightError
 EXAMPLES = Format("examples", 2, "Train again to rebuild it")
 _HELDOUT_SHARE = 0.03
 _MAX_HELDOUT = 12
+_EDGES = ("speaker_edges", "heldout_edges")
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,9 @@ class Example:
 class Corpus:
     training: Example
     heldout: Example
+    # With several speakers: [speakers + 1], the frames between which each one's slices lie.
+    speaker_edges: Tensor | None = None
+    heldout_edges: Tensor | None = None
     # For each slice of `training` in turn, the frame that it ends at and the file that it is from.
     origins: tuple[tuple[int, str], ...] = ()
     heldout_origins: tuple[tuple[int, str], ...] = ()
@@ -102,15 +106,37 @@ class Corpus:
         spans = zip((0, *(stop for stop, _ in origins)), origins, strict=False)
         return {file for start, (stop, file) in spans if start < crop.stop and crop.start < stop}
 
+    @property
+    def speaker_count(self) -> int:
+        return 1 if self.speaker_edges is None else len(self.speaker_edges) - 1
+
+    def of_speaker(self, row: int) -> Example:
+        if self.speaker_edges is None:
+            return self.training
+        return self.training.part(*self.speaker_edges[row : row + 2].tolist())
+
+    def by_speaker(
+        self, starts: Tensor, frames: int, heldout: bool = False
+    ) -> tuple[Tensor, Tensor]:
+        """Move crops so that each is of one speaker, and return them with those speakers' rows."""
+        if (edges := self.heldout_edges if heldout else self.speaker_edges) is None:
+            return starts, torch.zeros_like(starts)
+        # A corpus that is shorter than a crop repeats itself.
+        middles = (starts + frames // 2).clamp(max=int(edges[-1]) - 1)
+        rows = torch.bucketize(middles, edges[1:], right=True)
+        return starts.maximum(edges[rows]).minimum(edges[rows + 1] - frames).clamp(min=0), rows
+
     def tensors(self) -> dict[str, Tensor]:
         """Read the whole corpus into memory, to send it to the rest of a process group."""
         arrays = nest("training", self.training.arrays()) | nest("heldout", self.heldout.arrays())
-        return {name: torch.as_tensor(rows[:]) for name, rows in arrays.items()}
+        edges = {name: each for name in _EDGES if (each := getattr(self, name)) is not None}
+        return edges | {name: torch.as_tensor(rows[:]) for name, rows in arrays.items()}
 
     @staticmethod
     def of(tensors: dict[str, Tensor]) -> Corpus:
         training, heldout = (Example.of(unnest(part, tensors)) for part in ("training", "heldout"))
-        return Corpus(training=training, heldout=heldout)
+        edges = {name: tensors.get(name) for name in _EDGES}
+        return Corpus(training=training, heldout=heldout, **edges)
 
     @property
     def sample_rate(self) -> int:
@@ -133,10 +159,12 @@ def load_corpus(
     crop_frames: int,
     notify: Notify,
     is_unseen: Callable[[str], bool] = lambda name: True,
+    rows: Mapping[str, int] | None = None,
 ) -> Corpus:
     """Load files of examples, given with their recordings' names, and hold a few slices out.
 
     They are drawn by a hash of their names, from the slices that the voice has never seen.
+    `rows` gives each file's speaker, if there are several.
     """
     slices = [
         _Slice(f"{Path(file).name}/{index}", file, example)
@@ -155,14 +183,20 @@ def load_corpus(
         unseen = [each for each in slices if is_unseen(each.name)]
     drawn = sum(each.draw < _HELDOUT_SHARE for each in unseen or slices)
     heldout = (unseen or slices)[: max(1, min(drawn, _MAX_HELDOUT, len(slices) // 5))]
+    if rows:  # Nobody's only slice is held out, unless there is no other.
+        kept = {rows[each.file]: each.name for each in slices}.values()
+        heldout = [each for each in heldout if each.name not in kept] or heldout
     held = tuple(each.name for each in heldout)
-    training = [each for each in slices if each.name not in held]
+    training, edges = [each for each in slices if each.name not in held], {}
+    for name, part in zip(_EDGES, (training, heldout), strict=True) if rows else ():
+        edges[name] = _sort_by_speaker(part, rows or {})
     return Corpus(
         training=Example.join([each.example for each in training], crop_frames),
         heldout=Example.join([each.example for each in heldout], crop_frames),
         origins=_origins(training),
         heldout_origins=_origins(heldout),
         unseen=held if unseen else (),
+        **edges,
     )
 
 
@@ -184,6 +218,15 @@ def spread(count: int, length: int) -> Tensor:
 
 def subsample(count: int, rows: Tensor) -> Tensor:
     return rows[spread(count, len(rows))]
+
+
+def _sort_by_speaker(slices: list[_Slice], rows: Mapping[str, int]) -> Tensor:
+    """Sort the slices in place, and return the frames between the speakers."""
+    slices.sort(key=lambda each: rows[each.file])
+    lengths = [0] * (max(rows.values()) + 2)
+    for each in slices:
+        lengths[rows[each.file] + 1] += each.example.features.frames
+    return torch.tensor(lengths).cumsum(0)
 
 
 def _origins(slices: Sequence[_Slice]) -> tuple[tuple[int, str], ...]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING
 
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
@@ -10,7 +10,7 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from infer.engines.full.config import V1_WIDTH, V2_WIDTH, preset_rates, preset_settings
 from infer.options import FULL
 from infer.pretrained.catalogue import CONTENTVEC, RMVPE, base_name, base_rates
-from runtime.bundled import reading_config
+from runtime.bundled import ASSETS, reading_config
 from runtime.hardware.plan import Costs
 from runtime.validation import parse_settings
 from train.engines.protocol import ModelSize, Settings, Share, TrainingEngine
@@ -22,6 +22,10 @@ if TYPE_CHECKING:
     from train.dataset.examples import Corpus
     from train.loop.compute import Compute
     from train.loop.trainer import Trainer
+
+
+# The narrow preset's base.
+BASE_FILE, BASE_RATE = ASSETS / "base" / "narrow.safetensors", 32_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,18 +47,21 @@ class FullTraining:
     default_steps: PositiveInt
     heldout_frames: PositiveInt
     checkpoint_seconds: float
+    # RVC has neither of these.
+    other_mels: list[tuple[PositiveInt, PositiveInt]] = field(default_factory=list)
+    content_dropout: Share = 0.0
 
 
-def checked_settings(preset: str, sample_rate: int) -> Settings:
-    settings = preset_settings(preset, sample_rate)
+def checked_settings(preset: str, sample_rate: int, has_base: bool = True) -> Settings:
+    settings = preset_settings(preset, sample_rate, has_base)
     with reading_config("full"):
         return settings | {"training": asdict(parse_settings(FullTraining, settings["training"]))}
 
 
 class Full(TrainingEngine):
     name = FULL
-    # The held-out error cannot see what the discriminators add, so a run does not end early.
     usual_encoder = CONTENTVEC
+    # The held-out error cannot see what the discriminators add, so a run does not end early.
     stops_early = False
     self_test_steps = 3
 

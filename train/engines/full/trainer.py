@@ -7,10 +7,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from infer.audio.grid import FRAMES_PER_CONTENT, VOICED, Samples
 from infer.engines.full.config import FullConfig
-from infer.engines.full.prior import Frames
+from infer.engines.full.prior import Frames, volume_of
 from infer.engines.full.synthesis import Synthesiser
 from infer.engines.full.voice import FullVoice, to_float16
 from infer.engines.pooling import pool
@@ -40,7 +41,9 @@ class FullTrainer(Trainer):
         self.corpus, self.compute, self.device = corpus, compute, compute.device
         self.training = parse(FullTraining, settings["training"])
         width = corpus.training.features.content.shape[1]
-        self.config = FullConfig(content_width=width, **settings["network"])
+        slots = max(settings["network"]["speaker_slots"], corpus.speaker_count)
+        sizes = settings["network"] | {"content_width": width, "speaker_slots": slots}
+        self.config = FullConfig(**sizes)
         self.gan = Gan(self.config, self.training, corpus.sample_rate, compute)
         self.networks, self.optimisers = self.gan.networks, self.gan.optimisers
         self.checkpoint_seconds = self.training.checkpoint_seconds
@@ -57,7 +60,7 @@ class FullTrainer(Trainer):
         share = budget.lr_factor(training.warmup_steps, training.final_rate_share)
         rate = training.learning_rate * training.epoch_decay**epochs * share
         starts = self._begin_step(rate, training.batch_size, training.crop_frames)
-        batch = self._batch(starts, training.crop_frames, torch.default_generator)
+        batch = self._batch(starts, training.crop_frames)
         losses = self.gan.step(batch, budget.step >= training.mel_only_steps)
         self.last_error = float(losses["mel"]) / MEL_WEIGHT if losses else math.nan
         return losses is not None
@@ -72,8 +75,10 @@ class FullTrainer(Trainer):
         heldout, network = self.corpus.heldout, self.gan.generator
         length = min(self.training.crop_frames, _MAX_HELDOUT_CROP)
         starts = heldout.even_starts(self.training.heldout_frames // length, length)
-        draws, speaker, made, real = torch.Generator().manual_seed(0), network.speaker([0]), [], []
-        for start in starts.split(1):
+        starts, rows = self.corpus.by_speaker(starts, length, heldout=True)
+        draws, made, real = torch.Generator().manual_seed(0), [], []
+        for start, row in zip(starts.split(1), rows.tolist(), strict=True):
+            speaker = network.speaker([row])
             frames, audio = _inputs(heldout.crops(start, length, self.device))
             prior_noise = torch.randn(1, self.config.latent_channels, length, generator=draws)
             source_noise = torch.randn(*audio.shape, 1, generator=draws)
@@ -105,20 +110,25 @@ class FullTrainer(Trainer):
         examples = self.corpus.training
         return pool(examples.content_at(spread(_MAX_FRAMES, len(examples.features.content))))[0]
 
-    def _batch(self, starts: Tensor, length: int, draws: torch.Generator) -> Batch:
+    def _batch(self, starts: Tensor, length: int, draws: torch.Generator | None = None) -> Batch:
+        """Without `draws`, which are the same on every device, the device draws its own noise."""
         size, segment = len(starts), self.training.segment_frames
+        starts, rows = self.corpus.by_speaker(starts, length)
         frames, audio = _inputs(self.corpus.training.crops(starts, length, self.device))
+        dropout = 0 if draws else self.training.content_dropout
+        where = draws.device if draws else self.device
 
         def noise(*shape: int) -> Tensor:
-            return torch.randn(size, *shape, generator=draws).to(self.device)
+            return torch.randn(size, *shape, generator=draws, device=where).to(self.device)
 
+        segment_starts = torch.randint(length - segment + 1, (size,), generator=draws)
         return Batch(
-            frames=frames,
+            frames=replace(frames, content=F.dropout(frames.content, dropout)),
             audio=audio,
             magnitudes=self.gan.spectrogram(audio),
             mask=torch.ones(size, 1, length, device=self.device),
-            speakers=[0] * size,
-            segment_starts=torch.randint(length - segment + 1, (size,), generator=draws).tolist(),
+            speakers=rows.to(self.device),
+            segment_starts=segment_starts.to(self.device),
             posterior_noise=noise(self.config.latent_channels, length),
             source_noise=noise(segment * self.config.hop, 1),
         )
@@ -129,6 +139,7 @@ def _inputs(crops: Crops) -> tuple[Frames, Tensor]:
     frames = Frames(
         content=features.content.repeat_interleave(FRAMES_PER_CONTENT, dim=1),
         f0_hz=features.f0_hz * (features.voicing >= VOICED),
+        volume=volume_of(features.loudness_db),
     )
     peaks = crops.audio.abs().amax(dim=1, keepdim=True)
     return frames, crops.audio * (_PEAK / peaks).clamp(max=_GAIN)

@@ -1,0 +1,1 @@
+"""Find who is speaking when."""
