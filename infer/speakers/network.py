@@ -31,7 +31,7 @@ class Residual(nn.Sequential):
 
 
 class DiarisationNetwork(nn.Module):
-    """Nothing is pooled inside it. So the sum of any frames' embeddings is that of their speaker."""
+    """Nothing is pooled inside it, so the embeddings of any frames add up to their speaker's."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -5,17 +5,19 @@ Give it the folders that `python -m train.base` takes. It resumes from WORK.
 
 import argparse
 import functools
-import zlib
 from dataclasses import replace
 from pathlib import Path
+from random import Random
 
+import numpy as np
 import torch
+from torch.nn import functional as F
 
 from infer.voice import STUDENT
 from runtime.hardware.plan import CUDNN, DEVICE_KINDS, FP32, PRECISIONS, Plan
 from runtime.messages import Monitor
-from train.base.takes import CREDIT, Person, base_extractor, find_people, on_every_core, write_take
-from train.dataset.examples import Corpus, load_corpus
+from train.base.takes import CREDIT, Person, base_extractor, example_at, find_people, on_every_core
+from train.dataset.examples import Corpus, Example, load_corpus, write_examples
 from train.engines.full.base import write_base
 from train.engines.full.engine import BASE_FILE, BASE_RATE, checked_settings
 from train.engines.full.trainer import FullTrainer
@@ -28,29 +30,46 @@ from train.project.history import Point
 
 # At another speed, a person is a larger or a smaller one. The fastest reach a singer's notes.
 _OTHER_SPEEDS = ((0.84, 1.08, 1.2), (0.92, 1.13, 1.4), (0.88, 0.95, 1.1), (0.8, 1.06, 1.6))
-_SECONDS, _LONG_SECONDS = 15, 900
-_TAKE_SECONDS = 30
+_FASTEST_HEARD = 1.2
+# A long reader counts as several people, each with their own speeds.
+_SECONDS, _LONG_SECONDS, _LONG_PARTS = 15, 120, 6
+_TAKE_SECONDS = 15
 
 
 def write_takes(person: Person, work: Path) -> dict[str, str]:
     """Return the speaker of each of a person's takes by its file, after making the missing ones."""
-    seconds = _LONG_SECONDS if person.is_full_band else _SECONDS
-    speech, speakers = person.speech(BASE_RATE, seconds), {}
-    extractor = base_extractor(work, STUDENT, torch.device("cpu"))
+    speech = person.speech(BASE_RATE, _LONG_SECONDS if person.is_full_band else _SECONDS)
+    extractor, draws = base_extractor(work, STUDENT, torch.device("cpu")), Random(person.name)
+    speeds, speakers = (1, *draws.choice(_OTHER_SPEEDS)), {}
     count = max(1, len(speech) // (_TAKE_SECONDS * BASE_RATE))
-    others = _OTHER_SPEEDS[zlib.crc32(person.name.encode()) % len(_OTHER_SPEEDS)]
-    for speed in (1, *others):
-        for index in range(count):
-            path = work / "takes" / f"{person.name}-{speed:g}-{index}.safetensors"
-            speakers[str(path)] = f"{person.name}-{speed:g}"
-            if not path.exists():
-                part = speech[len(speech) * index // count : len(speech) * (index + 1) // count]
-                write_take(part, BASE_RATE, speed, extractor, path)
+    for index, part in enumerate(np.array_split(speech, count)):
+        paths = {s: work / "takes" / f"{person.name}-{s:g}-{index}.safetensors" for s in speeds}
+        speakers |= {str(path): f"{person.name}-{speed:g}" for speed, path in paths.items()}
+        if all(path.exists() for path in paths.values()):
+            continue
+        takes = {speed: example_at(speed, part, BASE_RATE, extractor) for speed in speeds}
+        heard = [take for speed, take in takes.items() if speed <= _FASTEST_HEARD]
+        for speed, take in takes.items():
+            swapped = with_content_of(draws.choice(heard), take)
+            write_examples(paths[speed], swapped, [swapped.features.frames])
     return speakers
 
 
+def with_content_of(other: Example, take: Example) -> Example:
+    """Give a take the content of the same words at another speed, which cannot tell its size."""
+    content = torch.as_tensor(other.features.content[:]).float().T[None]
+    stretched = F.interpolate(content, len(take.features.content), mode="linear")[0].T
+    return Example(take.audio, replace(take.features, content=stretched.half().numpy().copy()))
+
+
 def prepare_corpus(people: list[Person], work: Path, crop_frames: int) -> Corpus:
-    longest_first = sorted(people, key=lambda person: not person.is_full_band)
+    longest_first = [
+        replace(person, name=f"{person.name}-{part}", files=person.files[part::_LONG_PARTS])
+        for person in people
+        if person.is_full_band
+        for part in range(min(_LONG_PARTS, len(person.files)))
+    ]
+    longest_first += [person for person in people if not person.is_full_band]
     takes = on_every_core(functools.partial(write_takes, work=work), longest_first)
     speakers = {file: name for own in takes for file, name in own.items()}
     numbers = {name: row for row, name in enumerate(sorted(set(speakers.values())))}

@@ -146,7 +146,8 @@ def prepare_takes(
                 paths.append(work / "takes" / f"{person.name}-{index}-{speed:g}.safetensors")
                 if not paths[-1].exists():
                     size = -(-len(speech()) // count)
-                    write_take(speech()[index * size :][:size], rate, speed, extractor(), paths[-1])
+                    take = example_at(speed, speech()[index * size :][:size], rate, extractor())
+                    write_examples(paths[-1], take, [take.features.frames])
     return paths
 
 
@@ -158,11 +159,8 @@ def base_extractor(work: Path, encoder: EncoderSpec, device: torch.device) -> Fe
     return load_extractor(COMPACT, encoder, "swiftf0", WeightStore(work / "models"), device)
 
 
-def write_take(
-    samples: Samples, rate: int, speed: float, extractor: FeatureExtractor, to: Path
-) -> None:
+def example_at(speed: float, samples: Samples, rate: int, extractor: FeatureExtractor) -> Example:
     from infer.audio.waveform import Audio
 
     audio = Audio(samples, round(rate * speed))
-    features = extractor.features(audio.on_grid(ANALYSIS_RATE))
-    write_examples(to, Example(audio.on_grid(rate), features), [features.frames])
+    return Example(audio.on_grid(rate), extractor.features(audio.on_grid(ANALYSIS_RATE)))

@@ -182,11 +182,11 @@ def load_corpus(
     else:
         unseen = [each for each in slices if is_unseen(each.name)]
     drawn = sum(each.draw < _HELDOUT_SHARE for each in unseen or slices)
-    heldout = (unseen or slices)[: max(1, min(drawn, _MAX_HELDOUT, len(slices) // 5))]
-    if rows:  # Nobody's only slice is held out, unless there is no other.
-        kept = {rows[each.file]: each.name for each in slices}.values()
-        heldout = [each for each in heldout if each.name not in kept] or heldout
-    held = tuple(each.name for each in heldout)
+    # Each speaker keeps a slice to learn from.
+    kept = {rows[each.file]: each.name for each in slices}.values() if rows else ()
+    spare = [each for each in unseen or slices if each.name not in kept]
+    heldout = (spare or slices)[: max(1, min(drawn, _MAX_HELDOUT, len(slices) // 5))]
+    held = tuple(each.name for each in heldout) if spare else ()
     training, edges = [each for each in slices if each.name not in held], {}
     for name, part in zip(_EDGES, (training, heldout), strict=True) if rows else ():
         edges[name] = _sort_by_speaker(part, rows or {})

@@ -19,7 +19,7 @@ from infer.features.frames import Features
 from infer.options import ConvertOptions
 from infer.voice import VoiceHeader
 from runtime.validation import parse
-from train.dataset.examples import Corpus, Crops, spread
+from train.dataset.examples import Corpus, Crops, Example, spread
 from train.engines.full.engine import FullTraining
 from train.engines.full.gan import Batch, Gan
 from train.engines.full.losses import MEL_WEIGHT
@@ -107,15 +107,24 @@ class FullTrainer(Trainer):
 
     @cached_property
     def _retrieval_means(self) -> Tensor:
-        examples = self.corpus.training
-        return pool(examples.content_at(spread(_MAX_FRAMES, len(examples.features.content))))[0]
+        return pool(_some_content(self.corpus.training))[0]
+
+    @cached_property
+    def _content_means(self) -> Tensor:
+        speakers = map(self.corpus.of_speaker, range(self.corpus.speaker_count))
+        return torch.stack([_some_content(each).float().mean(dim=0) for each in speakers])
 
     def _batch(self, starts: Tensor, length: int, draws: torch.Generator | None = None) -> Batch:
         """Without `draws`, which are the same on every device, the device draws its own noise."""
         size, segment = len(starts), self.training.segment_frames
         starts, rows = self.corpus.by_speaker(starts, length)
         frames, audio = _inputs(self.corpus.training.crops(starts, length, self.device))
-        dropout = 0 if draws else self.training.content_dropout
+        content = F.dropout(frames.content, 0 if draws else self.training.content_dropout)
+        if self.corpus.speaker_count > 1:
+            # With anybody's mean, the content cannot tell the network who is speaking.
+            others = torch.randint(self.corpus.speaker_count, (size,), generator=draws)
+            shifts = self._content_means[others] - self._content_means[rows]
+            content = content + shifts[:, None].to(self.device)
         where = draws.device if draws else self.device
 
         def noise(*shape: int) -> Tensor:
@@ -123,7 +132,7 @@ class FullTrainer(Trainer):
 
         segment_starts = torch.randint(length - segment + 1, (size,), generator=draws)
         return Batch(
-            frames=replace(frames, content=F.dropout(frames.content, dropout)),
+            frames=replace(frames, content=content),
             audio=audio,
             magnitudes=self.gan.spectrogram(audio),
             mask=torch.ones(size, 1, length, device=self.device),
@@ -132,6 +141,10 @@ class FullTrainer(Trainer):
             posterior_noise=noise(self.config.latent_channels, length),
             source_noise=noise(segment * self.config.hop, 1),
         )
+
+
+def _some_content(examples: Example) -> Tensor:
+    return examples.content_at(spread(_MAX_FRAMES, len(examples.features.content)))
 
 
 def _inputs(crops: Crops) -> tuple[Frames, Tensor]:
