@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import base64
 import os
 import re
-from dataclasses import asdict, dataclass, field
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -17,8 +19,9 @@ from runtime.messages import Message, VoicewrightError
 if TYPE_CHECKING:
     from torch import Tensor
 
-VOICE = Format(Message("voice"), 7, Message("Copy the file again, or train the voice again"))
+VOICE = Format(Message("voice"), 8, Message("Copy the file again, or train the voice again"))
 MAX_ENCODER_LAYERS = 48
+MAX_AUTHOR, MAX_TERMS, _MAX_SAMPLE = 200, 4000, 400_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,6 +73,29 @@ class PitchRange:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Card:
+    """A card tells those who get a voice how good it is, who made it, and what they may do."""
+
+    author: str = ""
+    terms: str = ""
+    # The mean cosine between the sample and the person's recordings, by the diarisation network.
+    likeness: float | None = None
+    # Ogg Opus in base64. It is no tensor, because those alone say whether two voices are the same.
+    sample: str = field(default="", repr=False)
+
+    @property
+    def unmeasured(self) -> Card:
+        """Return what still holds once the weights have changed."""
+        return Card(author=self.author, terms=self.terms)
+
+    def __post_init__(self) -> None:
+        limits = ((self.author, MAX_AUTHOR), (self.terms, MAX_TERMS), (self.sample, _MAX_SAMPLE))
+        if any(len(text) > most for text, most in limits) or not abs(self.likeness or 0) <= 1:
+            raise ValueError("not a card")
+        base64.b64decode(self.sample, validate=True)
+
+
+@dataclass(frozen=True, kw_only=True)
 class VoiceHeader:
     engine: str
     sample_rate: int
@@ -81,17 +107,28 @@ class VoiceHeader:
     steps: int
     # Each speaker's row in the network.
     speakers: dict[str, int] = field(default_factory=lambda: {"0": 0})
+    # If several were trained here, by row: each one's pitch, and their count of retrieval vectors.
+    speaker_ranges: tuple[PitchRange, ...] = ()
+    speaker_vectors: tuple[int, ...] = ()
     # Whether the retrieval vectors are means. Otherwise they are frames, which tell what was said.
     pooled: bool = False
     # Whether its last training had to do without that speaker model.
     lacks_campplus: bool = False
     # Whether it was made in seconds, to stand in until the voice is trained.
     is_draft: bool = False
+    card: Card = field(default_factory=Card)
 
     def __post_init__(self) -> None:
         knows_method = self.pitch_method in (None, *PITCH_METHODS)
         if not (is_playable(self.sample_rate) and knows_method and self.speakers):
             raise ValueError("not a voice that can be played")
+        for own in filter(None, (self.speaker_ranges, self.speaker_vectors)):
+            if sorted(self.speakers.values()) != list(range(len(own))):
+                raise ValueError("not one value for each speaker")
+
+    def pitch_of(self, speaker: str | int | None) -> PitchRange | None:
+        ranges = self.speaker_ranges
+        return ranges[self.speaker_row(speaker)] if ranges else self.pitch_range
 
     def speaker_row(self, speaker: str | int | None) -> int:
         """Return the network's row for a speaker's name or number. None means the first."""
@@ -133,3 +170,15 @@ class Voice:
     @classmethod
     def load(cls, path: Path) -> Self:
         raise NotImplementedError
+
+
+def card_of(path: Path) -> Card:
+    """Return a voice's card, which is empty if its file is damaged or gone."""
+    with suppress(DamagedFile):
+        return VoiceHeader.read(path).card
+    return Card()
+
+
+def write_with_card(path: Path, card: Card, to: Path) -> None:
+    header = replace(VoiceHeader.read(path), card=card)
+    tensor_file.write(to, VOICE, asdict(header), tensor_file.read(path, VOICE)[1])

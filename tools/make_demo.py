@@ -1,4 +1,4 @@
-"""Make the synthetic demo recordings with two public-domain Piper voices.
+"""Make the synthetic demo recordings with three public-domain Piper voices.
 
     pip install piper-tts && python tools/make_demo.py
 
@@ -14,14 +14,25 @@ from piper import PiperVoice
 
 DEMO = Path(__file__).parents[1] / "assets" / "demo"
 PAUSE_SECONDS = 0.3
+NAMES = {
+    "ljspeech": "en_US-ljspeech-medium",
+    "john": "en_US-john-medium",
+    "cori": "en_GB-cori-high",
+}
 CLIP_TEXT = (
     "This clip was spoken by a computer, in a man's voice. After a short wait, you will hear "
     "the very same words, with the same rhythm, in the voice that you have just trained."
 )
+# Every voice's card has these, converted.
+CARD_TEXTS = {
+    "john": "This is a sample of the voice. Nobody has ever recorded these words in it.",
+    "cori": "A computer read them aloud, and you can judge for yourself how close it comes.",
+}
 
 
 def load_voice(speaker: str) -> PiperVoice:
-    model = f"en/en_US/{speaker}/medium/en_US-{speaker}-medium.onnx"
+    language, _, quality = (name := NAMES[speaker]).split("-")
+    model = f"en/{language}/{speaker}/{quality}/{name}.onnx"
     return PiperVoice.load(
         hf_hub_download("rhasspy/piper-voices", model),
         hf_hub_download("rhasspy/piper-voices", f"{model}.json"),
@@ -36,7 +47,7 @@ def speak(voice: PiperVoice, speaker: str, text: str, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with soundfile.SoundFile(path, "w", rate, 1, "VORBIS", compression_level=0.2) as file:
         file.title = "Synthetic speech"
-        file.comment = f"Synthetic: made with the Piper voice en_US-{speaker}-medium"
+        file.comment = f"Synthetic: made with the Piper voice {NAMES[speaker]}"
         file.write(samples)
     print(f"{path.name}: {len(samples) / rate:.1f} s")
 
@@ -48,6 +59,8 @@ def main() -> None:
         path = DEMO / "synthetic-voice" / f"synthetic-{number}.ogg"
         speak(voice, "ljspeech", paragraph.replace("\n", " "), path)
     speak(load_voice("john"), "john", CLIP_TEXT, DEMO / "synthetic-clip.ogg")
+    for number, (speaker, text) in enumerate(CARD_TEXTS.items(), start=1):
+        speak(load_voice(speaker), speaker, text, DEMO / "card" / f"reading-{number}.ogg")
 
 
 if __name__ == "__main__":

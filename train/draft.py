@@ -5,19 +5,17 @@ It leaves no checkpoint and settles nothing, so training can still take any engi
 
 import time
 from dataclasses import asdict, replace
-from itertools import chain
 
 from infer.audio.grid import ANALYSIS_RATE
-from infer.audio.waveform import Audio
 from infer.effects.tuning import pitch_range
 from infer.features.analysis import load_extractor
 from infer.features.content import with_fingerprint
 from infer.pretrained.store import WeightStore
-from infer.voice import VoiceHeader
+from infer.voice import VoiceHeader, card_of
 from runtime.hardware.plan import Plan
 from runtime.messages import Message, Monitor, VoicewrightError
-from train.dataset.examples import Corpus, Example, spread
-from train.dataset.slices import read_slices
+from train.dataset.examples import Corpus, Example
+from train.dataset.slices import some_slices
 from train.engines.compact.engine import Compact
 from train.engines.registry import TrainerSpec
 from train.loop.budget import Budget
@@ -40,7 +38,8 @@ def make_draft(paths: ProjectPaths, monitor: Monitor) -> None:
     extractor = load_extractor(
         recipe.engine, recipe.encoder, recipe.pitch_method, store, compute.device
     )
-    pieces = (each.on_grid(ANALYSIS_RATE)[:] for each in extracting.over(_some(paths, project)))
+    slices = some_slices(paths.project, project.used, _HEARD_SECONDS)
+    pieces = (each.on_grid(ANALYSIS_RATE)[:] for each in extracting.over(slices))
     whole = Example.join([Example(each, extractor.features(each)) for each in pieces])
     if (pitches := pitch_range(whole.features)) is None:
         raise VoicewrightError(
@@ -71,14 +70,7 @@ def make_draft(paths: ProjectPaths, monitor: Monitor) -> None:
         VoiceHeader(**recipe.spec_fields(), config=sizes, pitch_range=pitches, steps=0)
     )
     replace(project, drafted_from=tuple(sorted(project.digests))).save(paths.project)
-    header = replace(voice.header, is_draft=True, lacks_campplus=False)
+    header = replace(
+        voice.header, is_draft=True, lacks_campplus=False, card=card_of(paths.voice).unmeasured
+    )
     replace(voice, header=header).save(paths.voice)
-
-
-def _some(paths: ProjectPaths, project: Project) -> list[Audio]:
-    """Return slices from all over the recordings, which come to about `_HEARD_SECONDS`."""
-    listed = project.recordings
-    chosen = (listed[index] for index in spread(_HEARD_SECONDS, len(listed)))
-    slices = [*chain.from_iterable(read_slices(paths.project, each) for each in chosen)]
-    count = round(len(slices) * _HEARD_SECONDS / sum(each.seconds for each in slices))
-    return [slices[index] for index in spread(count, len(slices))]

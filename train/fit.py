@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from infer.effects.tuning import pitch_range
 from infer.voice import VoiceHeader
 from runtime.hardware.devices import available_devices
 from runtime.hardware.plan import FP32, PRECISIONS, Plan
-from runtime.messages import Message, Monitor, Progress, VoicewrightError
+from runtime.messages import Message, Monitor, Progress, Stopped, VoicewrightError
 from runtime.processes.probe import HardwareCache
 from runtime.validation import parse
 from train.dataset.examples import Corpus, load_corpus
@@ -54,6 +55,7 @@ def lead(task: FitTask, compute: Compute, batch_size: int, monitor: Monitor) -> 
         training["crop_frames"],
         monitor.notify,
         lambda name: not checkpoint or is_unseen(name),
+        task.rows,
     )
     if (pitches := pitch_range(corpus.training.features)) is None:
         raise VoicewrightError(
@@ -81,13 +83,28 @@ def lead(task: FitTask, compute: Compute, batch_size: int, monitor: Monitor) -> 
     header = VoiceHeader(
         **recipe.spec_fields(), config=asdict(trainer.config), pitch_range=pitches, steps=0
     )
+    if names := project.speakers:
+        own = (pitch_range(corpus.of_speaker(row).features) for row in range(len(names)))
+        ranges = tuple(each or pitches for each in own)
+        rows = {name: row for row, name in enumerate(names)}
+        header = replace(header, speakers=rows, speaker_ranges=ranges, pitch_range=ranges[0])
     validator = Validator(trainer, header, options, task.paths, task.run_id, monitor.notify)
     validator.begin(budget, recordings_id(map(Path, task.examples)))
     compute.group.share(None, state_of(trainer))
     budget = _train(task, budget, validator, monitor)
     monitor.report(Progress(stage=ACTIVITIES[INDEX], fraction=1, step=budget.step))
     validator.finish(budget.step)
+    if budget.finished:  # Whoever has stopped it wants no further wait.
+        _add_card(task.paths, monitor)
     return budget
+
+
+def _add_card(paths: ProjectPaths, monitor: Monitor) -> None:
+    """A card that is missing is made when it is first asked for, so a failure costs nothing."""
+    with suppress(ImportError, VoicewrightError, Stopped):
+        from train.card import complete_card  # Late: it needs the audio packages.
+
+        complete_card(paths, Monitor(should_stop=monitor.should_stop))
 
 
 def follow(compute: Compute, batch_size: int) -> Budget:

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
 from typing import Annotated, Any
@@ -17,7 +18,7 @@ from runtime.validation import check_value, option, options_class
 DEFAULT_MINUTES = 2.0
 # A draft needs so much usable sound.
 DRAFT_SECONDS = 15
-NARROW = "narrow"
+NARROW, EVERYONE = "narrow", "all"
 # Beside the engine, these say how a training is run.
 PLAN_OPTIONS = ("device", "backend", "precision", "batch_size")
 
@@ -50,6 +51,16 @@ def _word_or_path(typed: str) -> str:
 def _names(given: str | Sequence[Any] | None) -> tuple[str, ...]:
     listed = given if isinstance(given, list | tuple | set) else [given] if given else ()
     return tuple(check_value("recording to leave out", str, name) for name in listed)
+
+
+def _people(typed: str | int) -> str:
+    if (word := str(typed).strip().lower()) == EVERYONE:
+        return word
+    if not re.fullmatch(r"[1-9][0-9]{0,3}([ ,]+[1-9][0-9]{0,3})*", word):
+        raise VoicewrightError(
+            f"“{typed}” is not a person. Give a number such as 2, several such as 1,3, or {EVERYONE}."
+        )
+    return ",".join(re.findall(r"[0-9]+", word))
 
 
 @options_class
@@ -99,6 +110,12 @@ class TrainOptions(DeviceOptions):
     leave_out: Annotated[Sequence[str], BeforeValidator(_names)] = option(
         (), "A recording not to train on: its name, its path or its id. It can be several."
     )
+    person: str | int | None = option(
+        None,
+        "Whose voice it is, if several are heard: a number. 1,3 or all says that they are one.",
+        parse=_people,
+    )
+    speakers: bool = option(False, "Full: each subfolder holds another speaker of this one voice.")
     slice_seconds: float | None = option(
         None, "The longest slice; usually 10.", within=(2, 20), label="longest slice in seconds"
     )
@@ -145,7 +162,14 @@ class TrainOptions(DeviceOptions):
         """Say whether these options need the Full engine."""
         usual = ("auto", "none") if self.engine == COMPACT else ("auto",)
         has_base = self.base not in usual or self.base_discriminator
-        return bool(self.engine == FULL or self.preset or has_base or self.use_pitch is False)
+        is_special = self.preset or has_base or self.use_pitch is False or self.speakers
+        return bool(self.engine == FULL or is_special)
+
+    @property
+    def chosen_people(self) -> tuple[int, ...] | str:
+        if self.person in (None, EVERYONE):
+            return EVERYONE if self.person else ()
+        return tuple(map(int, str(self.person).split(",")))
 
     def cleaning_after(self, earlier: Cleaning) -> Cleaning:
         given = self.values_of(vars(earlier))
@@ -167,11 +191,11 @@ class TrainOptions(DeviceOptions):
             raise VoicewrightError(f"Cannot train for {self.steps} steps. Give 1 or more.")
         if self.engine == COMPACT and self.asks_for_full:
             raise VoicewrightError(
-                "Compact has no presets, takes no other base, and always uses pitch. "
+                "Compact has no presets, takes no other base, has one speaker and always uses pitch. "
                 "Choose the Full engine, or leave those settings out."
             )
         own_base = self.base not in ("auto", "none")
         if self.base_discriminator and not own_base:
             raise VoicewrightError("A discriminator is only half a base. Give its generator too.")
         if own_base and self.preset == NARROW:
-            raise VoicewrightError("No base fits the narrow preset. Choose one or the other.")
+            raise VoicewrightError("RVC's bases do not fit narrow. Choose one or the other.")

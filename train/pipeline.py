@@ -18,7 +18,7 @@ from train.engines.protocol import ModelSize
 from train.engines.registry import ENGINES, workload_of
 from train.loop.budget import Budget
 from train.options import TrainOptions
-from train.planning.plan import IF_RISKY, assess
+from train.planning.plan import IF_RISKY, NEVER, assess
 from train.project.history import INDEX, TRAINING, history_folder
 from train.project.record import (
     Project,
@@ -35,6 +35,8 @@ class Prepared:
     recipe: Recipe
     # The name of the recording that each file of examples came from.
     examples: dict[str, str]
+    # The speaker of each, if the voice has several.
+    rows: dict[str, int]
     seconds: float
 
 
@@ -68,6 +70,7 @@ class FitTask(Task[Budget, int], Request):
 
     recipe: Recipe
     examples: dict[str, str]
+    rows: dict[str, int] = field(default_factory=dict)
     # After a fault: go on with the budget that this job has saved, whatever the options say.
     resuming: bool = False
 
@@ -126,6 +129,7 @@ def prepare_and_plan(task: PrepareTask, monitor: Monitor) -> FitTask:
     return FitTask(
         recipe=prepared.recipe,
         examples=prepared.examples,
+        rows=prepared.rows,
         options=options,
         paths=paths,
         stage=task.stage,
@@ -142,9 +146,16 @@ def _prepare(task: PrepareTask, hardware: HardwareCache) -> Prepared:
             "This voice was not trained here, and a voice's file holds too little to train it "
             "further. It still converts. Choose another name to train a new voice."
         )
-    earlier = Project.load(paths.project).spec if begun else None
-    engine = earlier.engine if earlier else options.chosen_engine
-    engine = engine or assess(hardware, options, IF_RISKY).plan.engine
+    project = Project.load(paths.project)
+    if project.spec and begun:
+        engine = project.spec.engine
+    else:
+        if project.speakers and (options.add or not task.files):
+            options = replace(options, speakers=True)
+        advised = assess(hardware, options, NEVER if options.chosen_engine else IF_RISKY)
+        engine, task = advised.plan.engine, replace(task, options=advised.options(options))
+        if advised.instead:
+            monitor.notify(advised.instead)
     overrides = Overrides(device=options.device, backend=options.backend)
     first = replace(plan_inference(hardware.machine(), overrides), engine=engine)
     fallbacks = Fallbacks(first, monitor.notify)

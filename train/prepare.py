@@ -31,8 +31,10 @@ from runtime.messages import (
 from train.dataset.examples import EXAMPLES, Example, write_examples
 from train.dataset.flaws import rate_for
 from train.dataset.intake import gather_recordings
+from train.dataset.people import refuse_if_undecided
 from train.dataset.slices import content_digest, read_slices
 from train.dataset.slicing import level_recording
+from train.dataset.speakers import rows_of
 from train.engines.registry import ENGINES
 from train.loop.trainer import latest_settings
 from train.options import Cleaning, TrainOptions
@@ -61,7 +63,15 @@ def prepare(task: PrepareTask, monitor: Monitor) -> Prepared:
     store = WeightStore(task.paths.models, monitor)
     earlier, settings = Project.load(folder), latest_settings(folder)
     with spooling_in(folder):
-        project = gather_recordings(task.files, options, earlier, folder, store, task.plan)
+        project = gather_recordings(
+            task.files, options, earlier, folder, store, task.plan, for_training=True
+        )
+    if project.is_undecided or not project.used:
+        _announce_drops(task, earlier, project, monitor.notify)
+        project.save(folder)  # Choosing then needs none of the files again.
+        drop_stale_draft(task.paths)
+        refuse_if_undecided(project, folder)
+    rows = rows_of(project)
     if (seconds := sum(item.seconds for item in project.recordings)) < _ADVISED_SECONDS:
         held = Message(
             "The recordings hold only {seconds} seconds of sound.", seconds=round(seconds)
@@ -70,7 +80,7 @@ def prepare(task: PrepareTask, monitor: Monitor) -> Prepared:
     if earlier.spec and settings:
         recipe = resume_recipe(options, earlier.spec, settings, store)
     else:
-        recipe = new_recipe(options, task.plan.engine, project.recordings, store)
+        recipe = new_recipe(options, task.plan.engine, project.used, store)
     spec = VoiceSpec(**recipe.spec_fields())
     if earlier.spec != spec:
         history.forget_samples(folder, history.OWN)
@@ -93,6 +103,7 @@ def prepare(task: PrepareTask, monitor: Monitor) -> Prepared:
     return Prepared(
         recipe=recipe,
         examples={str(path): item.name for item, path in examples.items()},
+        rows={str(path): rows[item.digest] for item, path in examples.items() if rows},
         seconds=seconds,
     )
 

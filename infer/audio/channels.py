@@ -19,6 +19,10 @@ _AUDIBLE_POWER = 1e-6
 # A mix with less than this share of its channels' power has cancelled itself out.
 _CANCELLED_SHARE = 0.2
 _PLACE_STEPS = 3
+# In power, with the channels equally loud: where one leads by this, the others hold its bleed.
+_LEAD_RATIO = 6
+# People have a channel each if every one leads for some steps, and one does for most of the sound.
+_LEAST_LEADING_STEPS, _LED_SHARE = 10, 0.5
 _USUAL_LAYOUTS = dict(enumerate(("mono", "stereo", "3.0", "quad", "5.0", "5.1", "6.1", "7.1"), 1))
 
 
@@ -50,6 +54,34 @@ def downmix(audio: Audio) -> tuple[Audio, list[int]]:
 
     dropped = np.flatnonzero(~live & (power > _AUDIBLE_POWER)) + 1
     return audio.map_blocks(mix), dropped.tolist()
+
+
+def own_channels(audio: Audio) -> dict[int, Audio]:
+    """If people take turns on channels of their own, return those, without the others' bleed."""
+    if audio.channels == 1 or not len(audio.samples):
+        return {}
+    step = audio.sample_rate // _STEPS_PER_SECOND
+    powers = hop_power(audio.samples, step)
+    usual, loud = np.quantile(powers, [0.1, 0.98], axis=0)
+    if len(live := np.flatnonzero(loud > np.maximum(_LIVELY_RATIO * usual, _AUDIBLE_POWER))) < 2:
+        return {}
+    levels = ndimage.uniform_filter1d(powers[:, live] / loud[live], _PLACE_STEPS, axis=0)
+    second, first = np.sort(levels, axis=1)[:, -2:].T
+    is_led = (first > _LEAD_RATIO * second) & (sounding := first > _QUIET_RATIO)
+    leads = is_led[:, None] & (levels == first[:, None])
+    leaders = np.flatnonzero(leads.sum(axis=0) >= _LEAST_LEADING_STEPS)
+    if len(leaders) < 2 or is_led.sum() < _LED_SHARE * sounding.sum():
+        return {}
+
+    def gated(column: int) -> Audio:
+        gains = (~is_led | leads[:, column]).astype(np.float32)[:, None]
+        return audio.map_blocks(
+            lambda block, start: (
+                block[:, live[column]] * _curves(gains, step, start, len(block))[:, 0]
+            )
+        )
+
+    return {int(live[column]): gated(column) for column in leaders}
 
 
 def layout_for(audio: Audio, own: str | None) -> str:

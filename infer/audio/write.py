@@ -55,6 +55,12 @@ def write_audio(path: Path, audio: Audio) -> None:
         encode_audio(temporary, audio, OUTPUT_FORMATS[path.suffix[1:]])
 
 
+def write_sample(path: Path, sound: Audio) -> None:
+    """Write mono sound at the usual level, for the user to listen to."""
+    levelled = sound.scaled(sound.for_analysis()[1])
+    write_audio(path, levelled.scaled(safe_gain(levelled)))
+
+
 def encode_audio(
     file: Path,
     audio: Audio,

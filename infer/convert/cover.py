@@ -127,7 +127,7 @@ def suited_shift(singer: PitchRange | None, voice: PitchRange | None) -> int | N
 
 def sing(sung: Audio, voice: LoadedVoice, options: CoverOptions, reporter: Reporter) -> Stem:
     mono = sung.map_blocks(lambda block, _: block.mean(axis=1))
-    singer, own = pitch_range(contour_of(mono).tracks), voice.header.pitch_range
+    singer, own = pitch_range(contour_of(mono).tracks), voice.header.pitch_of(options.speaker)
     octaves, warnings = options.octave or 0, list[tuple[str, str]]()
     if options.octave is None and singer and own:
         octaves = whole_octaves(singer, own, options.key_shift)

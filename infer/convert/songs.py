@@ -113,7 +113,7 @@ class SongBatch(Batch):
         )
         for warning in converted.warnings:
             warn(*warning)
-        shift = suited_shift(converted.singer, VoiceHeader.read(voice).pitch_range)
+        shift = suited_shift(converted.singer, VoiceHeader.read(voice).pitch_of(options.speaker))
         if shift is not None and abs(shift) >= _NOTABLE_SHIFT and not options.key_shift:
             problem = Message(
                 "is sung {count} semitones from where this voice is at home", count=abs(shift)

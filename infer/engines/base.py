@@ -21,7 +21,7 @@ from infer.live.content import ContentStream, load_stream_encoder
 from infer.live.stream import Blocks, VoiceStream
 from infer.options import PITCH_METHODS, ConvertOptions
 from infer.pretrained.store import WeightStore
-from infer.voice import STUDENT, Voice, VoiceHeader
+from infer.voice import STUDENT, PitchRange, Voice, VoiceHeader
 from runtime.files.lazy_array import LazyArray, peak_of
 from runtime.hardware.devices import activate, analysis_device
 from runtime.hardware.plan import WRONG_RESULTS, Fault, Plan
@@ -34,6 +34,13 @@ _FAR, _FAR_SHARE, _FAR_FRAMES = 1.5, 0.2, 10 * FRAME_RATE
 # An imported voice knows only its median pitch.
 _ASSUMED_SPREAD = 1.5
 _BELOW, _ABOVE = Message("below"), Message("above")
+
+
+def usual_hz(own: PitchRange | None) -> tuple[float, float] | None:
+    if not own:
+        return None
+    spread = _ASSUMED_SPREAD if own.low_hz == own.high_hz else 1
+    return own.low_hz / spread, own.high_hz * spread
 
 
 class LoadedVoice(ABC):
@@ -99,24 +106,17 @@ class LoadedVoice(ABC):
             encoder, provisional, read_projection(folder) if own.projected else None
         )
 
-    @property
-    def usual_hz(self) -> tuple[float, float] | None:
-        if not (own := self.header.pitch_range):
-            return None
-        spread = _ASSUMED_SPREAD if own.low_hz == own.high_hz else 1
-        return own.low_hz / spread, own.high_hz * spread
-
-    def warn_of(self, analysis: SourceAnalysis, moved: Features, reporter: Reporter) -> None:
+    def warn_of(
+        self, analysis: SourceAnalysis, moved: Features, own: PitchRange | None, reporter: Reporter
+    ) -> None:
         """Say what about a clip, and its transposed features, will not convert well."""
         if analysis.has_music:
             reporter.warn(HOLDS_MUSIC, Message("If it is a song, make a cover of it instead"))
-        if not self.usual_hz or not self.header.config.get("pitched", True):
+        if not (usual := usual_hz(own)) or not self.header.config.get("pitched", True):
             return
-        low_hz, high_hz = self.usual_hz
+        low_hz, high_hz = usual
         sung_hz = moved.f0_hz[moved.voicing >= VOICED]
-        top_hz = (
-            high_hz * _FAR * (2 if sings_above(pitch_range(moved), self.header.pitch_range) else 1)
-        )
+        top_hz = high_hz * _FAR * (2 if sings_above(pitch_range(moved), own) else 1)
         for side, far in ((_BELOW, sung_hz < low_hz / _FAR), (_ABOVE, sung_hz > top_hz)):
             if far.sum() > min(_FAR_SHARE * len(sung_hz), _FAR_FRAMES):
                 problem = Message(

@@ -66,7 +66,7 @@ def import_files(
             voice = _foreign_voice(found, options, models, notify)
     if (hz := options.median_pitch_hz) is not None:
         pitches = PitchRange(low_hz=hz, median_hz=hz, high_hz=hz)
-        voice = replace(voice, header=replace(voice.header, pitch_range=pitches))
+        voice = replace(voice, header=replace(voice.header, pitch_range=pitches, speaker_ranges=()))
     if voice.header.pitch_method is None:
         method = RMVPE if WeightStore(models).find(RMVPE) else PITCH_METHODS[0]
         voice = replace(voice, header=replace(voice.header, pitch_method=method))

@@ -102,7 +102,7 @@ class VoiceStream(ABC):
         if (hz := estimate.value) is None:
             return 0.0
         usual = PitchRange(low_hz=hz, median_hz=hz, high_hz=hz, sung=options.pitch == "octave")
-        own = self.header.pitch_range
+        own = self.header.pitch_of(options.speaker)
         wanted, now = semitones_for(options.pitch, usual, own), self.semitones
         if now is None or len(estimate.values) < _FIRST_FRAMES:
             now = wanted

@@ -1,16 +1,28 @@
-"""Define the diarisation network, which tells for each 80 ms what sounds and whose voice it is."""
+"""Run the diarisation network, which tells for each 80 ms what sounds and whose voice it is."""
 
+import functools
+
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torchaudio.functional import melscale_fbanks
 
-from infer.audio.grid import ANALYSIS_HOP, ANALYSIS_RATE
+from infer.audio.grid import ANALYSIS_HOP, ANALYSIS_RATE, Chunk, Samples, plan_chunks
+from infer.audio.loudness import loudness_db
+from infer.audio.waveform import Audio
+from infer.kernels.threads import parallel_map
+from infer.speakers.frames import KINDS, STRIDE, WIDTH
+from runtime.bundled import ASSETS
+from runtime.files import tensor_file
+from runtime.files.lazy_array import LazyArray, concatenate, pad_or_trim
+from runtime.files.storage import Format
+from runtime.messages import UNREPORTED, Reporter
 
-# Each of its frames covers so many of the frame grid's.
-STRIDE = 8
-WIDTH = 128
-VOICE, OVERLAP, MUSIC, WHISPER, SINGING = KINDS = range(5)
+DIARISATION = Format("diarisation", 1, "Install Voicewright again")
+NETWORK_FILE = ASSETS / "base" / "diarisation.safetensors"
+# In its own frames. The context is more than the network can reach.
+_CHUNK, _CONTEXT = 250, 8
 _BANDS, _WINDOW, _FFT_SIZE, _FLOOR = 64, 400, 512, 1e-7
 _CHANNELS = 320
 
@@ -70,3 +82,31 @@ class DiarisationNetwork(nn.Module):
         hidden = self.planes(levels[..., None].permute(0, 3, 1, 2))
         found = self.lines(hidden.transpose(2, 3).flatten(1, 2)).float().mT
         return found[..., :WIDTH], found[..., WIDTH:]
+
+
+@functools.cache
+def load_network() -> DiarisationNetwork:
+    if not NETWORK_FILE.is_file():
+        raise DIARISATION.damaged(NETWORK_FILE, ": it is missing")
+    with torch.random.fork_rng([]):  # Its first weights must not use up a caller's draws.
+        network = DiarisationNetwork()
+    network.load_state_dict(tensor_file.read(NETWORK_FILE, DIARISATION)[1])
+    return network.eval()
+
+
+def listen(audio: Audio, reporter: Reporter = UNREPORTED) -> LazyArray:
+    """Return the rows for mono audio. The network is so small that it stays on the processor."""
+    network, hop, levelled = load_network(), STRIDE * ANALYSIS_HOP, audio.for_analysis()[0]
+    frames = max(1, -(-len(levelled) // hop))
+    samples = pad_or_trim(levelled, frames * hop)
+
+    def rows_of(given: tuple[Chunk, Samples]) -> np.ndarray:
+        chunk, piece = given
+        embeddings, odds = network(torch.from_numpy(piece)[None])
+        loudest_db = loudness_db(piece).reshape(-1, STRIDE).max(axis=1)
+        rows = np.column_stack([embeddings[0].numpy(), odds[0].numpy(), loudest_db])
+        return rows[chunk.kept].astype(np.float16)
+
+    chunks = plan_chunks(frames, _CHUNK, _CONTEXT)
+    pieces = ((each, samples[each.times(hop).context]) for each in reporter.over(chunks))
+    return concatenate(parallel_map(rows_of, pieces, len(chunks), torch.device("cpu")))

@@ -13,15 +13,15 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from infer.audio.grid import ANALYSIS_HOP, ANALYSIS_RATE
-from infer.speakers.network import STRIDE, WIDTH, DiarisationNetwork
-from runtime.bundled import ASSETS
+from infer.speakers.frames import STRIDE, WIDTH
+from infer.speakers.network import DIARISATION, NETWORK_FILE, DiarisationNetwork
 from runtime.files import tensor_file
 from runtime.hardware.plan import BF16, CUDNN, DEVICE_KINDS, FP32, Plan
 from train.base import scenes
 from train.base.network import fit
 from train.base.scenes import chance, rms, uniform
 from train.base.takes import CREDIT, Person, find_people, on_every_core
-from train.engines.compact.base import BASE, halved, to_analysis_rate
+from train.engines.compact.base import halved, to_analysis_rate
 from train.loop.compute import Compute
 
 # At another speed a person counts as another person.
@@ -152,12 +152,13 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--batch-size", type=int, default=240)
     parser.add_argument("--device", choices=DEVICE_KINDS, default="cpu")
     parser.add_argument("--precision", choices=(FP32, BF16), default=FP32)
-    parser.add_argument("--out", type=Path, default=ASSETS / "base" / "diarisation.safetensors")
+    parser.add_argument("--out", type=Path, default=NETWORK_FILE)
     given = parser.parse_args(arguments)
     compute = Compute.of(Plan(device=given.device, backend=CUDNN, precision=given.precision))
     speech = Speech(find_people(given.speech), compute.device)
     network = train_diarisation(speech, given.work, given.steps, given.batch_size, compute)
-    tensor_file.write(given.out, BASE, {"steps": given.steps, "credit": CREDIT}, halved(network))
+    header = {"steps": given.steps, "credit": CREDIT}
+    tensor_file.write(given.out, DIARISATION, header, halved(network))
 
 
 if __name__ == "__main__":

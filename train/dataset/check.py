@@ -1,4 +1,4 @@
-"""Check recordings, as given or as a voice holds them, for flaws and for other speakers."""
+"""Check recordings, as given or as a voice holds them, for flaws and for other people."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -7,17 +7,17 @@ from pathlib import Path
 
 import librosa
 import numpy as np
-from numpy.typing import NDArray
 
 from infer.audio.grid import CONTENT_RATE
 from infer.audio.read import read_recording
 from infer.audio.sources import each_recording
+from infer.speakers.report import Person
+from infer.speakers.survey import Survey
 from runtime.files.lazy_array import spooling_in
 from runtime.files.storage import DamagedFile, sha256_of
 from runtime.messages import Flaw, Message, Monitor, Progress, Text, UnusableAudio
 from train.dataset.flaws import (
     PitchAnalysis,
-    Timbre,
     analyse_pitch,
     bandwidth_hz,
     clipped_share,
@@ -29,15 +29,10 @@ from train.dataset.slicing import find_slices, level_recording
 from train.options import Cleaning
 from train.project.record import REVIEW, Project, Recording, save_verdicts, slices_path
 
-_MIN_RECORDINGS = 4
-# An outlier's distance exceeds both this multiple of the median distance and this minimum.
-_TIMES_USUAL, _MIN_DISTANCE = 2.0, 3.0
-
 
 @dataclass(frozen=True)
 class _Inspection:
     report: FileReport
-    digest: str | None = None
     analysis: PitchAnalysis = field(default_factory=PitchAnalysis)
 
 
@@ -45,30 +40,35 @@ def inspect(
     files: Sequence[Path], scratch: Path, cleaning: Cleaning, monitor: Monitor
 ) -> DatasetReport:
     found: list[_Inspection] = []
-    originals: dict[str, Path] = {}
+    originals, survey = dict[str, Path](), Survey()
     for fraction, _, shown, file in each_recording(files, scratch):
         monitor.report_or_stop(
             Progress(stage=Message("Checking the recordings"), fraction=fraction)
         )
         with spooling_in(scratch):
-            inspected = _inspect(file, shown, cleaning)
-        if inspected.digest and (first := originals.setdefault(inspected.digest, shown)) != shown:
-            inspected = _Inspection(replace(inspected.report, duplicate_of=first, usable_seconds=0))
+            inspected = _inspect(file, shown, cleaning, originals, survey)
         found.append(inspected)
     reports = [each.report for each in found]
-    for index in find_outliers([each.analysis.timbre for each in found]):
-        reports[index] = _with_flaws(reports[index], [other_speaker(reports[index].path.name)])
+    if people := [each for each in survey.people if not each.is_music]:
+        reports = [_with_flaws(each, _other_speakers(each.path, people)) for each in reports]
     pitch_hz, pitch_seconds = _pitch_summary([each.analysis for each in found])
     return DatasetReport(
         files=tuple(reports),
         usable_minutes=sum(report.usable_seconds for report in reports) / 60,
         pitch_hz=pitch_hz,
         pitch_seconds=pitch_seconds,
-        advice=tuple(advice_for(reports, pitch_hz is not None)),
+        people=tuple(survey.people),
+        advice=tuple(advice_for(reports, survey.people, pitch_hz is not None)),
     )
 
 
-def _inspect(file: Path | UnusableAudio, shown: Path, cleaning: Cleaning) -> _Inspection:
+def _inspect(
+    file: Path | UnusableAudio,
+    shown: Path,
+    cleaning: Cleaning,
+    originals: dict[str, Path],
+    survey: Survey,
+) -> _Inspection:
     report = FileReport(path=shown, status="ok")
     try:
         if isinstance(file, UnusableAudio):
@@ -95,14 +95,20 @@ def _inspect(file: Path | UnusableAudio, shown: Path, cleaning: Cleaning) -> _In
     )
     flaws = [*decoded.flaws, *signal_flaws(audio, reach_hz, file.name)]
     flaws += filter(None, [analysis.background])
-    return _Inspection(_with_flaws(report, flaws), sha256_of(file), analysis)
+    report = _with_flaws(report, flaws)
+    if (first := originals.setdefault(sha256_of(file), shown)) != shown:
+        return _Inspection(replace(report, duplicate_of=first, usable_seconds=0))
+    survey.add(shown, decoded)
+    return _Inspection(report, analysis)
 
 
-def other_speaker(name: str) -> Flaw:
-    problem = Message(
-        "sounds unlike the rest, as another speaker or a very different microphone would"
-    )
-    return Flaw(name, "other-speaker", problem, Message("If so, leave it out"))
+def _other_speakers(path: Path, people: Sequence[Person]) -> list[Flaw]:
+    """Return a flaw if somebody is heard in the file besides the one who speaks the most."""
+    _, *others = sorted(people, key=lambda each: -each.seconds)
+    if not (heard := [each for each in others if any(turn.path == path for turn in each.turns)]):
+        return []
+    problem = f"holds another speaker: {', '.join(each.title for each in heard)}"
+    return [Flaw(path.name, "other-speaker", problem, "Training takes only one person")]
 
 
 def _with_flaws(report: FileReport, flaws: Sequence[Flaw]) -> FileReport:
@@ -128,28 +134,11 @@ def _pitch_summary(
     return (float(low), float(median), float(high)), by_note
 
 
-def find_outliers(timbres: Sequence[Timbre | None]) -> list[int]:
-    known = {index: timbre for index, timbre in enumerate(timbres) if timbre}
-    if len(known) < _MIN_RECORDINGS:
-        return []
-    apart = _mahalanobis_distances(list(known.values()))
-    limit = max(_MIN_DISTANCE, _TIMES_USUAL * float(np.median(apart)))
-    return [index for index, distance in zip(known, apart, strict=True) if distance > limit]
-
-
-def _mahalanobis_distances(timbres: Sequence[Timbre]) -> NDArray[np.float64]:
-    """Return each one's distance from the median, in units of the variation within a recording."""
-    means, weights = np.stack([t.mean for t in timbres]), [t.frames for t in timbres]
-    middle = np.quantile(means, 0.5, axis=0, weights=np.array(weights), method="inverted_cdf")
-    within = np.average([t.covariance for t in timbres], axis=0, weights=weights)
-    offsets = means - middle
-    return np.sqrt(np.einsum("ni,ij,nj->n", offsets, np.linalg.pinv(within), offsets))
-
-
 @dataclass(frozen=True, kw_only=True)
 class _Findings:
     flaws: tuple[Text, ...] = ()
-    timbre: Timbre | None = None
+    # Of the selection that was heard.
+    digest: str = ""
 
 
 def review(folder: Path, should_stop: Callable[[], bool]) -> None:
@@ -160,16 +149,16 @@ def review(folder: Path, should_stop: Callable[[], bool]) -> None:
             return
         with spooling_in(folder):
             found.append(_findings(folder, recording))
-    flaws = {each.digest: seen.flaws for each, seen in zip(recordings, found, strict=True)}
-    for odd in (recordings[index] for index in find_outliers([each.timbre for each in found])):
-        flaws[odd.digest] += (str(other_speaker(odd.name)),)
-    save_verdicts(folder, flaws)
+    save_verdicts(folder, {r.digest: own.flaws for r, own in zip(recordings, found, strict=True)})
 
 
 def _findings(folder: Path, recording: Recording) -> _Findings:
     path = slices_path(folder, recording.digest).with_suffix(".json")
     with suppress(DamagedFile, FileNotFoundError):
-        return REVIEW.load(_Findings, path)
+        if (known := REVIEW.load(_Findings, path)).digest == recording.digest:
+            return known
+    if not recording.seconds:
+        return _Findings()
     try:
         audio = read_joined(folder, recording)
         analysis = analyse_pitch(level_recording(audio, recording.name, Cleaning()), recording.name)
@@ -178,7 +167,7 @@ def _findings(folder: Path, recording: Recording) -> _Findings:
     # Without its rests, a separated song never falls quiet, which would pass for noise.
     is_flawed = analysis.background and not recording.is_separated
     findings = _Findings(
-        flaws=(str(analysis.background),) if is_flawed else (), timbre=analysis.timbre
+        flaws=(str(analysis.background),) if is_flawed else (), digest=recording.digest
     )
     REVIEW.write_json(path, asdict(findings))
     return findings

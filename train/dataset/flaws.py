@@ -1,15 +1,12 @@
-"""Listen to one recording for clipping, noise, music, narrow bandwidth and its timbre."""
+"""Listen to one recording for clipping, noise, music and a narrow bandwidth."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
-import librosa
 import numpy as np
-from numpy.typing import NDArray
 from scipy import fft, ndimage
 
-from infer.audio.grid import ANALYSIS_HOP, ANALYSIS_RATE, FRAME_RATE, VOICE_RATES, VOICED, Samples
+from infer.audio.grid import ANALYSIS_RATE, FRAME_RATE, VOICE_RATES, VOICED, Samples
 from infer.audio.loudness import ACTIVE_DB
 from infer.audio.waveform import Audio
 from infer.features.background import has_notes, is_crowded, never_rests, quietest_frames
@@ -36,12 +33,8 @@ _MAX_WINDOWS, _WINDOWS_AT_ONCE = 20_000, 500
 _BLACKMAN_HARRIS = np.array([0.35875, -0.48829, 0.14128, -0.01168])
 # A sliver at the top of the band is not worth the next rate up.
 _COVERAGE = 0.95
-_COEFFICIENTS = 20
-# Timbre is compared only up to here, where even a telephone agrees with a studio.
-_HIGHEST_HZ = 3600
-# Pitch and timbre come from at most this many pieces of a file: two minutes in all.
+# The pitch comes from at most this many pieces of a file: two minutes in all.
 _EXCERPT_PIECES = 12
-_MIN_VOICED_FRAMES = FRAME_RATE // 2
 
 
 def signal_flaws(audio: Audio, bandwidth_hz: float, name: str) -> list[Flaw]:
@@ -123,20 +116,11 @@ def rate_for(bandwidths_hz: Sequence[float], seconds: Sequence[float]) -> int:
     return next(wide_enough, VOICE_RATES[-1])
 
 
-class Timbre(NamedTuple):
-    """A timbre holds statistics of a recording's voiced frames: their MFCCs and their pitch."""
-
-    mean: list[float]
-    covariance: list[list[float]]
-    frames: int
-
-
 @dataclass(frozen=True, kw_only=True)
 class PitchAnalysis:
     """This is what tracking a recording's pitch tells about it."""
 
     background: Flaw | None = None
-    timbre: Timbre | None = None
     voiced_hz: Samples = field(default_factory=lambda: np.empty(0, np.float32))
     # The seconds of the recording that each value of `voiced_hz` stands for.
     weight: float = 0.0
@@ -149,25 +133,6 @@ def analyse_pitch(recording: LevelledRecording, name: str) -> PitchAnalysis:
     voiced = (voicing >= VOICED) & (excerpt.loudness_db > ACTIVE_DB)
     return PitchAnalysis(
         background=background_flaw(excerpt, voicing, name),
-        timbre=timbre_of(analysed, f0_hz, voiced),
         voiced_hz=f0_hz[voiced],
         weight=len(recording.loudness_db) / len(excerpt.loudness_db) / FRAME_RATE,
     )
-
-
-def timbre_of(samples: Samples, f0_hz: Samples, voiced: NDArray[np.bool_]) -> Timbre | None:
-    if voiced.sum() < _MIN_VOICED_FRAMES:
-        return None
-    cepstra = librosa.feature.mfcc(
-        y=samples,
-        sr=ANALYSIS_RATE,
-        n_mfcc=_COEFFICIENTS,
-        n_fft=512,
-        hop_length=ANALYSIS_HOP,
-        n_mels=32,
-        fmin=80,
-        fmax=_HIGHEST_HZ,
-    )
-    # The first coefficient is only the level.
-    rows = np.vstack([cepstra[1:, : len(voiced)], np.log2(f0_hz)])[:, voiced].astype(np.float64)
-    return Timbre(rows.mean(axis=1).tolist(), np.cov(rows).tolist(), rows.shape[1])

@@ -13,10 +13,12 @@ from runtime import messages
 from runtime.environment import current_limits
 from runtime.hardware.plan import Plan
 from runtime.messages import Message, Notify, Progress, UnusableAudio, VoicewrightError
+from train.dataset.people import settle_people
 from train.dataset.slices import Slicer
+from train.dataset.speakers import speakers_in
 from train.options import TrainOptions
 from train.project.history import ACTIVITIES, SLICES
-from train.project.record import NO_RECORDINGS, Project, Recording, is_meant
+from train.project.record import NO_RECORDINGS, Project, Recording, checkpoint_paths, is_meant
 
 if TYPE_CHECKING:
     from infer.separation import Separator
@@ -32,12 +34,14 @@ def gather_recordings(
     folder: Path,
     store: WeightStore,
     plan: Plan,
+    for_training: bool = False,
 ) -> Project:
-    """Return the project with the recordings and the cleaning that the options ask for."""
+    """Return the project with the recordings, cleaning and person that the options ask for."""
     monitor = store.monitor
     kept = earlier.recordings if options.add or not files else ()
     leaving = _LeaveOut(options.leave_out, monitor.notify)
     kept = tuple(each for each in kept if not leaving.takes(each.source or each.name, each.id))
+    kept = tuple(each.whole for each in kept)
     if not files and not kept:
         raise VoicewrightError(NO_RECORDINGS)
     cleaning = options.cleaning_after(earlier.cleaning)
@@ -76,7 +80,20 @@ def gather_recordings(
     recordings = tuple({item.content: item for item in (*kept, *given)}.values())
     if cleaning != earlier.cleaning and len(recordings) > len(given):
         monitor.notify("Recordings that were not given again stay sliced and cleaned as they were.")
-    return replace(earlier, recordings=recordings, cleaning=cleaning)
+    selections = {each.whole.digest: each for each in earlier.recordings}
+    recordings = tuple(
+        replace(selections.get(each.digest, each), name=each.name, source=each.source)
+        for each in recordings
+    )
+    project = replace(earlier, recordings=recordings, cleaning=cleaning)
+    if not checkpoint_paths(folder) and (options.speakers or (files and not options.add)):
+        project = replace(project, speakers=speakers_in(recordings) if options.speakers else ())
+    elif options.speakers and not project.speakers:
+        raise VoicewrightError(
+            "This voice was started with one speaker and cannot change to several. "
+            "Leave that setting out, or train under a new name."
+        )
+    return settle_people(project, folder, monitor, options.chosen_people, for_training)
 
 
 class _LeaveOut:

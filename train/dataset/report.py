@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from runtime.messages import Message
+from infer.speakers.report import Person, listed_people
+from runtime.messages import Message, duration
 
 ADVISED_SECONDS = 300
 HAS_MUSIC = Message("seems to have music behind the voice, which would be learnt too")
 _ADVICE = {
-    "other-speaker": "{} to hold another speaker. Listen, and leave out any that do.",
     "music": "{} to have music behind the voice. Use the voice alone, or train with --separate.",
     "clipping": "{} clipped. Leave those out if you have enough others.",
     "noise": "{} noisy. Leave those out if you have enough others.",
@@ -53,6 +53,7 @@ class DatasetReport:
 
     pitch_hz: the 5th, 50th and 95th percentiles of the pitch, or None if nothing is voiced.
     pitch_seconds: the time spent on each MIDI note.
+    people: who is heard in them, and any music without a voice.
     """
 
     files: tuple[FileReport, ...]
@@ -60,13 +61,23 @@ class DatasetReport:
     pitch_hz: tuple[float, float, float] | None
     pitch_seconds: dict[int, float]
     advice: tuple[str, ...]
+    people: tuple[Person, ...] = ()
 
 
-def advice_for(files: Sequence[FileReport], has_pitch: bool) -> Iterator[str]:
+def advice_for(
+    files: Sequence[FileReport], heard: Sequence[Person], has_pitch: bool
+) -> Iterator[str]:
     used = [file for file in files if file.usable_seconds]
     if not used or not has_pitch:
         yield "No speech or singing was found. Add recordings of the voice."
         return
+    if (people := [each for each in heard if not each.is_music])[1:]:
+        yield (
+            f"{len(people)} people speak: {listed_people(people)}. Hear them with “voicewright "
+            "people”, and train on one with --person."
+        )
+    for music in (each for each in heard if each.is_music):
+        yield f"There is {duration(music.seconds)} of music without a voice, which training leaves out."
     counts = Counter(cause for file in used for cause in file.causes)
     for cause, sentence in _ADVICE.items():
         if count := counts[cause]:
@@ -88,7 +99,9 @@ def advice_for(files: Sequence[FileReport], has_pitch: bool) -> Iterator[str]:
             "heavy compression. The voice will too, so use the originals if you have them."
         )
     seconds = sum(file.usable_seconds for file in used)
-    if seconds < ADVISED_SECONDS:
+    if people[1:]:
+        yield "Five to ten minutes of one person give a clear voice."
+    elif seconds < ADVISED_SECONDS:
         yield f"There are {seconds / 60:.1f} minutes of sound. Five to ten give a clearer voice."
     else:
         yield f"There are {seconds / 60:.0f} minutes of sound, which is enough to train."

@@ -1,15 +1,18 @@
 """Cache a recording as cleaned slices, with its music taken out if that is asked for."""
 
-from collections.abc import Callable, Collection, Sequence
+from bisect import bisect
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from itertools import accumulate
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
-from infer.audio.channels import downmix
+from infer.audio.channels import downmix, own_channels
 from infer.audio.container import check_stated_size
-from infer.audio.read import read_recording, unreadable
+from infer.audio.read import Decoded, read_recording, unreadable
 from infer.audio.waveform import Audio
+from infer.speakers.frames import FRAME_SECONDS
 from runtime.files import tensor_file
 from runtime.files.lazy_array import joined
 from runtime.files.storage import DamagedFile, Format, sha256_of
@@ -17,13 +20,16 @@ from runtime.messages import Message, Monitor, Progress, Reporter, UnusableAudio
 from train.dataset.flaws import analyse_pitch, bandwidth_hz, signal_flaws
 from train.dataset.slicing import level_recording
 from train.options import Cleaning
-from train.project.record import CONTENT_DIGITS, SEPARATED, Recording, slices_path
+from train.project.record import CONTENT_DIGITS, SEPARATED, Recording, Selection, slices_path
 
 if TYPE_CHECKING:
     from infer.separation import Separator
 
 SLICES = Format("slices", 3, "Train again with the original recordings to rebuild it")
 
+_SHORTEST_SECONDS = 0.6
+
+T = TypeVar("T")
 OpenSeparator = Callable[[], "Separator"]
 
 
@@ -50,7 +56,7 @@ class Slicer:
             from infer.separation import song_of  # Late: slicing alone needs no torch.
 
             return self._separate(song_of(decoded), name, digest, flaws, progress)
-        return self._cached(digest, name) or self._store(decoded.audio, name, digest, flaws)
+        return self._cached(digest, name) or self._store(in_turn(decoded), name, digest, flaws)
 
     def separate_stored(self, recordings: Sequence[Recording]) -> tuple[Recording, ...]:
         """Separate those that have music. Their originals are not kept, so their slices serve."""
@@ -108,9 +114,15 @@ class Slicer:
         return recording
 
 
+def in_turn(decoded: Decoded) -> Audio:
+    """Return mono sound. People with a channel each follow one another, so they never overlap."""
+    channels = [each.samples for each in own_channels(decoded.unmixed).values()]
+    return Audio(joined(channels), decoded.audio.sample_rate) if channels else decoded.audio
+
+
 def read_joined(project_folder: Path, recording: Recording) -> Audio:
-    """Return all of a recording's slices as one sound."""
-    slices = read_slices(project_folder, recording)
+    """Return a recording's slices as one sound. If none is selected, that is all of them."""
+    slices = read_slices(project_folder, recording if recording.seconds else recording.whole)
     return Audio(joined([each.samples for each in slices]), slices[0].sample_rate)
 
 
@@ -119,7 +131,32 @@ def read_slices(project_folder: Path, recording: Recording) -> list[Audio]:
     if not path.exists():
         raise SLICES.damaged(path)
     header, slices = tensor_file.open_arrays(path, SLICES)
-    return [Audio(slices[str(index)], header["sample_rate"]) for index in range(len(slices))]
+    whole = [Audio(slices[str(index)], header["sample_rate"]) for index in range(len(slices))]
+    return list(selected(whole, recording.selection)) if recording.selection else whole
+
+
+def some_slices(folder: Path, recordings: Sequence[Recording], seconds: int) -> list[Audio]:
+    """Return slices from all over the recordings, which come to about so many seconds."""
+    chosen = _spread_over(recordings, seconds)
+    slices = [piece for each in chosen for piece in read_slices(folder, each)]
+    return _spread_over(slices, round(len(slices) * seconds / sum(each.seconds for each in slices)))
+
+
+def _spread_over(items: Sequence[T], most: int) -> list[T]:
+    count = min(most, len(items))
+    return [items[index * len(items) // count] for index in range(count)]
+
+
+def selected(slices: Sequence[Audio], selection: Selection) -> Iterator[Audio]:
+    """Yield each selected part of a slice as a slice of its own, unless it is very short."""
+    rate, gain = slices[0].sample_rate, 10 ** (selection.gain_db / 20)
+    edges = list(accumulate((len(each.samples) for each in slices), initial=0))
+    for span in selection.spans:
+        start, stop = (round(frame * FRAME_SECONDS * rate) for frame in span)
+        for index in range(bisect(edges, start) - 1, min(bisect(edges, stop), len(slices))):
+            part = slices[index].part(max(0, start - edges[index]), stop - edges[index])
+            if part.seconds >= _SHORTEST_SECONDS:
+                yield part.scaled(gain)
 
 
 def content_digest(file: Path) -> str:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Protocol
 from pydantic import Field
 
 from infer.engines.full.config import V2_WIDTH
+from runtime.files.storage import Format
 from runtime.hardware.plan import Costs
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 # An engine's preset from configs/: its `network` and its `training`. Checkpoints store it.
 Settings = dict[str, Any]
+BASE = Format("base", 1, "Install Voicewright again")
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -51,6 +53,10 @@ class TrainingEngine(Protocol):
 
     def reason_against(self, options: TrainOptions) -> str | None:
         """Say why the planner must not choose this engine, or return None if it may."""
+        return None
+
+    def lighter_preset(self, options: TrainOptions) -> str | None:
+        """Return the preset for a computer that is too slow, if the options leave that open."""
         return None
 
     def default_base(self, sample_rate: int) -> str | None:

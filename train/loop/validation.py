@@ -8,7 +8,7 @@ from pathlib import Path
 
 from torch import Tensor
 
-from infer.voice import VOICE, Voice, VoiceHeader
+from infer.voice import VOICE, Card, Voice, VoiceHeader, card_of, write_with_card
 from runtime.files import tensor_file
 from runtime.files.storage import DamagedFile, atomic_path, copy_file, remove
 from runtime.files.tensor_file import unnest
@@ -166,7 +166,7 @@ class Validator:
         seen = self.history.seen_at(step, project)
         said = [Message("No checkpoint beat step {step}, so the voice keeps that.", step=step)]
         known = seen.union(run.held_out if (run := self.history.run_of(step)) else ())
-        if new := [each for each in project.recordings if each.digest not in known]:
+        if new := [each for each in project.used if each.digest not in known]:
             said.append(Message("It has not learnt from {names}.", names=listed(new)))
         if gone := [r for r in project.trained_on if r.digest in seen - project.digests]:
             said.append(Message("It keeps what it has learnt from {names}.", names=listed(gone)))
@@ -217,8 +217,11 @@ class Validator:
     def _keep(self, voice: Voice, step: int) -> None:
         with atomic_path(self.paths.voice) as new:
             voice.save(new)
+            is_same, card = versions.is_same_voice(self.paths, new), card_of(self.paths.voice)
+            if (card := card if is_same else card.unmeasured) != Card():
+                write_with_card(new, card, new)
             # What this run has written itself is only one of its checkpoints.
-            if self.history.run != self.run and not versions.is_same_voice(self.paths, new):
+            if self.history.run != self.run and not is_same:
                 versions.keep_version(self.paths, versions.TRAINED, self.run)
                 self.history = replace(self.history, run=self.run)
         project = Project.load(self.paths.project)

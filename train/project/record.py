@@ -5,21 +5,24 @@ import os
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path, PurePath
 from typing import Any
 
 from infer.options import CENTRES_CONTENT
+from infer.speakers.report import Person
 from infer.voice import EncoderSpec, VoiceHeader
 from runtime.files.storage import DamagedFile, Format, lock, remove
 from runtime.messages import Message, Text
 from train.options import Cleaning
 
-PROJECT = Format("project", 7, "Restore it from a backup, or train under another name")
-CHECKPOINT = Format("checkpoint", 6, "The one before it is used instead, if there is one")
+PROJECT = Format("project", 8, "Restore it from a backup, or train under another name")
+CHECKPOINT = Format("checkpoint", 7, "The one before it is used instead, if there is one")
 CONTENT_DIGITS, _ID_DIGITS = 24, 10
 # This ends the digest of a recording whose music has been taken out.
 SEPARATED = "-vocals"
+# In a digest, this comes before the hash of a selection.
+_SELECTED = "+"
 # This starts the name of what was recorded on the page.
 TAKE = "Microphone take"
 BEING_TRAINED = Message(
@@ -29,7 +32,7 @@ NO_RECORDINGS = Message("There are no recordings to train on. Add some of the vo
 # A run whose window was closed needs a moment to save before it lets go.
 _LOCK_WAIT_SECONDS = 10
 
-REVIEW = Format("review", 2, "Delete it, and it is made again")
+REVIEW = Format("review", 3, "Delete it, and it is made again")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,6 +74,17 @@ class ProjectPaths:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Selection:
+    """This is the part of a recording in which the voice's own person is heard alone."""
+
+    # In the diarisation's frames, with the slices end to end.
+    spans: tuple[tuple[int, int], ...]
+    # The recording was levelled as a whole, in which this person may be the quieter one.
+    gain_db: float
+    whole_seconds: float
+
+
+@dataclass(frozen=True, kw_only=True)
 class Recording:
     name: str
     digest: str
@@ -80,6 +94,19 @@ class Recording:
     source: str = ""
     # A sentence for each thing that is wrong with it.
     flaws: tuple[Text, ...] = ()
+    # With a selection, the digest and the seconds are those of that part.
+    selection: Selection | None = None
+
+    @property
+    def whole(self) -> "Recording":
+        seconds = self.selection.whole_seconds if self.selection else self.seconds
+        digest = self.digest.partition(_SELECTED)[0]
+        return replace(self, digest=digest, seconds=seconds, selection=None)
+
+    def with_selection(self, selection: Selection, seconds: float) -> "Recording":
+        tag = hashlib.sha256(repr(selection).encode()).hexdigest()[:8]
+        digest = self.whole.digest + _SELECTED + tag
+        return replace(self, digest=digest, seconds=seconds, selection=selection)
 
     @property
     def id(self) -> str:
@@ -92,7 +119,7 @@ class Recording:
 
     @property
     def is_separated(self) -> bool:
-        return self.digest.endswith(SEPARATED)
+        return self.whole.digest.endswith(SEPARATED)
 
     @property
     def is_only_copy(self) -> bool:
@@ -113,6 +140,23 @@ class Project:
     drafted_from: tuple[str, ...] = ()
     # For the recordings that are added next.
     cleaning: Cleaning = field(default_factory=Cleaning)
+    # Who was heard in the recordings when they were last gathered, unless it was only one person.
+    people: tuple[Person, ...] = ()
+    # Of whom the user has chosen or trained, so that later recordings need no new choice.
+    voiceprints: tuple[tuple[float, ...], ...] = ()
+    # The subfolders that are the speakers of this voice, in the order of the network's rows.
+    speakers: tuple[str, ...] = ()
+
+    @property
+    def is_undecided(self) -> bool:
+        """Tell whether several people are heard, and the user has yet to say who is meant."""
+        people = [each for each in self.people if not each.is_music]
+        return bool(people) and not any(each.chosen for each in people)
+
+    @property
+    def used(self) -> tuple[Recording, ...]:
+        """Return the recordings in which the voice's own person is heard."""
+        return tuple(each for each in self.recordings if each.seconds)
 
     @property
     def digests(self) -> set[str]:
@@ -121,7 +165,7 @@ class Project:
     def examples_paths(self, folder: Path) -> dict[Recording, Path]:
         if not (spec := self.spec):
             return {}
-        return {r: folder / "examples" / spec.examples_name(r.digest) for r in self.recordings}
+        return {r: folder / "examples" / spec.examples_name(r.digest) for r in self.used}
 
     def save(self, folder: Path) -> None:
         PROJECT.write_json(folder / "project.json", asdict(self))
@@ -138,7 +182,12 @@ class Project:
 
 
 def slices_path(folder: Path, digest: str) -> Path:
-    return folder / "slices" / f"{digest}.safetensors"
+    return folder / "slices" / f"{digest.partition(_SELECTED)[0]}.safetensors"
+
+
+def people_folder(folder: Path) -> Path:
+    """Return where the samples of the people in a voice's recordings lie."""
+    return folder / "people"
 
 
 def recordings_id(examples: Iterable[Path]) -> str:

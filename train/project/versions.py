@@ -3,7 +3,6 @@
 All of this needs the project's lock.
 """
 
-import filecmp
 import functools
 import math
 import time
@@ -13,7 +12,7 @@ from dataclasses import asdict, dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 
-from infer.voice import VOICE, VoiceHeader
+from infer.voice import VOICE, VoiceHeader, card_of, write_with_card
 from runtime.files import tensor_file
 from runtime.files.storage import (
     DamagedFile,
@@ -28,7 +27,7 @@ from train.project import record
 from train.project.history import History, forget_samples_of, snapshot_path, snapshot_steps
 from train.project.record import Project, ProjectPaths, Recording
 
-VERSION = Format("version", 2, "Choose another version")
+VERSION = Format("version", 3, "Choose another version")
 TRAINED, RESTORED, CHOSEN = "training", "restoring a version", "choosing a checkpoint"
 REMOVED = "removing a recording"
 MAX_VERSIONS, MIN_VERSIONS, MAX_VERSION_BYTES = 10, 3, 10**9
@@ -131,8 +130,7 @@ def _next_number(folder: Path) -> int:
 
 
 def is_same_voice(paths: ProjectPaths, other: Path) -> bool:
-    filecmp.clear_cache()
-    return paths.voice.exists() and filecmp.cmp(paths.voice, other, shallow=False)
+    return paths.voice.exists() and identity_of(paths.voice) == identity_of(other)
 
 
 def identity_of(voice: Path) -> object:
@@ -171,7 +169,7 @@ def restore_version(paths: ProjectPaths, version: Version) -> None:
     ):
         keep_recordings(folder, RESTORED, project.recordings, restored.recordings)
     keep_version(paths, RESTORED, "", () if weights_only else project.recordings, weights_only)
-    copy_file(version.voice_path(folder), paths.voice)
+    _put_back(version.voice_path(folder), paths.voice)
     restored.save(folder)
     indexed = replace(restored, recordings=restored.trained_on).examples_paths(folder)
     _note_choice(folder, version.kept_step, record.recordings_id(indexed.values()))
@@ -246,8 +244,17 @@ def _restore_weights(paths: ProjectPaths, voice: Path, step: int | None, indexed
     tensor_file.read(voice, VOICE)  # Refuses a damaged one.
     if identity_of(voice) != identity_of(paths.voice):
         keep_version(paths, CHOSEN, weights_only=True)
-        copy_file(voice, paths.voice)
+        _put_back(voice, paths.voice)
         _note_choice(paths.project, step, indexed)
+
+
+def _put_back(earlier: Path, voice: Path) -> None:
+    """The author and the terms are the user's own words, so they stay as they are now."""
+    own, now = card_of(earlier), card_of(voice)
+    card = replace(own, author=now.author, terms=now.terms)
+    if card == own or not voice.exists():
+        return copy_file(earlier, voice)
+    write_with_card(earlier, card, voice)
 
 
 def held_recordings(folder: Path, without: Version | None = None) -> dict[str, Recording]:
@@ -319,6 +326,7 @@ def erase_recordings(paths: ProjectPaths, contents: Collection[str]) -> None:
         following = version.next_recordings
         if following is not None and all(each.content in following for each in recordings):
             version.delete(folder)  # It has nothing left to bring back.
+    remove(record.people_folder(folder))
     forget_samples_of(folder, contents, math.inf if was_trained_on else -1)
     if was_trained_on:
         _pool_frames(paths)

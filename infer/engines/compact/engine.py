@@ -51,7 +51,7 @@ class LoadedCompact(LoadedVoice):
         levelled = source.scaled(levelling_gain(source.samples)).samples
         analysis = analyse(levelled, extractor.tracker, extractor.encoder, analysing)
         moved = transposed(analysis.features, options, self.header.pitch_range)
-        self.warn_of(analysis, moved, reporter)
+        self.warn_of(analysis, moved, self.header.pitch_range, reporter)
         synthesiser = Synthesiser(self.voice, self.device, self.plan.chunk_seconds, options.seed)
         sound = synthesiser.synthesise(moved, options.retrieval, synthesising, options.breathiness)
         rate = self.header.sample_rate

@@ -17,7 +17,7 @@ from infer.audio.waveform import Audio
 from infer.effects.excitation import restore_notes
 from infer.effects.timbre import without_noise
 from infer.effects.tuning import transposed
-from infer.engines.base import LoadedVoice
+from infer.engines.base import LoadedVoice, usual_hz
 from infer.engines.full.config import SOVITS
 from infer.engines.full.synthesis import Synthesiser
 from infer.engines.full.voice import FullVoice
@@ -54,10 +54,11 @@ class LoadedFull(LoadedVoice):
         mirror = Audio(mirrored(source, _PAD_SECONDS * ANALYSIS_RATE), ANALYSIS_RATE)
         levelled = mirror.scaled(levelling_gain(source)).samples
         padded = analyse(levelled, extractor.tracker, extractor.encoder, analysing)
-        moved = transposed(padded.features, options, self.header.pitch_range)
+        own = self.header.pitch_of(options.speaker)
+        moved = transposed(padded.features, options, own)
         inner = _PAD_SECONDS * FRAME_RATE, moved.frames - _PAD_SECONDS * FRAME_RATE
         analysis, notes = padded.part(*inner), moved.part(*inner)
-        self.warn_of(analysis, notes, reporter)
+        self.warn_of(analysis, notes, own, reporter)
 
         synthesiser = Synthesiser(self.voice, options, self.device, self.plan.chunk_seconds)
         inputs, config = synthesiser.inputs(moved), self.voice.config
@@ -68,7 +69,7 @@ class LoadedFull(LoadedVoice):
         rendered = Audio(synthesiser.synthesise(inputs, kept, synthesising), rate)
         rendered = rendered.without_rumble(_OFFSET_HZ) if len(rendered.samples) else rendered
         if config.pitched and not options.predict_pitch:
-            (low_hz, high_hz), f0_hz = self.usual_hz or _ANY_VOICE_HZ, notes.f0_hz.numpy()
+            (low_hz, high_hz), f0_hz = usual_hz(own) or _ANY_VOICE_HZ, notes.f0_hz.numpy()
             unusual = (notes.voicing.numpy() >= VOICED) & ((f0_hz < low_hz) | (f0_hz > high_hz))
             rendered = restore_notes(rendered, f0_hz, unusual)
         return self.finish(rendered, source, analysis, options, options.loudness_mix)

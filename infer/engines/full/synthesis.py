@@ -46,8 +46,9 @@ class Synthesiser:
         chunk_seconds: float = 4,
     ) -> None:
         self.options, self.device = options, device
-        self.network, self.retrieval = voice.network(device), voice.retrieval(device)
-        self.speaker = self.network.speaker([voice.header.speaker_row(options.speaker)])
+        row = voice.header.speaker_row(options.speaker)
+        self.network, self.retrieval = voice.network(device), voice.retrieval(device, row)
+        self.speaker = self.network.speaker([row])
         self.noise = Noise(options.seed)
         self.hop = voice.config.hop
         self.rate = voice.header.sample_rate

@@ -37,9 +37,14 @@ class FullVoice(Voice):
         return functools.cache(partial(_ready_network, self.config, self.header, self.weights))
 
     @cached_property
-    def retrieval(self) -> "Callable[[torch.device], Retrieval]":
-        vectors = self.retrieval_vectors
-        return functools.cache(lambda device: Retrieval(vectors.to(device)))
+    def retrieval(self) -> "Callable[[torch.device, int], Retrieval]":
+        """Give the retrieval for a device and a speaker's row."""
+        vectors, counts = self.retrieval_vectors, list(self.header.speaker_vectors)
+        return functools.lru_cache(maxsize=2)(
+            lambda device, row: Retrieval(
+                (vectors.split(counts)[row] if counts else vectors).to(device)
+            )
+        )
 
     def tensors(self) -> dict[str, Tensor]:
         return {**nest("network", self.weights), "retrieval.vectors": self.retrieval_vectors}
@@ -67,6 +72,7 @@ class FullVoice(Voice):
         if not (
             _shapes(voice.weights) == _shapes(expected)
             and voice.retrieval_vectors.shape[1:] == (config.content_width,)
+            and _fits(header.speaker_vectors, voice.retrieval_vectors)
             and all(0 <= row < config.speaker_slots for row in header.speakers.values())
             and all(tensor.isfinite().all() for tensor in tensors.values())
         ):
@@ -116,10 +122,16 @@ def blend(first: FullVoice, second: FullVoice, share: float) -> FullVoice:
     own, other = first.header.pitch_range, second.header.pitch_range
     pitches = own and other and own.towards(other, share)
     return FullVoice(
-        header=replace(first.header, pitch_range=pitches, steps=0),
+        header=replace(
+            first.header, pitch_range=pitches, steps=0, speaker_ranges=(), speaker_vectors=()
+        ),
         weights=to_float16(weights),
         retrieval_vectors=torch.cat(vectors),
     )
+
+
+def _fits(counts: tuple[int, ...], vectors: Tensor) -> bool:
+    return not counts or (min(counts) >= 0 and sum(counts) == len(vectors))
 
 
 def _shapes(tensors: dict[str, Tensor]) -> dict[str, torch.Size]:

@@ -1,6 +1,7 @@
 """Draw Full's batches, schedule its learning rate, score it and make a voice of it."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -19,7 +20,8 @@ from infer.features.frames import Features
 from infer.options import ConvertOptions
 from infer.voice import VoiceHeader
 from runtime.validation import parse
-from train.dataset.examples import Corpus, Crops, Example, spread
+from train.dataset.examples import Corpus, Crops, spread
+from train.engines.full.base import load_base
 from train.engines.full.engine import FullTraining
 from train.engines.full.gan import Batch, Gan
 from train.engines.full.losses import MEL_WEIGHT
@@ -33,7 +35,7 @@ _GAIN, _PEAK = 2.0, 0.95
 # A second at a time stays within the longest convolution that an older macOS can compute.
 _MAX_HELDOUT_CROP = 100
 # Retrieval draws on half an hour. More would only take longer to pool.
-_MAX_FRAMES = 90_000
+_MAX_FRAMES, _LEAST_FRAMES = 90_000, 6000
 
 
 class FullTrainer(Trainer):
@@ -49,9 +51,15 @@ class FullTrainer(Trainer):
         self.checkpoint_seconds = self.training.checkpoint_seconds
 
     def load_base(self, recipe: Recipe) -> None:
+        if len(recipe.base_files) == 1:
+            return load_base(recipe.base_files[0], self.gan)
         from train.engines.full.recipe import read_base  # Late: it needs the encoder's packages.
 
-        for name, weights in read_base(*recipe.base_files).weights.items():
+        bases = read_base(*recipe.base_files).weights
+        # A base may have fewer rows than the voice has speakers.
+        rows, slots = bases["generator"]["speakers.weight"], self.config.speaker_slots
+        bases["generator"]["speakers.weight"] = rows[torch.arange(slots) % len(rows)]
+        for name, weights in bases.items():
             self.networks[name].load_state_dict(weights)
 
     def step(self, budget: Budget) -> bool:
@@ -93,26 +101,35 @@ class FullTrainer(Trainer):
         return float((spectrogram.log_mel(made) - spectrogram.log_mel(real)).abs().mean())
 
     def voice(self, header: VoiceHeader) -> FullVoice:
+        counts = tuple(map(len, self._retrieval_means))
         return FullVoice(
-            header=replace(header, pooled=True),
+            header=replace(header, pooled=True, speaker_vectors=counts if counts[1:] else ()),
             weights=to_float16(self.gan.generator.state_dict()),
-            retrieval_vectors=self._retrieval_means,
+            retrieval_vectors=torch.cat(self._retrieval_means),
         )
 
     def render(
         self, voice: FullVoice, clips: list[Features], chunk_seconds: float
     ) -> list[Samples]:
-        synthesiser = Synthesiser(voice, ConvertOptions(), self.device, chunk_seconds)
+        # The held-out sample starts with this speaker.
+        row = self.corpus.by_speaker(torch.zeros(1).long(), 0, heldout=True)[1]
+        options = ConvertOptions(speaker=list(voice.header.speakers)[int(row)])
+        synthesiser = Synthesiser(voice, options, self.device, chunk_seconds)
         return [synthesiser.synthesise(synthesiser.inputs(clip))[:] for clip in clips]
 
     @cached_property
-    def _retrieval_means(self) -> Tensor:
-        return pool(_some_content(self.corpus.training))[0]
+    def _retrieval_means(self) -> list[Tensor]:
+        return [pool(content)[0] for content in self._contents()]
 
     @cached_property
     def _content_means(self) -> Tensor:
-        speakers = map(self.corpus.of_speaker, range(self.corpus.speaker_count))
-        return torch.stack([_some_content(each).float().mean(dim=0) for each in speakers])
+        return torch.stack([content.float().mean(dim=0) for content in self._contents()])
+
+    def _contents(self) -> Iterator[Tensor]:
+        """Yield content from all over each speaker's recordings."""
+        most = max(_LEAST_FRAMES, _MAX_FRAMES // self.corpus.speaker_count)
+        for own in map(self.corpus.of_speaker, range(self.corpus.speaker_count)):
+            yield own.content_at(spread(most, len(own.features.content)))
 
     def _batch(self, starts: Tensor, length: int, draws: torch.Generator | None = None) -> Batch:
         """Without `draws`, which are the same on every device, the device draws its own noise."""
@@ -141,10 +158,6 @@ class FullTrainer(Trainer):
             posterior_noise=noise(self.config.latent_channels, length),
             source_noise=noise(segment * self.config.hop, 1),
         )
-
-
-def _some_content(examples: Example) -> Tensor:
-    return examples.content_at(spread(_MAX_FRAMES, len(examples.features.content)))
 
 
 def _inputs(crops: Crops) -> tuple[Frames, Tensor]:

@@ -1,0 +1,55 @@
+"""Lay out what the diarisation network makes of a recording: a row of numbers for each 80 ms."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from infer.audio.grid import FRAME_RATE, Samples
+from runtime.files.lazy_array import LazyArray, blocks
+
+# Each of its frames covers so many of the frame grid's.
+STRIDE = 8
+FRAME_SECONDS = STRIDE / FRAME_RATE
+# A row holds an embedding, the log odds of each kind of sound, and the loudness in dB.
+WIDTH = 128
+VOICE, OVERLAP, MUSIC, WHISPER, SINGING = KINDS = range(5)
+
+_QUIETEST_DB = -45.0
+# In frames: shorter stretches are the network's slips.
+_LEAST_OVERLAP, _LEAST_MUSIC, _VOTE = 3, 25, 13
+
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sounds:
+    """These say of each frame what is heard in it. `music` is music without a voice."""
+
+    voice: Mask
+    overlap: Mask
+    music: Mask
+    loudness_db: Samples
+
+    @staticmethod
+    def of(rows: LazyArray) -> "Sounds":
+        *odds, loudness_db = np.concatenate(
+            [each[:, WIDTH:].astype("f") for each in blocks(rows)]
+        ).T
+        audible = loudness_db > _QUIETEST_DB
+        is_music = audible & (odds[MUSIC] > 0) & (odds[VOICE] < 0)
+        music = _lasting(ndimage.median_filter(is_music, _VOTE), _LEAST_MUSIC)
+        voice = audible & (odds[VOICE] > 0) & ~music
+        overlap = _lasting(voice & (odds[OVERLAP] > 0), _LEAST_OVERLAP)
+        return Sounds(voice=voice, overlap=overlap, music=music, loudness_db=loudness_db.copy())
+
+
+def runs_of(mask: Mask) -> list[tuple[int, int]]:
+    """Return the first frame of each unbroken stretch, and the one after its last."""
+    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
+    return [(start, stop) for start, stop in edges.reshape(-1, 2).tolist()]
+
+
+def _lasting(mask: Mask, frames: int) -> Mask:
+    return np.asarray(ndimage.binary_opening(mask, np.ones(frames)))
