@@ -10,7 +10,7 @@ from infer.audio.formats import HIGHEST_RATE, LOWEST_RATE, OUTPUT_FORMATS
 from infer.audio.notes import parse_key
 from runtime.files.user_files import pasted_path
 from runtime.hardware.plan import BACKENDS, DEVICE_KINDS
-from runtime.messages import VoicewrightError
+from runtime.messages import Message, VoicewrightError
 from runtime.validation import Options, check_choice, option, options_class, options_of
 
 PITCH_METHODS = ("swiftf0", "harvest", "dio", "rmvpe")
@@ -232,6 +232,39 @@ class ConvertOptions(VoiceOptions):
     @property
     def keeps_form(self) -> bool:
         return self.like_source or self.has_span
+
+
+@options_class
+class Span(Options):
+    """A span is a part of a file that is converted, or replaced by a new take or by typed words."""
+
+    start: str | float = option(
+        0.0,
+        "Where it begins, such as 83.5 or 1:23.5.",
+        parse=lambda at: _seconds("start", at) or 0.0,
+    )
+    end: str | float | None = option(
+        None,
+        "By default the file's end. At the start itself, a take is inserted.",
+        parse=partial(_seconds, "end"),
+    )
+    voice: str | None = option(None, "By default the voice of the run.")
+    pitch: str | float | None = option(None, "By default that of the run.", parse=_pitch)
+    take: str | None = option(None, "A recording to convert in its place.", parse=full_path)
+    text: str | None = option(None, "Words to say in its place.")
+
+    @property
+    def seconds(self) -> tuple[float, float]:
+        return float(self.start), math.inf if self.end is None else float(self.end)
+
+    def __post_init__(self) -> None:
+        start, end = self.seconds
+        if self.take and self.text:
+            raise VoicewrightError(Message("A span has both a take and words. Give only one."))
+        if end < start or (end == start and not (self.take or self.text)):
+            raise VoicewrightError(
+                "The end, {end} s, is not after the start. Give a later one.", end=f"{end:g}"
+            )
 
 
 @options_class

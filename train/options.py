@@ -58,7 +58,7 @@ def _people(typed: str | int) -> str:
         return word
     if not re.fullmatch(r"[1-9][0-9]{0,3}([ ,]+[1-9][0-9]{0,3})*", word):
         raise VoicewrightError(
-            f"“{typed}” is not a person. Give a number such as 2, several such as 1,3, or {EVERYONE}."
+            f"“{typed}” is not a person. Give a number such as 2, a list such as 1,3, or all."
         )
     return ",".join(re.findall(r"[0-9]+", word))
 
@@ -191,7 +191,7 @@ class TrainOptions(DeviceOptions):
             raise VoicewrightError(f"Cannot train for {self.steps} steps. Give 1 or more.")
         if self.engine == COMPACT and self.asks_for_full:
             raise VoicewrightError(
-                "Compact has no presets, takes no other base, has one speaker and always uses pitch. "
+                "Compact has no presets, no other base and one speaker, and always uses pitch. "
                 "Choose the Full engine, or leave those settings out."
             )
         own_base = self.base not in ("auto", "none")

@@ -31,7 +31,6 @@ from runtime.messages import (
 from train.dataset.examples import EXAMPLES, Example, write_examples
 from train.dataset.flaws import rate_for
 from train.dataset.intake import gather_recordings
-from train.dataset.people import refuse_if_undecided
 from train.dataset.slices import content_digest, read_slices
 from train.dataset.slicing import level_recording
 from train.dataset.speakers import rows_of
@@ -70,7 +69,7 @@ def prepare(task: PrepareTask, monitor: Monitor) -> Prepared:
         _announce_drops(task, earlier, project, monitor.notify)
         project.save(folder)  # Choosing then needs none of the files again.
         drop_stale_draft(task.paths)
-        refuse_if_undecided(project, folder)
+        project.refuse_if_unusable(folder)
     rows = rows_of(project)
     if (seconds := sum(item.seconds for item in project.recordings)) < _ADVISED_SECONDS:
         held = Message(

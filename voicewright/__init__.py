@@ -6,11 +6,13 @@ The names exported here are the whole public API. Every other module is internal
 from voicewright import _shadowing  # Its check must run before the imports below.
 
 # isort: split
-from infer.options import ConvertOptions, CoverOptions, ImportOptions
+from infer.options import ConvertOptions, CoverOptions, ImportOptions, Span
+from infer.speakers.report import Person, Turn
 from runtime.hardware.plan import Plan
 from runtime.messages import Progress, VoicewrightError
 from train.dataset.report import DatasetReport, FileReport
 from train.options import TrainOptions
+from voicewright._api.cards import VoiceCard, voice_card
 from voicewright._api.conversion.clips import (
     Converter,
     PitchReport,
@@ -37,6 +39,7 @@ from voicewright._api.history import (
     training_history,
 )
 from voicewright._api.jobs import JobStatus
+from voicewright._api.people import choose_person, find_people
 from voicewright._api.presets import delete_preset, list_presets, load_preset, save_preset
 from voicewright._api.recordings import (
     RecordingInfo,

@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from infer.audio.notes import note_name
+from infer.speakers.report import Person
 from runtime.messages import Progress, duration
 from train.dataset.report import DatasetReport
+from voicewright._api.cards import VoiceCard
 from voicewright._api.conversion.clips import PitchReport
 from voicewright._api.history import CheckpointInfo, VersionInfo
 from voicewright._api.recordings import RecordingInfo
@@ -46,6 +48,22 @@ def describe_voice(voice: VoiceInfo, kept_step: int | None) -> str:
     facts += [_("around {hz} Hz", hz=round(voice.median_pitch_hz))] if voice.median_pitch_hz else []
     lacks = [_("trained without CAM++")] if voice.lacks_campplus else []
     return " · ".join([*facts, voice.encoder, *lacks])
+
+
+def describe_person(person: Person) -> str:
+    chosen = " ★ the voice" if person.chosen else ""
+    return f"{person.title:<10} {duration(person.seconds):>12}  {person.sample}{chosen}"
+
+
+def card_lines(card: VoiceCard) -> Iterator[str]:
+    figure = (
+        "" if card.likeness is None else _("Its likeness is {value}.", value=f"{card.likeness:.2f}")
+    )
+    yield f"{translate(card.verdict)} {figure}".strip()
+    if card.author:
+        yield _("Author: {author}", author=card.author)
+    if card.terms:
+        yield _("Terms: {terms}", terms=card.terms)
 
 
 def lasting(seconds: float, short: bool = False) -> str:

@@ -81,7 +81,7 @@ def own_channels(audio: Audio) -> dict[int, Audio]:
             )
         )
 
-    return {int(live[column]): gated(column) for column in leaders}
+    return {int(live[column]): gated(column) for column in leaders.tolist()}
 
 
 def layout_for(audio: Audio, own: str | None) -> str:

@@ -15,10 +15,9 @@ from infer.audio.sources import CONVERTED_TAG, Mark, each_recording
 from infer.audio.video import NotCopied, video_suffix, write_video
 from infer.audio.waveform import Audio
 from infer.audio.write import encode_audio
-from infer.convert.clip import convert_clip, format_for, read_backing, report_flaws
-from infer.convert.results import CONVERTING, Converted
-from infer.engines.loading import load_voice
-from infer.options import ConvertOptions, CoverOptions, VoiceOptions
+from infer.convert.clip import format_for, report_flaws
+from infer.convert.results import Converted
+from infer.options import CoverOptions, VoiceOptions
 from infer.pretrained.catalogue import RMVPE
 from infer.pretrained.store import WeightStore
 from infer.voice import STUDENT, VoiceHeader
@@ -226,31 +225,6 @@ class Batch(Task[None, Converted]):
             if error.errno not in _ONE_FILE or (len(self.files) == 1 and not is_zip(self.files[0])):
                 raise error
         return error
-
-
-@dataclass(frozen=True, kw_only=True)
-class ClipBatch(Batch):
-    voice: Path
-    options: ConvertOptions
-
-    def run(self, monitor: Monitor) -> None:
-        options, store = self.options, WeightStore(self.models, monitor)
-        with writing(self.out), spooling_in(self.out):
-            backing = read_backing(options, monitor.notify)
-
-        def convert(source: Source) -> Converted:
-            reading, converting, saving = source.reporter.split([1, 48, 1])
-            clip = source.read(options, reading)
-            recipe = recipe_of(source.file, self.voice, options)
-            voice = load_voice(self.voice, store, self.plan)
-            result = convert_clip(clip, voice, options, backing, converting)
-            return source.save(result, clip.origin, options, recipe, saving, options.preview)
-
-        self.for_each(convert, CONVERTING, monitor, *map(Path, filter(None, [options.backing])))
-
-    def part_for_card(self, monitor: Monitor) -> Batch:
-        fetch_for(self.voice, self.options, WeightStore(self.models, monitor))
-        return self
 
 
 def fetch_for(voice: Path, options: VoiceOptions, store: WeightStore) -> None:

@@ -1,6 +1,8 @@
 """Convert one clip in memory: run the voice on it, and restore the source's form."""
 
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,22 +13,35 @@ from infer.audio.grid import Samples
 from infer.audio.read import Decoded, Origin, read_array, read_recording
 from infer.audio.waveform import Audio
 from infer.audio.write import safe_gain
+from infer.convert.cast import Cast, Line
+from infer.convert.edits import Edit, apply_edits, edit_of_span
 from infer.convert.results import CONVERTING
 from infer.effects.dynamics import match_loudness
-from infer.effects.mix import mix_backing, splice, with_room_tone
-from infer.effects.tuning import pitch_range, semitones_for
+from infer.effects.mix import mix_backing
 from infer.engines.base import LoadedVoice
 from infer.engines.loading import load_voice
-from infer.features.analysis import contour_of
-from infer.options import PREVIEW_SECONDS, ConvertOptions, VoiceOptions
+from infer.features.analysis import sounding_part
+from infer.options import PREVIEW_SECONDS, ConvertOptions, Span, VoiceOptions
 from infer.pretrained.store import WeightStore
+from infer.speakers.report import no_such_person
+from infer.voice import VoiceHeader
 from runtime.files.lazy_array import spooling_in
 from runtime.hardware.plan import Plan
-from runtime.messages import Monitor, Notify, Reporter, UnusableAudio, VoicewrightError
+from runtime.messages import (
+    UNREPORTED,
+    Message,
+    Monitor,
+    Notify,
+    Reporter,
+    UnusableAudio,
+    VoicewrightError,
+)
 from runtime.processes.task import Task
 from runtime.validation import Array
 
 ARRAY_NAME = "the array"
+_LEAD_IN_SECONDS = 0.2
+_STAYS = Message("It stays as it is")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,65 +57,150 @@ class ArrayTask(Task[tuple[Array, int], None]):
 
     def run(self, monitor: Monitor) -> tuple[Samples, int]:
         options = self.options
-        voice = load_voice(self.voice, WeightStore(self.models, monitor), self.plan)
+        load = partial(load_voice, store=WeightStore(self.models, monitor), plan=self.plan)
         if self.samples is None:
-            voice.extractor(options)
+            (voice := load(self.voice)).extractor(options)
             return np.zeros(0, np.float32), voice.header.sample_rate
         reporter = monitor.reporter(CONVERTING).about(ARRAY_NAME, monitor.notify)
         with spooling_in(self.models.parent):
             source = read_array(self.samples, self.sample_rate, ARRAY_NAME)
             report_flaws(source, options, reporter)
             backing = read_backing(options, monitor.notify)
-            result = convert_clip(source, voice, options, backing, reporter)
+            conversion = Conversion(voice=self.voice, options=options, load=load, backing=backing)
+            if conversion.needs_people:
+                conversion.listen_to(Path(), source, UNREPORTED, is_only=True)
+            result = conversion.convert(Path(), source, reporter)
             result = result if options.keeps_form else result.scaled(safe_gain(result))
             return result.samples[:], result.sample_rate
 
 
-def convert_clip(
-    source: Decoded,
-    voice: LoadedVoice,
-    options: ConvertOptions,
-    backing: Audio | None,
-    reporter: Reporter,
-) -> Audio:
-    """Return the finished result. It has the source's channels if the options keep its form."""
-    start, stop = span_of(source, options)
-    if options.preview:
-        contour = contour_of(source.audio.part(start, stop))
-        # Transposed as the whole clip would be, or the preview would mislead.
-        ranges = pitch_range(contour.tracks), voice.header.pitch_range
-        options = replace(options, pitch=semitones_for(options.pitch_setting, *ranges))
-        start += round(contour.first_sound_seconds * source.audio.sample_rate)
-        stop = min(stop, start + PREVIEW_SECONDS * source.audio.sample_rate)
-    mono, unmixed = source.audio.part(start, stop), source.unmixed.part(start, stop)
-    start_seconds = start / mono.sample_rate
-    kind = OUTPUT_FORMATS[format := format_for(options, source.origin)]
-    own_rate = max(voice.header.sample_rate, backing.sample_rate if backing else 0)
-    rate = options.sample_rate or kind.rate_for(
-        mono.sample_rate if options.keeps_form else own_rate
-    )
+@dataclass(frozen=True, kw_only=True)
+class Conversion:
+    """This says what a run does to each clip. Without `people` or spans, all of it is converted."""
 
-    result = voice.convert(mono, options, reporter)
-    result = result.resampled(rate).with_length(mono.length_at(rate))
-    if not len(result.samples):
-        return result
-    apart = options.keeps_form and unmixed.channels > 1
-    if apart and unmixed.channels > kind.max_channels:
-        problem = f"has {unmixed.channels} channels, too many for {format}, so it gets one"
-        reporter.warn(problem, "Choose the format wav to keep them")
-        apart = False
-    if backing and not apart:  # The mix puts the voice on both sides, where it was.
-        result = match_loudness(result, mono)
-    else:
-        result = match_loudness(place(result, mono, unmixed, apart), unmixed)
-    if options.preview:
-        has_begun = backing and backing.seconds > start_seconds
-        backing = backing.excerpt(start_seconds, mono.seconds) if backing and has_begun else None
-    elif options.has_span:
-        whole = (source.unmixed if apart else source.audio).resampled(rate)
-        first = round(start_seconds * rate)
-        result = splice(whole, with_room_tone(result, whole, first), first)
-    return mix_backing(result, backing) if backing else result
+    voice: Path | None
+    options: ConvertOptions
+    load: Callable[[Path], LoadedVoice]
+    # The voice for each person who gets one, by their number.
+    people: Mapping[int, Path] = field(default_factory=dict)
+    # A span's voice is the path of its file, and its words have become a take.
+    spans: Sequence[Span] = ()
+    takes: Mapping[Path, Decoded] = field(default_factory=dict)
+    backing: Audio | None = None
+    cast: Cast = field(default_factory=Cast)
+
+    @property
+    def needs_people(self) -> bool:
+        pitches = [self.options.pitch if s.pitch is None else s.pitch for s in self.spans]
+        return bool(self.people) or any(isinstance(p, str) for p in pitches or [self.options.pitch])
+
+    def listen_to(self, path: Path, clip: Decoded, reporter: Reporter, is_only: bool) -> None:
+        """Hear one of the run's clips. That comes before any is converted."""
+        self.cast.add(path, clip, reporter, with_pitch=self.options.preview or not is_only)
+        for take in self.takes.items():
+            self.cast.add(*take, UNREPORTED, with_pitch=False)
+
+    def convert(self, path: Path, source: Decoded, reporter: Reporter) -> Audio:
+        """Return the finished result. It has the source's channels if the options keep its form."""
+        options, backing, edits = self.options, self.backing, self._edits(path, source, reporter)
+        kind = OUTPUT_FORMATS[format := format_for(options, source.origin)]
+        rate = source.audio.sample_rate
+        if not options.keeps_form:
+            own = VoiceHeader.read(edits[0].voice).sample_rate
+            rate = max(own, backing.sample_rate if backing else 0)
+        rate = options.sample_rate or kind.rate_for(rate)
+        apart = options.keeps_form and (channels := source.unmixed.channels) > 1
+        if apart and channels > kind.max_channels:
+            problem = f"has {channels} channels, too many for {format}, so it gets one"
+            reporter.warn(problem, "Choose the format wav to keep them")
+            apart, edits = False, [replace(each, channel=None) for each in edits]
+        start, stop = 0, len(source.audio.samples)
+        if options.preview and edits:
+            start, stop, edits = _preview(source, edits)
+        if options.has_span:
+            whole = (source.unmixed if apart else source.audio).resampled(rate)
+            result = apply_edits(source, path, edits, self.cast, self.load, whole, reporter)
+            if options.preview:
+                ratio = rate / source.audio.sample_rate
+                result = result.part(round(start * ratio), round(stop * ratio))
+        else:
+            result = self._all_of(path, source, edits[0], rate, apart, reporter)
+        if options.preview and backing:
+            seconds = start / source.audio.sample_rate
+            backing = (
+                backing.excerpt(seconds, result.seconds) if backing.seconds > seconds else None
+            )
+        return mix_backing(result, backing) if backing and len(result.samples) else result
+
+    def _all_of(
+        self, path: Path, source: Decoded, edit: Edit, rate: int, apart: bool, reporter: Reporter
+    ) -> Audio:
+        mono, unmixed = (
+            each.part(edit.start, edit.stop) for each in (source.audio, source.unmixed)
+        )
+        line = Line(mono, path, edit.start)
+        [result] = self.cast.convert([line], self.load(edit.voice), edit.options, rate, reporter)
+        if not len(result.samples):
+            return result
+        if self.backing and not apart:  # The mix puts the voice on both sides, where it was.
+            return match_loudness(result, mono)
+        return match_loudness(place(result, mono, unmixed, apart), unmixed)
+
+    def _edits(self, path: Path, source: Decoded, reporter: Reporter) -> list[Edit]:
+        if self.spans:
+            voices = [Path(each.voice or "") for each in self.spans]
+            return [
+                edit_of_span(span, source, voice, self._options_for(voice), self.takes)
+                for span, voice in zip(self.spans, voices, strict=True)
+            ]
+        (start, stop), rate = span_of(source, self.options), source.audio.sample_rate
+        if not self.people:
+            assert self.voice
+            return [Edit(start=start, stop=stop, voice=self.voice, options=self.options)]
+        found = self.cast.survey.people
+        if unknown := self.people.keys() - {each.number for each in found if not each.is_music}:
+            raise no_such_person(min(unknown), found)
+        turns = (
+            Edit(
+                start=max(start, round(turn.start * rate)),
+                stop=min(stop, round(turn.end * rate)),
+                voice=self.people[number],
+                options=self._options_for(self.people[number]),
+                channel=turn.channel and turn.channel - 1,
+                person=number,
+            )
+            for number, turn in self.cast.survey.turns_in(path)
+            if number in self.people
+        )
+        if not (edits := [each for each in turns if each.start < each.stop]):
+            reporter.warn(Message("has none of the people who get a voice"), _STAYS)
+        return edits
+
+    def _options_for(self, voice: Path) -> ConvertOptions:
+        """The option `speaker` is for the run's own voice, or else for those that have several."""
+        is_meant = voice == self.voice or (
+            len(VoiceHeader.read(voice).speakers) > 1 and not self.voice
+        )
+        return self.options if is_meant else replace(self.options, speaker=None)
+
+
+def _preview(source: Decoded, edits: Sequence[Edit]) -> tuple[int, int, list[Edit]]:
+    """Return the first seconds that change, and the edits cut down to those."""
+    first = min(edits, key=lambda each: each.start)
+    start = first.start
+    if not first.take:
+        start += sounding_part(source.audio.part(first.start, first.stop), _LEAD_IN_SECONDS)[0]
+    stop = start + PREVIEW_SECONDS * source.audio.sample_rate
+    cut = [
+        replace(e, start=max(e.start, start), stop=min(e.stop, stop))
+        for e in edits
+        if e.start < stop
+    ]
+    return (
+        start,
+        stop if first.take else max(each.stop for each in cut),
+        [e for e in cut if e.take or e.start < e.stop],
+    )
 
 
 def span_of(source: Decoded, options: ConvertOptions) -> tuple[int, int]:

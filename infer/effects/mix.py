@@ -1,6 +1,6 @@
 """Put a voice into its surroundings: a backing track, the rest of its source, or a room."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import scipy
@@ -10,7 +10,16 @@ from infer.audio.filters import hann
 from infer.audio.grid import FRAME_RATE, Samples, plan_chunks
 from infer.audio.loudness import hop_power
 from infer.audio.waveform import Audio, apply_envelope
-from runtime.files.lazy_array import concatenate, joined, map_blocks, pad_or_trim, part_of, spans
+from runtime.files.lazy_array import (
+    LazyArray,
+    blocks,
+    concatenate,
+    joined,
+    map_blocks,
+    pad_or_trim,
+    part_of,
+    spans,
+)
 
 _FADE_SECONDS = 0.01
 
@@ -46,19 +55,36 @@ def mix_backing(voice: Audio, backing: Audio) -> Audio:
     return Audio(map_blocks(pad_or_trim(backing.samples, length), add_voice), voice.sample_rate)
 
 
-def splice(whole: Audio, part: Audio, start: int) -> Audio:
-    """Put the part in at that sample. It fades in and out within its own length."""
-    stop = min(len(whole.samples), start + len(part.samples))
-    old, fade = part_of(whole.samples, start, stop), _FADE_SECONDS * whole.sample_rate
+def splice(whole: Audio, parts: Iterable[tuple[int, int, Audio]]) -> Audio:
+    """Put each part in place of the samples from its start up to its stop. They come in order.
+
+    A part fades in and out within its own length. If that is longer, what follows moves.
+    """
+
+    def pieces() -> Iterator[Samples]:
+        done = 0
+        for start, stop, part in parts:
+            yield from blocks(part_of(whole.samples, done, start))
+            yield from blocks(_faded_into(whole.part(start, stop), part))
+            done = stop
+        yield from blocks(part_of(whole.samples, done, len(whole.samples)))
+
+    return Audio(concatenate(pieces()), whole.sample_rate)
+
+
+def _faded_into(old: Audio, part: Audio) -> LazyArray:
+    length, fade = len(part.samples), _FADE_SECONDS * part.sample_rate
+    # Both of its ends meet the old sound's.
+    half, extra = len(old.samples) // 2, length - len(old.samples)
+    head = pad_or_trim(part_of(old.samples, 0, half), half + extra)
+    under = joined([head, part_of(old.samples, half, len(old.samples))])
 
     def blend(block: Samples, first: int) -> Samples:
-        at = np.arange(first, first + len(block))
-        share = np.minimum(1, np.minimum(at + 1, stop - start - at) / fade).astype(np.float32)
-        return np.asarray((block.T * share + old[first : first + len(block)].T * (1 - share)).T)
+        at, below = np.arange(first, first + len(block)), under[first : first + len(block)]
+        share = np.minimum(1, np.minimum(at + 1, length - at) / fade).astype(np.float32)
+        return np.asarray(below + ((block - below).T * share).T)
 
-    before, after = whole.part(0, start).samples, whole.part(stop, len(whole.samples)).samples
-    middle = map_blocks(part.part(0, stop - start).samples, blend)
-    return Audio(joined([before, middle, after]), whole.sample_rate)
+    return map_blocks(part.samples, blend)
 
 
 def add_reverb(voice: Audio, amount: float) -> Audio:

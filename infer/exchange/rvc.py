@@ -133,6 +133,7 @@ def voice_contents(voice: FullVoice, name: str) -> dict[str, Any]:
         "speakers_id": len(header.speakers),
         "pooled_rows": len(voice.retrieval_vectors) * header.pooled,
     }
+    contents |= {"author": header.card.author} if header.card.author else {}
     # Only Applio writes this key, and only Applio's v1 voices read layer 12.
     return contents | ({"embedder_model": "contentvec"} if header.encoder.layers == (12,) else {})
 

@@ -42,7 +42,6 @@ _SOUNDING_DB, _WHISPER_FRAMES, _SYLLABLE_FRAMES = -25.0, FRAME_RATE + 1, 41
 
 _SHORT_FRAMES = 12 * FRAME_RATE
 _EXCERPT_PIECES = 30
-_LEAD_IN_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
@@ -169,16 +168,25 @@ def _has_music(samples: LazyArray, own_db: Samples, voicing: Samples, hum: Mask)
 
 @dataclass(frozen=True)
 class Contour:
-    """This outlines a clip. If that is over five minutes, `tracks` covers pieces from all over."""
+    """This outlines a clip. If that is long, `tracks` covers pieces from all over."""
 
     tracks: Features
-    first_sound_seconds: float
+    # Each of their frames' place in the clip.
+    frames: NDArray[np.integer]
 
 
-def contour_of(source: Audio) -> Contour:
+def contour_of(source: Audio, pieces: int = _EXCERPT_PIECES) -> Contour:
     samples, _ = source.without_rumble().for_analysis()
-    loudness = loudness_db(samples)
-    first_sound = float(np.argmax(loudness > ACTIVE_DB)) / FRAME_RATE
-    samples, _ = pitch.excerpt_of(samples, loudness, _EXCERPT_PIECES)
-    tracks = analyse(samples, classic_tracker("swiftf0"), None).features
-    return Contour(tracks, max(0.0, first_sound - _LEAD_IN_SECONDS))
+    samples, frames = pitch.excerpt_of(samples, np.arange(len(samples) // ANALYSIS_HOP), pieces)
+    return Contour(analyse(samples, classic_tracker("swiftf0"), None).features, frames)
+
+
+def sounding_part(source: Audio, margin_seconds: float) -> tuple[int, int]:
+    """Return the samples between which a clip has its sound, with that margin."""
+    active = np.flatnonzero(loudness_db(source.without_rumble().for_analysis()[0]) > ACTIVE_DB)
+    if not len(active):
+        return 0, len(source.samples)
+    start, end = active[0] / FRAME_RATE - margin_seconds, active[-1] / FRAME_RATE + margin_seconds
+    return max(0, round(start * source.sample_rate)), min(
+        len(source.samples), round(end * source.sample_rate)
+    )

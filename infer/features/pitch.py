@@ -5,6 +5,7 @@ import importlib.machinery
 import importlib.util
 from collections.abc import Callable, Iterator
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -63,13 +64,15 @@ def track_pitch(
     return _fill(frames, frames, f0_hz).astype(np.float32), voicing.astype(np.float32)
 
 
-def excerpt_of(samples: LazyArray, loudness_db: Samples, pieces: int) -> tuple[Samples, Samples]:
-    """Return analysis audio and its loudness, cut to at most that many spread-out 10 s pieces."""
-    if len(loudness_db) <= pieces * _PIECE_FRAMES:
-        return samples[:], loudness_db
-    starts = np.linspace(0, len(loudness_db) - _PIECE_FRAMES, pieces).astype(int)
+def excerpt_of(
+    samples: LazyArray, track: NDArray[Any], pieces: int
+) -> tuple[Samples, NDArray[Any]]:
+    """Return analysis audio and a track of it, cut to at most that many spread-out 10 s pieces."""
+    if len(track) <= pieces * _PIECE_FRAMES:
+        return samples[:], track
+    starts = np.linspace(0, len(track) - _PIECE_FRAMES, pieces).astype(int)
     heard = [samples[n * ANALYSIS_HOP : (n + _PIECE_FRAMES) * ANALYSIS_HOP] for n in starts]
-    return np.concatenate(heard), loudness_db[(starts[:, None] + np.arange(_PIECE_FRAMES)).ravel()]
+    return np.concatenate(heard), track[(starts[:, None] + np.arange(_PIECE_FRAMES)).ravel()]
 
 
 def classic_tracker(method: str, detector: SwiftF0 | None = None) -> Tracker:

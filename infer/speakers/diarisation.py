@@ -66,7 +66,7 @@ def diarise(recordings: Sequence[LazyArray]) -> list[Timeline]:
 
 
 def seconds_of(timelines: Sequence[Timeline]) -> dict[int, float]:
-    """Return each person's time, with the short pauses of their speech, and then that of any music."""
+    """Return each person's time, short pauses included, and then that of any music."""
     owners = np.concatenate([each.owners(_SAMPLE_PAUSE * FRAME_SECONDS / 2) for each in timelines])
     counts = np.bincount(owners[owners != NOBODY]).tolist()
     music_last = [*enumerate(counts)][1:] + [*enumerate(counts)][:1]

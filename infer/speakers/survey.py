@@ -58,7 +58,8 @@ class Survey:
 
     @cached_property
     def timelines(self) -> dict[Path, dict[int | None, Timeline]]:
-        rows, found = self._rows.array() if self._sides else np.zeros(0), defaultdict(dict)
+        rows = self._rows.array() if self._sides else np.zeros(0)
+        found: dict[Path, dict[int | None, Timeline]] = defaultdict(dict)
         heard = [part_of(rows, start, stop) for start, stop in pairwise(self._edges)]
         for (path, channel), timeline in zip(self._sides, diarise(heard), strict=True):
             found[path][channel] = timeline
@@ -97,24 +98,23 @@ class Survey:
 
     def leaders_in(self, path: Path) -> Labels:
         """Return for each frame the person who is loudest in it, or else the nearest one."""
-        if not (sides := list(self.timelines.get(path, {}).values())):
-            return np.full(1, NOBODY, np.int16)
-        labels = np.array([np.where(each.sounds.voice, each.labels, NOBODY) for each in sides])
-        loudness_db = np.where(labels > 0, [each.sounds.loudness_db for each in sides], -np.inf)
-        loudest = np.take_along_axis(labels, loudness_db.argmax(axis=0)[None], axis=0)[0]
-        return replace(sides[0], labels=loudest).owners()
+        return self._leaders.get(path, np.full(1, NOBODY, np.int16))
 
-    def with_samples(self, files: Sequence[Path], folder: Path) -> list[Person]:
-        """Return the people, after reading the files again to write a sample of each."""
+    @cached_property
+    def _leaders(self) -> dict[Path, Labels]:
+        return {path: _leaders([*sides.values()]) for path, sides in self.timelines.items()}
+
+    def write_samples(self, files: Sequence[Path], track: int | None, folder: Path) -> list[Path]:
+        """Read the files again to write a sample of each of the people, and return those."""
         places = {each.number: sample_of(each.number, self._all) for each in self.people}
         for _, _, shown, file in each_recording(files, folder):
             wanted = {n: each for n, each in places.items() if self._sides[each[0]][0] == shown}
             if wanted and isinstance(file, Path):
-                sides = sides_of(read_recording(file, keep_time=True))
+                sides = sides_of(read_recording(file, track=track, keep_time=True))
                 for number, (index, start, end) in wanted.items():
                     sound = sides[self._sides[index][1]].excerpt(start, end - start)
                     write_sample(sample_path(folder, number), sound)
-        return [replace(each, sample=sample_path(folder, each.number)) for each in self.people]
+        return [sample_path(folder, each.number) for each in self.people]
 
     @property
     def _all(self) -> list[Timeline]:
@@ -122,7 +122,7 @@ class Survey:
 
 
 def sides_of(decoded: Decoded) -> dict[int | None, Audio]:
-    return {**own_channels(decoded.unmixed)} or {None: decoded.audio}
+    return dict([*own_channels(decoded.unmixed).items()] or [(None, decoded.audio)])
 
 
 def each_decoded(
@@ -144,3 +144,10 @@ def each_decoded(
             notify(skipped(error))
         else:
             yield shown, decoded, working
+
+
+def _leaders(sides: Sequence[Timeline]) -> Labels:
+    labels = np.array([np.where(each.sounds.voice, each.labels, NOBODY) for each in sides])
+    loudness_db = np.where(labels > 0, [each.sounds.loudness_db for each in sides], -np.inf)
+    loudest = np.take_along_axis(labels, loudness_db.argmax(axis=0)[None], axis=0)[0]
+    return replace(sides[0], labels=loudest).owners()

@@ -46,7 +46,7 @@ def lines_of_text(text: str, name: str = _THE_TEXT) -> list[Line]:
 
 
 def lines_of_file(path: Path) -> list[Line]:
-    text, name = _read(path), f"“{path.name}”"
+    text, name = read_text_file(path), f"“{path.name}”"
     # Notepad saves subtitles as "film.srt.txt".
     looks_timed = re.match(r"\s*\d+\s+[\d:,.]+ *-->", text)
     kind = _SUBTITLES.get(path.suffix.lower(), "srt" if looks_timed else None)
@@ -92,7 +92,7 @@ def _subtitles(text: str, kind: str, name: str) -> list[Line]:
     return _checked(lines, name)
 
 
-def _read(path: Path) -> str:
+def read_text_file(path: Path) -> str:
     if not path.is_file():
         raise VoicewrightError(f"“{path}” is not a file. Check the spelling of the path.")
     if path.stat().st_size > MAX_FILE_BYTES:

@@ -11,8 +11,8 @@ from pathlib import Path
 import torch
 from torch.nn import functional as F
 
-from infer.convert.batch import ClipBatch
 from infer.convert.clip import ArrayTask
+from infer.convert.clips import ClipBatch
 from runtime.hardware import devices
 from runtime.hardware.machine import Device
 from train import draft

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from infer.convert.batch import ClipBatch
+from infer.convert.clips import ClipBatch
 from runtime.files.storage import DamagedFile
 from runtime.processes.task import pack_task, parse_task
 from runtime.validation import options_of, to_json

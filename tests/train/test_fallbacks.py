@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import voicewright
-from infer.convert.batch import ClipBatch
+from infer.convert.clips import ClipBatch
 from runtime.files import tensor_file
 from runtime.files.lazy_array import blocks
 from tests.helpers import formula, simulation

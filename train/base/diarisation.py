@@ -116,13 +116,15 @@ def train_diarisation(
 ) -> DiarisationNetwork:
     torch.manual_seed(0)
     network, centres = DiarisationNetwork(), nn.Linear(WIDTH, speech.classes, bias=False)
+    # Without this, all embeddings stay close to one direction for thousands of steps.
+    norm = nn.BatchNorm1d(WIDTH, affine=False)
 
     def speaker_loss(embeddings: Tensor, chosen: Tensor, speakers: Tensor, margin: float) -> Tensor:
-        pooled = F.normalize((embeddings * chosen[..., None]).sum(dim=1), eps=1e-3)
-        cosines = pooled @ F.normalize(centres.weight).T
-        cosines = cosines - margin * F.one_hot(speakers, speech.classes)
-        errors = F.cross_entropy(_SCALE * cosines, speakers, reduction="none")
-        return (errors * (chosen.sum(dim=1) >= _SHORT_FRAMES // 2)).mean()
+        pooled, speakers = _pooled(embeddings, chosen, speakers)
+        cosines = F.normalize(norm(pooled)) @ F.normalize(centres.weight).T
+        return F.cross_entropy(
+            _SCALE * (cosines - margin * F.one_hot(speakers, speech.classes)), speakers
+        )
 
     def losses(done: float) -> Tensor:
         scene, margin = draw_scene(speech, batch_size), _MARGIN * min(1, 3 * done)
@@ -139,9 +141,26 @@ def train_diarisation(
             ]
         )
 
-    model = nn.ModuleList([network, centres]).to(compute.device)
+    model = nn.ModuleList([network, centres, norm]).to(compute.device)
     fit(model, losses, steps, _LEARNING_RATE, work / "diarisation.safetensors")
+    assert norm.running_mean is not None and norm.running_var is not None
+    _fold(network, norm.running_mean, norm.running_var.rsqrt().diag())
     return network.eval()
+
+
+def _pooled(embeddings: Tensor, chosen: Tensor, speakers: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the mean of the chosen frames, with its speaker, for each crop that has enough."""
+    counts = chosen.sum(dim=1)
+    means = (embeddings * chosen[..., None]).sum(dim=1) / counts.clamp(min=1)[:, None]
+    return means[counts >= _SHORT_FRAMES // 2], speakers[counts >= _SHORT_FRAMES // 2]
+
+
+@torch.no_grad()
+def _fold(network: DiarisationNetwork, mean: Tensor, matrix: Tensor) -> None:
+    """Make the last layer centre its embeddings, and multiply them by a matrix."""
+    weight, bias = network.lines[-1].parameters()
+    weight[:WIDTH, :, 0] = matrix @ weight[:WIDTH, :, 0]
+    bias[:WIDTH] = matrix @ (bias[:WIDTH] - mean)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -40,7 +40,7 @@ def write_takes(person: Person, work: Path) -> dict[str, str]:
     """Return the speaker of each of a person's takes by its file, after making the missing ones."""
     speech = person.speech(BASE_RATE, _LONG_SECONDS if person.is_full_band else _SECONDS)
     extractor, draws = base_extractor(work, STUDENT, torch.device("cpu")), Random(person.name)
-    speeds, speakers = (1, *draws.choice(_OTHER_SPEEDS)), {}
+    speeds, speakers = (1, *draws.choice(_OTHER_SPEEDS)), dict[str, str]()
     count = max(1, len(speech) // (_TAKE_SECONDS * BASE_RATE))
     for index, part in enumerate(np.array_split(speech, count)):
         paths = {s: work / "takes" / f"{person.name}-{s:g}-{index}.safetensors" for s in speeds}

@@ -135,8 +135,8 @@ class Corpus:
     @staticmethod
     def of(tensors: dict[str, Tensor]) -> Corpus:
         training, heldout = (Example.of(unnest(part, tensors)) for part in ("training", "heldout"))
-        edges = {name: tensors.get(name) for name in _EDGES}
-        return Corpus(training=training, heldout=heldout, **edges)
+        own, held = map(tensors.get, _EDGES)
+        return Corpus(training=training, heldout=heldout, speaker_edges=own, heldout_edges=held)
 
     @property
     def sample_rate(self) -> int:

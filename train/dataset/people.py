@@ -95,19 +95,6 @@ def settle_people(
     )
 
 
-def refuse_if_undecided(project: Project, folder: Path) -> None:
-    if not project.used:
-        raise VoicewrightError("Nobody is heard alone in the recordings. Add some of the voice.")
-    if project.is_undecided:
-        raise VoicewrightError(
-            "Several people speak in the recordings: {people}. Whose voice is it? Listen to them "
-            "in “{folder}”, and choose one, as with --person 1. If they are the same person, "
-            "choose all.",
-            people=listed_people([each for each in project.people if not each.is_music]),
-            folder=people_folder(folder),
-        )
-
-
 def _listen(recordings: Sequence[Recording], folder: Path, reporter: Reporter) -> _Group:
     shares = reporter.split([each.whole.seconds for each in recordings])
     heard = [_heard(each.whole, folder, own) for each, own in zip(recordings, shares, strict=True)]

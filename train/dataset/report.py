@@ -77,7 +77,7 @@ def advice_for(
             "people”, and train on one with --person."
         )
     for music in (each for each in heard if each.is_music):
-        yield f"There is {duration(music.seconds)} of music without a voice, which training leaves out."
+        yield f"Training leaves out the {duration(music.seconds)} of music without a voice."
     counts = Counter(cause for file in used for cause in file.causes)
     for cause, sentence in _ADVICE.items():
         if count := counts[cause]:

@@ -1,7 +1,7 @@
 """Tell which recordings are whose, in a voice whose speakers are subfolders."""
 
-import os
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import PurePath
 
 from runtime.messages import VoicewrightError
@@ -14,7 +14,7 @@ _LAYOUT = "Give a folder or a zip that holds one subfolder for each speaker"
 def speakers_in(recordings: Sequence[Recording]) -> tuple[str, ...]:
     """Return the names of the folders at which the recordings' paths part."""
     folders = [PurePath(each.source).parent.parts for each in recordings]
-    shared = len(os.path.commonprefix(folders))
+    shared = len([*takewhile(lambda names: len({*names}) == 1, zip(*folders, strict=False))])
     for recording, parts in zip(recordings, folders, strict=True):
         if not parts[shared:]:
             raise VoicewrightError(f"“{recording.name}” is in no speaker's folder. {_LAYOUT}.")

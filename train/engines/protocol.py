@@ -41,8 +41,9 @@ class TrainingEngine(Protocol):
     stops_early: bool
     # The self-test trains for this many steps, which is enough to show that training works.
     self_test_steps: int
-    # The content encoder of a new voice, unless another is asked for.
-    usual_encoder: str
+
+    def usual_encoder(self, preset: str | None) -> str:
+        """Return the content encoder of a new voice, unless another is asked for."""
 
     def size(self, preset: str | None, sample_rate: int | None) -> ModelSize:
         """Return a new voice's size. Without a rate, the commonest stands in for it."""

@@ -10,10 +10,10 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from infer.options import CENTRES_CONTENT
-from infer.speakers.report import Person
+from infer.speakers.report import Person, listed_people
 from infer.voice import EncoderSpec, VoiceHeader
 from runtime.files.storage import DamagedFile, Format, lock, remove
-from runtime.messages import Message, Text
+from runtime.messages import Message, Text, VoicewrightError
 from train.options import Cleaning
 
 PROJECT = Format("project", 8, "Restore it from a backup, or train under another name")
@@ -152,6 +152,23 @@ class Project:
         """Tell whether several people are heard, and the user has yet to say who is meant."""
         people = [each for each in self.people if not each.is_music]
         return bool(people) and not any(each.chosen for each in people)
+
+    def question(self, folder: Path) -> Message:
+        return Message(
+            "Several people speak in the recordings: {people}. Whose voice is it? Listen to them "
+            "in “{folder}”, and choose one, as with --person 1. If they are the same person, "
+            "choose all.",
+            people=listed_people([each for each in self.people if not each.is_music]),
+            folder=people_folder(folder),
+        )
+
+    def refuse_if_unusable(self, folder: Path) -> None:
+        if self.is_undecided:
+            raise VoicewrightError(self.question(folder))
+        if self.recordings and not self.used:
+            raise VoicewrightError(
+                Message("Nobody is heard alone in the recordings. Add some of the voice.")
+            )
 
     @property
     def used(self) -> tuple[Recording, ...]:

@@ -4,27 +4,36 @@ from typing import Unpack
 
 from runtime.messages import Monitor, VoicewrightError
 from runtime.processes import parent
-from train.options import DRAFT_SECONDS
+from train.options import DRAFT_SECONDS, TrainOptions
 from train.pipeline import DraftTask
 from train.project import record
-from train.project.record import Project, ProjectPaths
+from train.project.record import ProjectPaths
 from voicewright._api.jobs import changing
+from voicewright._api.people import choose_person, settle
 from voicewright._api.recordings import add_files
 from voicewright._api.voices import VoiceInfo, voice_info
 from voicewright._api.workspace import Callbacks, Paths, Workspace, as_paths, monitor_of, tidy_name
 
 
 def draft(
-    workspace: Workspace, recordings: Paths, name: str, **callbacks: Unpack[Callbacks]
+    workspace: Workspace,
+    recordings: Paths,
+    name: str,
+    *,
+    person: int | str | None = None,
+    **callbacks: Unpack[Callbacks],
 ) -> VoiceInfo:
     """Make a voice in seconds, from these recordings and any that the name has already.
 
     It converts, covers and streams as any voice does, and `train` then replaces it.
+    `person` is as in `TrainOptions`.
     """
-    monitor = monitor_of(**callbacks)
+    monitor, options = monitor_of(**callbacks), TrainOptions(person=person)
     if as_paths(recordings):
         _refuse_if_trained(workspace.project_paths(name), name)
-        add_files(workspace, name, recordings, None, monitor)
+        add_files(workspace, name, recordings, options, monitor)
+    elif person:
+        choose_person(workspace, name, person, **callbacks)
     return draft_project(workspace, name, monitor)
 
 
@@ -32,7 +41,8 @@ def draft_project(workspace: Workspace, name: str, monitor: Monitor) -> VoiceInf
     paths = workspace.project_paths(name)
     with changing(workspace, name) as folder:
         _refuse_if_trained(paths, name)
-        if (seconds := sum(r.seconds for r in Project.load(folder).recordings)) < DRAFT_SECONDS:
+        (project := settle(workspace, name, monitor)).refuse_if_unusable(folder)
+        if (seconds := sum(r.seconds for r in project.recordings)) < DRAFT_SECONDS:
             raise VoicewrightError(
                 f"“{name}” has {int(seconds)} seconds of usable sound, and a draft needs "
                 f"{DRAFT_SECONDS}. Add more recordings of the voice."

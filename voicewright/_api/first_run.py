@@ -9,7 +9,7 @@ import torch
 from infer.audio.grid import VOICED
 from infer.audio.read import decode
 from infer.audio.waveform import Audio
-from infer.convert.batch import ClipBatch
+from infer.convert.clips import ClipBatch
 from infer.engines.full.config import why_not_exportable
 from infer.engines.full.voice import FullVoice
 from infer.exchange.exporting import export_rvc

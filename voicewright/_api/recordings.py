@@ -1,6 +1,7 @@
 """Check a set of recordings, and list, add and remove those of a voice."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 from typing import Unpack
@@ -9,7 +10,7 @@ from infer.audio.sources import find_sources
 from runtime.files.lazy_array import spooling_in
 from runtime.files.storage import remove
 from runtime.hardware.plan import Plan
-from runtime.messages import Message, Monitor, VoicewrightError
+from runtime.messages import Message, Monitor, Stopped, VoicewrightError
 from runtime.validation import check_value
 from train.dataset.report import DatasetReport
 from train.options import Cleaning, TrainOptions
@@ -17,6 +18,7 @@ from train.project import record, versions
 from train.project.history import History
 from train.project.record import Project, Recording
 from voicewright._api.jobs import changing
+from voicewright._api.people import settle
 from voicewright._api.storage import erase_copies_of_recordings
 from voicewright._api.workspace import (
     Callbacks,
@@ -34,7 +36,7 @@ class RecordingInfo:
     """This describes one of a voice's recordings. `id` comes from its content, not its name.
 
     source: the path that it came from, or "" if that is not known.
-    seconds: its length once long pauses are dropped.
+    seconds: its length once long pauses, music and other people are dropped.
     flaws: a sentence for each thing that is wrong with it.
     in_voice: it was among the recordings that the voice's weights were trained on.
     held_out: all of it is held out to score the checkpoints, so they do not learn from it.
@@ -70,11 +72,13 @@ def add_recordings(
 ) -> list[RecordingInfo]:
     """Add recordings to a voice, or to a new name, for its next training. Return the new ones.
 
-    Of the options, only those for slicing, cleaning and separating count. Nothing but a
+    Of the options, only those for slicing, cleaning, separating and people count. Nothing but a
     separator is downloaded.
     """
     monitor, is_new = monitor_of(**callbacks), tidy_name(name) not in workspace.voice_names()
     added = add_files(workspace, name, recordings, options, monitor)
+    if (project := Project.load(folder := workspace.project_folder(name))).is_undecided:
+        monitor.notify(project.question(folder))
     if is_new:
         monitor.notify(f"“{name}” is a new voice. Train it once it has its recordings.")
     return added
@@ -105,8 +109,8 @@ def add_to_project(
     """Add files to a project that is locked, and return the new recordings."""
     folder = workspace.project_folder(name)
     earlier, project = _gather(workspace, folder, files, options, monitor)
-    known = {each.digest for each in earlier.recordings}
-    if not (new := [each for each in project.recordings if each.digest not in known]):
+    known = {each.whole.digest for each in earlier.recordings}
+    if not (new := [each for each in project.recordings if each.whole.digest not in known]):
         monitor.notify(
             Message("Nothing is added, because “{name}” has those recordings already.", name=name)
         )
@@ -125,7 +129,8 @@ def separate_recordings(
     workspace.existing_project(name)
     with changing(workspace, name) as folder:
         earlier, project = _gather(workspace, folder, [], options, monitor_of(**callbacks))
-    return _infos([r for r in project.recordings if r not in earlier.recordings], project, folder)
+    known = {each.whole.digest for each in earlier.recordings}
+    return _infos([r for r in project.recordings if r.whole.digest not in known], project, folder)
 
 
 def _gather(
@@ -161,6 +166,7 @@ def remove_recording(
             versions.keep_recordings(folder, versions.REMOVED, project.recordings, others)
         replace(project, recordings=others).save(folder)
         record.drop_stale_draft(workspace.project_paths(name))
+        remove(record.people_folder(folder))
         if now:
             versions.erase_recordings(workspace.project_paths(name), [chosen.content])
             erase_copies_of_recordings(workspace, name)
@@ -192,10 +198,13 @@ def put_back_recording(workspace: Workspace, name: str, recording: str) -> Recor
 
 
 def review_recordings(workspace: Workspace, name: str, should_stop: Callable[[], bool]) -> None:
-    """Look for noise, music and other speakers. `list_recordings` then has them among the flaws."""
+    """Look for other people, and for noise and music, which `list_recordings` then has as flaws."""
     from train.dataset.check import review  # Late: the audio packages are slow to import.
 
-    review(workspace.existing_project(name), should_stop)
+    folder = workspace.existing_project(name)
+    with suppress(Stopped), changing(workspace, name):
+        settle(workspace, name, Monitor(should_stop=should_stop))
+    review(folder, should_stop)
 
 
 def check_removable(workspace: Workspace, name: str, recording: str, now: bool) -> Recording:

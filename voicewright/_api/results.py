@@ -12,15 +12,21 @@ from typing import Annotated
 
 from pydantic import BeforeValidator
 
+from infer.convert.labels import in_order
 from infer.convert.results import Converted
+from infer.options import Span
+from infer.speakers.report import Person
 from runtime.files.archives import portable
 from runtime.files.storage import DamagedFile, Format, partial_name, remove
 from runtime.files.user_files import with_number
 from runtime.messages import Text
 from voicewright._api.workspace import UNLISTED, Workspace, tidy_name
 
-CLIPS = Format("clips", 2, "Delete it, and add the clips again")
+CLIPS = Format("clips", 3, "Delete it, and add the clips again")
 CONVERSION = Format("conversion", 4, "Delete its folder")
+# These begin the names of attachments. The new take waits for the span that is being typed.
+PERSON, _TAKE = _OF_EDITS = ("person ", "take ")
+NEW_TAKE = "new_take"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +40,15 @@ class Clips:
     conversion: str = ""
     # The files that go with a job, such as a backing track, by the name of their option.
     attached: dict[str, str] = field(default_factory=dict)
+    # The rest holds for these paths only. People's samples and spans' takes are attached.
+    people: tuple[Person, ...] = ()
+    # The voice of each person who is not to get the selected one. "" leaves them as they are.
+    cast: dict[int, str] = field(default_factory=dict)
+    spans: tuple[Span, ...] = ()
+
+    def with_paths(self, paths: tuple[str, ...]) -> "Clips":
+        attached = {name: p for name, p in self.attached.items() if not name.startswith(_OF_EDITS)}
+        return replace(self, paths=paths, attached=attached, people=(), cast={}, spans=())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,7 +119,7 @@ def add_clips(workspace: Workspace, held: Sequence[Path]) -> None:
     clips = load_clips(workspace)
     added = tuple(_short(workspace, path) for path in held)
     paths = added if clips.are_used else clips.paths + added
-    _set_clips(workspace, Clips(paths=paths, attached=clips.attached))
+    _set_clips(workspace, Clips(attached=clips.attached).with_paths(paths))
 
 
 def attach(workspace: Workspace, name: str, held: Path | None) -> None:
@@ -117,7 +132,45 @@ def attach(workspace: Workspace, name: str, held: Path | None) -> None:
 
 def remove_clip(workspace: Workspace, path: str) -> None:
     clips = load_clips(workspace)
-    _set_clips(workspace, replace(clips, paths=tuple(p for p in clips.paths if p != path)))
+    _set_clips(workspace, clips.with_paths(tuple(p for p in clips.paths if p != path)))
+
+
+def set_people(workspace: Workspace, people: Sequence[Person]) -> None:
+    """Note who speaks in the clips, and take their samples over."""
+    samples = hold(workspace, [each.sample for each in people if each.sample])
+    clips, pairs = load_clips(workspace), zip(people, samples, strict=True)
+    attached = {f"{PERSON}{each.number}": _short(workspace, path) for each, path in pairs}
+    listed = tuple(replace(each, sample=None, turns=()) for each in people)
+    _set_clips(
+        workspace, replace(clips, attached=clips.attached | attached, people=listed, cast={})
+    )
+
+
+def give_voice(workspace: Workspace, number: int, voice: str | None) -> None:
+    """None gives that person the selected voice."""
+    clips = load_clips(workspace)
+    cast = {other: own for other, own in clips.cast.items() if other != number}
+    _set_clips(workspace, replace(clips, cast=cast | ({} if voice is None else {number: voice})))
+
+
+def set_spans(workspace: Workspace, spans: Sequence[Span]) -> None:
+    """A span's take must be a held file. It stays attached for as long as the span is listed."""
+    clips, ordered = load_clips(workspace), in_order(spans)
+    takes = {
+        f"{_TAKE}{n}": _short(workspace, Path(s.take)) for n, s in enumerate(ordered) if s.take
+    }
+    others = (each for each in clips.attached.items() if each[1] not in takes.values())
+    attached = {name: path for name, path in others if not name.startswith(_TAKE)} | takes
+    _set_clips(workspace, replace(clips, attached=attached, spans=tuple(ordered)))
+
+
+def spans_of(workspace: Workspace, clips: Clips) -> list[Span]:
+    """Return the spans with their takes where they are now. The data folder may have moved."""
+    takes = (clips.attached.get(f"{_TAKE}{index}") for index in range(len(clips.spans)))
+    return [
+        replace(span, take=str(workspace.results / take)) if take else span
+        for span, take in zip(clips.spans, takes, strict=True)
+    ]
 
 
 def mark_clips_used(workspace: Workspace, conversion: Conversion) -> None:

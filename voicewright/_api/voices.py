@@ -1,15 +1,18 @@
 """List, rename, delete, blend, import and export voices."""
 
 import shutil
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from infer.options import ImportOptions
-from infer.voice import VoiceHeader
+from infer.voice import Card, VoiceHeader, card_of
 from runtime.files.user_files import find_files
-from runtime.messages import Notify, VoicewrightError
+from runtime.messages import Monitor, Notify, VoicewrightError
 from runtime.validation import check_choice, check_value
-from train.project.record import holds_work, last_step
+from train.project.record import holds_work, is_imported, last_step
+from voicewright._api import cards
+from voicewright._api.cards import VoiceCard
 from voicewright._api.jobs import Job, changing, idle_project
 from voicewright._api.storage import erase_traces, follow_rename
 from voicewright._api.workspace import (
@@ -31,7 +34,8 @@ class VoiceInfo:
 
     `median_pitch_hz` is 0 for an imported voice whose pitch is not known. `lacks_campplus` says
     that its training had to do without that speaker model, so training it further would gain more.
-    `is_draft` says that it was made by `draft`, and has not been trained since.
+    `is_draft` says that it was made by `draft`, and has not been trained since. `card` is as
+    the file holds it, and None if nothing is on it yet.
     """
 
     name: str
@@ -44,6 +48,7 @@ class VoiceInfo:
     speakers: tuple[str, ...] = ("0",)
     lacks_campplus: bool = False
     is_draft: bool = False
+    card: VoiceCard | None = None
 
 
 def list_voices(workspace: Workspace, *, notify: Notify = log.warning) -> list[VoiceInfo]:
@@ -70,6 +75,7 @@ def voice_info(name: str, path: Path) -> VoiceInfo:
         speakers=tuple(header.speakers),
         lacks_campplus=header.lacks_campplus,
         is_draft=header.is_draft,
+        card=None if header.card == Card() else cards.shown(header.card),
     )
 
 
@@ -142,6 +148,8 @@ def blend_voices(
             f"“{first}” and “{second}” cannot be blended, because {mixed}. "
             "Choose two voices of the same kind."
         )
+    card = cards.of_blend([*map(card_of, paths)])
+    mixed = replace(mixed, header=replace(mixed.header, card=card))
     with changing(workspace, name):
         mixed.save(workspace.unused_voice_path(name))
     return voice_info(tidy_name(name), target)
@@ -182,5 +190,8 @@ def export_voice(
     from infer.exchange.exporting import export_native, export_rvc  # Late: it needs torch.
 
     if format == "native":
+        if not (card_of(path).sample or is_imported(workspace.project_paths(name))):
+            with suppress(VoicewrightError):  # While it is trained, it goes without a measure.
+                cards.measure(workspace, name, Monitor())
         return export_native(path, folder, notify)
     return export_rvc(path, tidy_name(name), folder, notify)

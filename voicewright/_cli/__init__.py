@@ -23,13 +23,13 @@ cli = typer.Typer(
     result_callback=lambda *results, **options: tidy_now_and_then(Workspace()),
 )
 for command in (
-    *(training.demo, training.draft, training.train, training.check),
+    *(training.demo, training.draft, training.train, training.check, conversion.people),
     *(training.hardware, training.selftest),
     *(conversion.convert, conversion.cover, conversion.separate, conversion.live),
     *(conversion.readers, conversion.pitch, conversion.presets),
     *(voices.voices, voices.history, voices.rename, voices.delete, voices.blend),
     *(voices.versions, voices.restore, voices.export, voices.weights),
-    *(voices.recordings, voices.storage),
+    *(voices.recordings, voices.card, voices.storage),
 ):
     cli.command()(command)
 # A text may start with a dash.

@@ -1,5 +1,6 @@
 """These commands convert clips, songs, text and live sound, and list what goes with that."""
 
+import secrets
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from infer.options import LIVE_OPTIONS, SEPARATION_OPTIONS, ConvertOptions, Cove
 from runtime.messages import Progress, VoicewrightError, duration, on_interrupt
 from voicewright._api.conversion import clips, speech
 from voicewright._api.conversion.live import LIVE_RATE, Stream
+from voicewright._api.people import find_people
 from voicewright._api.presets import delete_preset, list_presets, load_preset
 from voicewright._api.presets import save_preset as store_preset
 from voicewright._api.workspace import Workspace
@@ -27,7 +29,7 @@ from voicewright._cli.terminal import (
     stderr_console,
     with_flags,
 )
-from voicewright._wording import describe_pitch
+from voicewright._wording import describe_person, describe_pitch
 
 Songs = Annotated[list[Path], Argument(help="Files, folders or zips of songs.")]
 Out = Annotated[Path, Option(help="The folder for the results.")]
@@ -43,8 +45,14 @@ _DEVICE = "Its number, or a part of its name. By default the system's own."
 def convert(
     given: dict[str, Any],
     paths: Annotated[list[Path], Argument(help="Files or folders of speech or singing.")],
-    voice: VoiceName,
     out: Out,
+    voice: str | None = Option(None, help="The name of a trained voice."),
+    person: list[str] | None = Option(
+        None, help="Convert only this person: a number, or such as 2=Ada. You can repeat this."
+    ),
+    spans: Path | None = Option(
+        None, help="Convert only the spans in this file of Audacity's labels."
+    ),
     preset: Preset = None,
     save_preset: SavePreset = None,
     zip_to: Path | None = Option(None, "--zip", help="Also pack the results into this file."),
@@ -52,7 +60,43 @@ def convert(
     """Convert audio into a voice, as OUT/<input stem>.wav."""
     presetting = _with_presets(ConvertOptions, given, preset, save_preset)
     with presetting as options, TerminalProgress() as terminal:
-        clips.convert(Workspace(), paths, voice, out, options, zip_to=zip_to, **terminal.callbacks)
+        clips.convert(
+            Workspace(),
+            paths,
+            voice,
+            out,
+            options,
+            people=_cast(person or []),
+            spans=spans,
+            zip_to=zip_to,
+            **terminal.callbacks,
+        )
+
+
+def _cast(typed: list[str]) -> dict[int, str | None]:
+    cast: dict[int, str | None] = {}
+    for each in typed:
+        number, _, voice = (part.strip() for part in each.partition("="))
+        if not number.isdecimal() or int(number) in cast:
+            raise VoicewrightError(
+                f"“{each}” cannot follow --person. Give each person once, as 2 or as 2=Ada."
+            )
+        cast[int(number)] = voice or None
+    return cast
+
+
+def people(
+    paths: Annotated[list[Path], Argument(help="Files, folders or zips of recordings.")],
+    out: Path | None = Option(None, help="The folder for a sample of each."),
+    track: int | None = Option(None, help="Which sound track; by default the one that plays."),
+    as_json: AsJson = False,
+) -> None:
+    """List the people and the music in recordings, with their minutes and a sample of each."""
+    workspace = Workspace()
+    with TerminalProgress() as terminal:
+        folder = out or workspace.results / secrets.token_hex(8)
+        found = find_people(workspace, paths, out=folder, track=track, **terminal.callbacks)
+    print_result(found, [*map(describe_person, found)] or ["Nobody is heard."], as_json)
 
 
 @with_flags(CoverOptions, *SEPARATION_OPTIONS)

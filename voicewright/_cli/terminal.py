@@ -1,5 +1,6 @@
 """Turn a class of options into flags, and print results and progress."""
 
+import base64
 import inspect
 import json
 import sys
@@ -30,7 +31,7 @@ _SPELLINGS = {
 }
 # Typer takes no union of two types and no tuple of any length, so these flags differ.
 _TYPES: dict[str, Any] = {"pitch": str, "leave_out": list[str] | None}
-_TYPES |= dict.fromkeys(("speaker", "start", "end"), str | None)
+_TYPES |= dict.fromkeys(("speaker", "person", "start", "end"), str | None)
 
 _LINE_SECONDS = 10
 
@@ -96,7 +97,11 @@ def _keyword(
 
 def print_json(result: Any) -> None:
     plain = [asdict(each) for each in result] if isinstance(result, list) else asdict(result)
-    print(json.dumps(plain, indent=2, default=str))
+    print(json.dumps(plain, indent=2, default=_as_text))
+
+
+def _as_text(value: object) -> str:
+    return base64.b64encode(value).decode() if isinstance(value, bytes) else str(value)
 
 
 def print_result(result: Any, lines: Iterable[str], as_json: bool) -> None:

@@ -35,7 +35,9 @@ def demo(
     print(result)
 
 
+@with_flags(TrainOptions, "person")
 def draft(
+    given: dict[str, Any],
     name: Annotated[str, Option(help="The voice's name. It must not be trained yet.")],
     paths: list[Path] | None = Argument(
         None, help="Files or folders. Leave out to use the voice's own."
@@ -43,7 +45,7 @@ def draft(
 ) -> None:
     """Make a draft of a voice in seconds. It can be used at once, and training replaces it."""
     with TerminalProgress() as terminal:
-        path = drafts.draft(Workspace(), paths or [], name, **terminal.callbacks).path
+        path = drafts.draft(Workspace(), paths or [], name, **given, **terminal.callbacks).path
     print(path)
 
 

@@ -11,13 +11,16 @@ from rich.table import Table
 from typer import Argument, Option, confirm
 
 from infer.options import ImportOptions
-from runtime.files.user_files import find_files
+from runtime.files.user_files import find_files, with_number, write_beside
 from runtime.messages import Notify, VoicewrightError, duration
+from train.options import TrainOptions
 from voicewright._api import storage as disk
 from voicewright._api import voices as library
+from voicewright._api.cards import voice_card
 from voicewright._api.hardware import pretrained_weights
 from voicewright._api.history import list_versions, restore_voice, training_history
 from voicewright._api.jobs import Job
+from voicewright._api.people import choose_person
 from voicewright._api.recordings import (
     add_recordings,
     check_removable,
@@ -31,8 +34,10 @@ from voicewright._api.workspace import Workspace, as_paths, tidy_name
 from voicewright._cli import terminal
 from voicewright._cli.terminal import AsJson, TerminalProgress, print_result, stderr_console
 from voicewright._wording import (
+    card_lines,
     counted,
     describe_checkpoint,
+    describe_person,
     describe_removal,
     describe_version,
     megabytes,
@@ -124,7 +129,28 @@ def import_voice(
     """Import a voice of RVC, Applio, so-vits-svc or Voicewright."""
     options = ImportOptions(**given)
     notify = stderr_console().print
-    print(library.import_voice(Workspace(), files, name, options, notify=notify).path)
+    voice = library.import_voice(Workspace(), files, name, options, notify=notify)
+    for line in card_lines(voice.card) if voice.card else ():
+        notify(line)
+    print(voice.path)
+
+
+def card(
+    name: Name,
+    author: str | None = Option(None, help="Who made the voice."),
+    terms: str | None = Option(None, help="What others may do with it."),
+    out: Path | None = Option(None, help="The folder for its sample."),
+    as_json: AsJson = False,
+) -> None:
+    """Show how like the person a voice is, with a sample, and fill in its author and terms."""
+    workspace = Workspace()
+    with TerminalProgress() as terminal:
+        found = voice_card(workspace, name, author=author, terms=terms, **terminal.callbacks)
+    folder = out.expanduser() if out else workspace.new_results_folder()
+    [path] = write_beside(
+        lambda number: {with_number(folder / "sample.opus", number): found.sample}, terminal.notify
+    )
+    print_result(found, [*card_lines(found), f"Sample: {path}"], as_json)
 
 
 def export(
@@ -162,6 +188,7 @@ def recordings(
         None, help="Remove the recording with this id, name or path."
     ),
     put_back: list[str] | None = Option(None, help="List this removed recording again."),
+    person: str | None = Option(None, help="Whose voice it is: a number, a list, or all."),
     now: bool = Option(False, "--now", help="Delete its audio at once, from earlier versions too."),
     removed: bool = Option(
         False, "--removed", help="List those that are kept only for earlier versions."
@@ -173,6 +200,7 @@ def recordings(
         raise VoicewrightError("--now needs a recording to delete. Give it with --remove.")
     workspace = Workspace()
     # Every argument is checked before anything changes.
+    TrainOptions(person=person)
     find_files(as_paths(add or ()))
     leaving = dict.fromkeys(check_removable(workspace, name, each, now).id for each in remove or ())
     with TerminalProgress() as terminal:
@@ -184,10 +212,13 @@ def recordings(
             _remove(workspace, name, recording_id, now, terminal.notify)
         if add:
             add_recordings(workspace, name, add, **terminal.callbacks)
+        if person:
+            for each in choose_person(workspace, name, person, **terminal.callbacks):
+                terminal.notify(describe_person(each))
     found = list_recordings(workspace, name, removed=removed)
     lines = [
         f"{each.id}  {duration(each.seconds):>12}  {each.source or each.name}"
-        + ("" if each.in_voice or removed else "  (not trained on yet)")
+        + ("" if each.in_voice or removed or not each.seconds else "  (not trained on yet)")
         for each in found
     ]
     print_result(found, lines or ["There are none."], as_json)

@@ -6,6 +6,7 @@ from itertools import chain, count
 from pathlib import Path
 
 from infer.engines.full.config import why_not_exportable
+from infer.speakers.report import Person
 from infer.voice import VoiceHeader
 from runtime.files import tensor_file
 from runtime.files.storage import DamagedFile
@@ -59,6 +60,8 @@ class VoiceSummary:
 class VoiceState(VoiceSummary):
     recordings: list[RecordingInfo] = field(default_factory=list)
     removed: list[RecordingInfo] = field(default_factory=list)
+    people: tuple[Person, ...] = ()
+    is_undecided: bool = False
     is_reviewed: bool = True
     waiting: int = 0
     intake: Intake = field(default_factory=Intake)
@@ -95,12 +98,14 @@ def state_of(workspace: Workspace, summary: VoiceSummary) -> VoiceState:
     try:
         project = Project.load(folder := workspace.project_folder(name))
         examples = project.examples_paths(folder)
-        lacking = (r for r in project.recordings if not (r in examples and examples[r].exists()))
+        lacking = (r for r in project.used if not (r in examples and examples[r].exists()))
         current = project.digests
         state = replace(
             state,
             recordings=list_recordings(workspace, name),
             removed=list_recordings(workspace, name, removed=True),
+            people=project.people,
+            is_undecided=project.is_undecided and bool(project.recordings),
             is_reviewed=not current or current == record.load_verdicts(folder).keys(),
             waiting=len(waiting_files(folder)),
             intake=load_intake(folder),

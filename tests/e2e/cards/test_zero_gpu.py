@@ -93,7 +93,7 @@ FORKING = """
 import os, signal, sys
 from pathlib import Path
 import voicewright as vw
-from infer.convert.batch import ClipBatch
+from infer.convert.clips import ClipBatch
 from infer.features.analysis import unload_models
 from voicewright._api.conversion.runner import _on_card
 

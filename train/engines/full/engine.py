@@ -71,10 +71,12 @@ def fits_own_base(options: TrainOptions) -> bool:
 
 class Full(TrainingEngine):
     name = FULL
-    usual_encoder = CONTENTVEC
     # The held-out error cannot see what the discriminators add, so a run does not end early.
     stops_early = False
     self_test_steps = 3
+
+    def usual_encoder(self, preset: str | None) -> str:
+        return STUDENT.name if preset == NARROW else CONTENTVEC
 
     def size(self, preset: str | None, sample_rate: int | None) -> ModelSize:
         preset = preset or "v2"

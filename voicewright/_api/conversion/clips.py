@@ -1,6 +1,7 @@
 """Convert clips, separate and cover songs, and report beforehand how a pitch will move."""
 
 import functools
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, Unpack
@@ -14,10 +15,12 @@ from infer.options import ConvertOptions, CoverOptions
 from infer.voice import VoiceHeader
 from runtime.files.archives import pack
 from runtime.files.lazy_array import spooling_in
+from runtime.files.storage import scratch_folder
 from runtime.files.user_files import find_files, identity, pasted_path
 from runtime.hardware.plan import Plan
-from runtime.messages import VoicewrightError
+from runtime.messages import Stopped, VoicewrightError
 from runtime.validation import check_value
+from voicewright._api.conversion.edits import People, Spans, with_edits
 from voicewright._api.conversion.live import LIVE_RATE, Stream, as_array
 from voicewright._api.conversion.runner import Runner, new_batch, run_batch
 from voicewright._api.jobs import CARD_WORKER
@@ -112,10 +115,12 @@ class Converter:
 def convert(
     workspace: Workspace,
     sources: Paths,
-    voice: str,
+    voice: str | None,
     out: PathLike,
     options: ConvertOptions | None = None,
     *,
+    people: People | None = None,
+    spans: Spans | None = None,
     zip_to: PathLike | None = None,
     **callbacks: Unpack[Callbacks],
 ) -> list[Path]:
@@ -124,13 +129,22 @@ def convert(
     Only a result of the same source, voice and settings is replaced. Else a number is added.
     An unusable source is reported to `notify` and skipped. Once `should_stop` is true, the file in
     hand is dropped and those before it are returned. `zip_to` also packs the results into a zip.
+
+    `people` gives a voice to some of those whom `find_people` numbers in the same sources. `spans`
+    is a list of `Span`, or the path of Audacity's labels. With either, all else stays as it was,
+    and `voice` is only for those that name none.
     """
     monitor = monitor_of(**callbacks)
     batch = new_batch(workspace, sources, voice, out, options or ConvertOptions(), monitor.notify)
     archive = None if zip_to is None else Path(zip_to).expanduser()
     if archive and archive.suffix.lower() != ".zip":
         raise VoicewrightError(f"“{archive}” is no name for a zip. Give one that ends in .zip.")
-    written = [each.result for each in run_batch(workspace, batch, monitor)]
+    try:
+        with scratch_folder(workspace.root) if spans else nullcontext(Path()) as scratch:
+            batch = with_edits(workspace, batch, voice, people, spans, scratch, monitor)
+            written = [each.result for each in run_batch(workspace, batch, monitor)]
+    except Stopped:
+        return []
     if archive and written:
         pack(written, archive, batch.out, set(map(identity, batch.files)), monitor.notify)
     return written
@@ -176,7 +190,8 @@ def check_pitch(
     find_files([path])  # Refuses a path that does not exist.
     from infer.effects.tuning import pitch_range, semitones_for, transposed  # Late: it needs torch.
 
-    options, own = options or ConvertOptions(), header.pitch_range
+    options = options or ConvertOptions()
+    own = header.pitch_of(options.speaker)
     chosen = ConvertOptions(track=options.track, start=options.start, end=options.end)
     if not header.config.get("pitched", True):
         options = ConvertOptions(pitch=0)

@@ -71,7 +71,7 @@ def new_batch(
     notify: Notify,
 ) -> Batch:
     """Find the files, for a batch of the kind that the options are for."""
-    from infer.convert.batch import ClipBatch  # Late: torch takes seconds to import.
+    from infer.convert.clips import ClipBatch  # Late: torch takes seconds to import.
     from infer.convert.songs import SongBatch
 
     paths, folder = as_paths(sources), Path(out).expanduser()

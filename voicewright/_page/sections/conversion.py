@@ -11,13 +11,15 @@ import gradio as gr
 
 from infer.audio.formats import USUAL_FORMAT
 from infer.convert.results import CONVERTING, Converted
-from infer.options import ConvertOptions, CoverOptions, VoiceOptions
+from infer.options import ConvertOptions, CoverOptions, Span, VoiceOptions
+from infer.speakers.report import Person
 from infer.tts.voices import READER_IS
 from runtime.files.archives import is_zip
-from runtime.files.storage import remove
+from runtime.files.storage import remove, scratch_folder
 from runtime.messages import Message, VoicewrightError
 from voicewright._api import results
 from voicewright._api.conversion.clips import check_pitch
+from voicewright._api.conversion.edits import People, with_edits
 from voicewright._api.conversion.runner import new_batch, run_batch
 from voicewright._api.history import training_history
 from voicewright._api.presets import CLIP, COVER, SEPARATION, TEXT
@@ -26,6 +28,7 @@ from voicewright._api.training import DEMO_CLIP
 from voicewright._api.workspace import Workspace
 from voicewright._language import _, ngettext, translate
 from voicewright._page.controller import Action, Controller, View, progress_of
+from voicewright._page.sections.edits import SpanControls, add_cast, people_to_convert
 from voicewright._page.sections.job_controls import JobControls
 from voicewright._page.sections.presets import PresetsSection
 from voicewright._page.sections.result_list import CONVERSION, add_results, hear
@@ -36,7 +39,7 @@ from voicewright._page.widgets.fields import Fields, Values
 from voicewright._wording import describe_pitch
 
 _AREA = CONVERSION
-_ABOUT = Message("One person speaking or singing, a whole song, or a text.")
+_ABOUT = Message("Speech or singing, a whole song, or a text.")
 _OF_THE_PITCH = (
     *("pitch", "autotune", "autotune_strength", "intonation"),
     *("backing", "track", "start", "end"),
@@ -56,6 +59,7 @@ class ConversionSection:
                 self._buttons()
                 controller.html(_progress, "conversion-progress", _AREA, cancel=_cancel)
                 controller.messages(_AREA, self._message_key, shows_work=False)
+                SpanControls(controller, controls.is_job(CLIP))
                 controls.add_clip_fold()
             with gr.Column(min_width=300):
                 plot = fields.html("pitch-plot")
@@ -79,6 +83,7 @@ class ConversionSection:
                 files = fields.drop_zone("Clips", "clip-drop")
                 take = fields.microphone("Or record", "clip-microphone")
             controller.html(_clips, "clips", _AREA, hear=hear, remove=_remove_clip, demo=_add_demo)
+            add_cast(controller, self.controls.is_job(CLIP))
         controller.only_if(self.controls.is_job(CLIP, COVER, SEPARATION), column)
 
         def add(box: gr.File | gr.Audio, action: Action) -> None:
@@ -112,7 +117,10 @@ class ConversionSection:
         with action.tasks.lock:
             if action.tasks.working(_AREA):
                 return
-            paths = () if speak else results.load_clips(workspace).paths[: 1 if preview else None]
+            listed = results.load_clips(workspace)
+            people = people_to_convert(listed) if job == CLIP else {}
+            # People are numbered over all the clips, so their preview needs all.
+            paths = () if speak else listed.paths[: 1 if preview and not people else None]
             if not (paths or speak):
                 raise VoicewrightError(_("There is nothing to convert. Drop a clip above."))
             voice = "" if job == SEPARATION else action.voice
@@ -122,10 +130,13 @@ class ConversionSection:
                 out = workspace.results / conversion.folder
                 [own] = results.hold(workspace, [Path(options.backing)], out)
                 options = replace(options, backing=str(own))
-            conversion = replace(conversion, settings=tuple(self.controls.particulars(view)))
+            spans = results.spans_of(workspace, listed) if job == CLIP else []
+            spans = [_with_own_take(workspace, conversion, each) for each in spans]
+            settings = [*self.controls.particulars(view), *_edit_words(people, spans)]
+            conversion = replace(conversion, settings=tuple(settings))
             if paths and not preview:
                 results.mark_clips_used(workspace, conversion)
-            run = partial(_run, action, conversion, options, held, speak)
+            run = partial(_run, action, conversion, options, held, speak, people, spans)
             action.later(CONVERTING, run, queue=_AREA)
 
     def _message_key(self, view: View) -> object:
@@ -135,6 +146,8 @@ class ConversionSection:
         """Return the clip, the voice and the options that the plot is of, if there is one."""
         info, clips = view.voice.info, view.clips.paths
         if not (clips and info and self.controls.is_job(CLIP)(view)):
+            return None
+        if view.clips.spans or view.clips.cast:  # Each part then moves by its own shift.
             return None
         with suppress(VoicewrightError):  # Converting says what is wrong.
             chosen = self.controls.options(view).values_of(_OF_THE_PITCH)
@@ -157,6 +170,8 @@ def _run(
     options: VoiceOptions,
     clips: list[Path],
     speak: Speak | None,
+    people: People,
+    spans: list[Span],
     task: PageTask,
 ) -> str:
     """Convert the clips, or what `speak` makes, and list each result as soon as it is written."""
@@ -177,11 +192,18 @@ def _run(
 
     monitor = replace(task.monitor(), deliver=keep, notify=notify)
     is_preview = isinstance(options, ConvertOptions) and options.preview
+    takes = [Path(each.take) for each in spans if each.take]
     try:
-        with action.host.converting(clips, monitor, is_preview):
+        with (
+            action.host.converting([*clips, *takes], monitor, is_preview),
+            scratch_folder(workspace.root) as scratch,
+        ):
             sources = [speak(task.voice.name, out, monitor)] if speak else clips
             voice = task.voice.name if conversion.voice else None
             batch = new_batch(workspace, sources, voice, out, options, monitor.notify)
+            if people or spans:
+                most = action.host.clip_seconds
+                batch = with_edits(workspace, batch, voice, people, spans, scratch, monitor, most)
             run_batch(workspace, replace(batch, root=None), monitor)  # Uploads lie in no tree.
     finally:
         if not any((workspace.results / each.after).exists() for each in conversion.results):
@@ -191,6 +213,21 @@ def _run(
     if not conversion.voice:
         words = ngettext("{count} song separated.", "{count} songs separated.", count)
     return markup.note(words, "warn" if task.notices else "done", task.notices, extra=credit)
+
+
+def _with_own_take(workspace: Workspace, conversion: Conversion, span: Span) -> Span:
+    if not span.take:
+        return span
+    [own] = results.hold(workspace, [Path(span.take)], workspace.results / conversion.folder)
+    return replace(span, take=str(own))
+
+
+def _edit_words(people: People, spans: list[Span]) -> list[Message]:
+    words = [Message("spans: {count}", count=len(spans))] if spans else []
+    for number, voice in people.items():
+        who = Person(number=number, seconds=0).title
+        words.append(Message("{label}: {value}", label=who, value=voice) if voice else who)
+    return words
 
 
 def _described(workspace: Workspace, conversion: Conversion, options: VoiceOptions) -> Conversion:
@@ -238,6 +275,10 @@ def _main_button(view: View, job: str) -> dict[str, Any]:
         words = _("Cover {count} songs in “{voice}”", count=count, voice=voice)
     elif job == COVER:
         words = _("Cover in “{voice}”", voice=voice)
+    elif spans := len(view.clips.spans):
+        words = ngettext("Convert {count} span", "Convert {count} spans", spans)
+    elif view.clips.cast:
+        words = _("Convert by person")
     elif count > 1:
         words = _("Convert {count} clips into “{voice}”", count=count, voice=voice)
     else:

@@ -16,10 +16,12 @@ from voicewright._api.training import DEMO_CLIP, DEMO_NAME, DEMO_OPTIONS, start_
 from voicewright._api.voices import import_voice
 from voicewright._language import _
 from voicewright._page.controller import Action, Controller, View
+from voicewright._page.sections.card import hear_sample, sample_button
 from voicewright._page.tasks import PageTask
 from voicewright._page.voice_state import VoiceSummary, free_name, start_project
 from voicewright._page.widgets import markup
 from voicewright._page.widgets.fields import drop_zone, parse_number
+from voicewright._wording import card_lines
 
 _NAMED_AFTER = (".pth", ".safetensors", ".zip")
 _LONGEST_NAME = 40
@@ -45,7 +47,7 @@ class LibrarySection:
         controls = [self.files, self.pitch]
         controller.on(self.files.upload, self._import, "library", controls, resets=controls)
         self.demo = gr.Button("Try the demo", size="md")
-        controller.messages("library", lambda view: len(view.voices))
+        controller.messages("library", lambda view: len(view.voices), hear=hear_sample)
 
     def offer_demo(self, minutes: gr.Textbox) -> None:
         def demo(action: Action) -> None:
@@ -72,12 +74,14 @@ def _import(action: Action, files: list[Path], pitch: str | None, task: PageTask
         main = next((file for file in files if file.suffix.lower() in _NAMED_AFTER), files[0])
         # An export's name spells what a file's name cannot hold as %XX.
         name = free_name(action.workspace, unquote(main.stem)[:_LONGEST_NAME])
-        import_voice(action.workspace, files, name, options, notify=task.notices.append)
+        voice = import_voice(action.workspace, files, name, options, notify=task.notices.append)
     finally:
         results.let_go(files)
     action.select(name)
     task.voice = action.tasks.voice(name)
-    return markup.note(_("“{name}” is imported.", name=name), "done", task.notices)
+    said = [*(card_lines(voice.card) if voice.card else ()), *task.notices]
+    extra = sample_button() if voice.card and voice.card.sample else ""
+    return markup.note(_("“{name}” is imported.", name=name), "done", said, extra=extra)
 
 
 def _start_demo(action: Action, options: TrainOptions) -> None:

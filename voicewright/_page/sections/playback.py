@@ -79,7 +79,7 @@ def conversion_to_play(
     workspace: Workspace, voice: Path, clip: Path, options: ConvertOptions, monitor: Monitor
 ) -> Path:
     """Return a clip as a voice file of the history says it."""
-    from infer.convert.batch import ClipBatch  # Late: it needs torch.
+    from infer.convert.clips import ClipBatch  # Late: it needs torch.
 
     with scratch_folder(workspace.root) as out:
         batch = ClipBatch(

@@ -22,6 +22,7 @@ from voicewright._language import ENGLISH, _, current_language, ngettext, transl
 from voicewright._page.controller import Action, Controller, View
 from voicewright._page.estimate import WANTED_SECONDS
 from voicewright._page.sections import playback, uploads
+from voicewright._page.sections.people import add_people
 from voicewright._page.sections.playback import forget_played, recording_to_play
 from voicewright._page.sections.title import TitleSection
 from voicewright._page.tasks import PageTask
@@ -58,6 +59,7 @@ class RecordingsSection:
             _AREA, _message_key, erase=_erase, back=_put_back, discard=uploads.discard
         )
         uploads.add_uploads(controller)
+        add_people(controller)
         controller.html(
             _recordings,
             "recordings-list",
@@ -180,6 +182,8 @@ def _row(view: View, recording: RecordingInfo, has_namesake: bool) -> str:
     flaws = " ".join(map(_without_name, recording.flaws))
     verdict = flaws or (_("Good") if voice.is_reviewed else _("Not checked yet"))
     news = [_("not trained on yet")] if voice.is_trained and not recording.in_voice else []
+    if not recording.seconds:
+        verdict, news = _("The voice's person is not heard alone in it."), []
     news += [_("held out, to score the voice")] if voice.info and recording.held_out else []
     return markup.row(
         name,
@@ -237,6 +241,7 @@ def _paragraphs(language: str) -> list[str]:
 def _draft_the_untrained(view: View) -> None:
     voice, tasks = view.voice, view.tasks
     is_due = not (voice.is_trained or voice.has_checkpoints or voice.waiting or voice.problem)
+    is_due &= not voice.is_undecided
     is_due &= voice.has_changed or not voice.has_draft
     tried = (voice.name, *(each.id for each in voice.recordings))
 

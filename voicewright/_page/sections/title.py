@@ -13,6 +13,7 @@ from voicewright._language import _
 from voicewright._page import voice_state
 from voicewright._page.controller import Action, Controller, View
 from voicewright._page.sections import playback
+from voicewright._page.sections.card import add_card
 from voicewright._page.tasks import PageTask
 from voicewright._page.widgets import markup
 from voicewright._wording import describe_voice
@@ -40,6 +41,7 @@ class TitleSection:
             lambda view: (view.voice.name, view.voice.info, view.workspace.export.exists()),
             delete=_delete,
         )
+        add_card(controller)
         self._blending(controller)
 
     def settle(self, action: Action, must_succeed: bool = False) -> None:
@@ -156,6 +158,8 @@ def _next_step(view: View) -> str:
         return _("It is learning. You can close this tab meanwhile.")
     if voice.job and voice.job.state == "failed" and voice.recordings and not voice.is_trained:
         return _("Training failed. The reason is under Train, where you can try again.")
+    if voice.is_undecided:
+        return _("Next: choose whose voice it is, below.")
     if voice.has_draft:
         return _("This is a draft, which you can try below. Next: press Train, to make it better.")
     if voice.info and (voice.is_imported or not voice.has_changed):

@@ -94,6 +94,8 @@ class TrainingSection:
             form.add(gr.Checkbox, "tensorboard", "TensorBoard logs")
             form.fields["scratch"] = gr.Checkbox(label="Full: no base", info="It needs days.")
             form.fields["no_pitch"] = gr.Checkbox(label="Full: no pitch", info="It cannot sing.")
+        form.add(gr.Checkbox, "speakers", "A zip's folders are speakers")
+        controller.only_if(is_new_full, form.fields["speakers"])
         controller.only_if(is_new_full, form.fields["scratch"], form.fields["no_pitch"])
         with gr.Row():
             self.files += [
@@ -116,6 +118,8 @@ class TrainingSection:
             words = _("Starting…")
         elif not (voice.recordings or voice.waiting):
             words = _("Add recordings to train")
+        elif voice.is_undecided and not self.controller.read(self.fields, view).get("speakers"):
+            words = _("Choose whose voice it is")
         else:
             words, is_on = self._promise(view), True
         return gr.update(value=words, interactive=is_on, visible=not voice.is_training)
@@ -141,7 +145,9 @@ class TrainingSection:
             words = _("Train for {amount} more", amount=amount)
         else:
             words = _("Train for {amount}", amount=amount)
-        if voice.is_trained and (new := sum(not each.in_voice for each in voice.recordings)):
+        if voice.is_trained and (
+            new := sum(r.seconds > 0 and not r.in_voice for r in voice.recordings)
+        ):
             words += ngettext(", with {count} new recording", ", with {count} new recordings", new)
         return words
 

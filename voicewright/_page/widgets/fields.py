@@ -20,6 +20,10 @@ Values = Mapping[Any, Any]
 _REPORTS_BUTTONS = """element.addEventListener("click", (event) => {
     const pressed = event.target.closest("button[data-action]")?.dataset;
     if (pressed) trigger("click", { action: pressed.action, target_id: pressed.target });
+});
+element.addEventListener("change", ({ target }) => {
+    const action = target.dataset.action;
+    if (action) trigger("click", { action, target_id: target.value });
 });"""
 _WORDS = {AUTO: "Automatic", True: "Yes", False: "No"}
 
@@ -74,7 +78,7 @@ def offering(menu: gr.Dropdown, value: Any) -> list[tuple[str, Any]]:
 
 
 def html(elem_id: str | None, value: str = "") -> gr.HTML:
-    """Add a place for our own markup, whose buttons fire its `click` event."""
+    """Add a place for our own markup, whose buttons and menus fire its `click` event."""
     return gr.HTML(value, elem_id=elem_id, js_on_load=_REPORTS_BUTTONS, apply_default_css=False)
 
 

@@ -2,7 +2,7 @@
 
 import re
 import traceback
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 
 from runtime.environment import current_limits
@@ -83,6 +83,17 @@ def cross(action: str, target: str, label: str, on: bool = True) -> str:
 def tick(action: str, target: str, label: str, is_ticked: bool) -> str:
     state = f'<button role="checkbox" aria-checked="{str(is_ticked).lower()}"'
     return button("", action, target, label, "tick").replace("<button", state, 1)
+
+
+def menu(action: str, choices: Mapping[str, str], chosen: str, label: str) -> str:
+    """Return a menu that reports its action and the new value. `choices` has words by value."""
+    marks = {chosen: " selected"}
+    options = "".join(
+        f'<option value="{text(value)}"{marks.get(value, "")}>{text(words)}</option>'
+        for value, words in choices.items()
+    )
+    named = f'data-action="{action}" aria-label="{text(label)}"'
+    return f'<select class="vw-menu" {named}>{options}</select>'
 
 
 def download(words: str, url: str, file_name: str) -> str:

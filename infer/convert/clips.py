@@ -1,0 +1,95 @@
+"""Convert a batch of clips, after hearing who speaks in them."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+from infer.audio.read import Decoded, read_recording
+from infer.convert.batch import Batch, Source, fetch_for, recipe_of
+from infer.convert.clip import Conversion, read_backing
+from infer.convert.results import CONVERTING, Converted
+from infer.engines.loading import load_voice
+from infer.options import ConvertOptions, Span
+from infer.pretrained.store import WeightStore
+from infer.speakers.report import FINDING_PEOPLE
+from infer.speakers.survey import each_decoded
+from runtime.files.archives import is_zip
+from runtime.files.lazy_array import spooling_in
+from runtime.files.storage import writing
+from runtime.messages import Monitor, Notify, UnusableAudio, VoicewrightError
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClipBatch(Batch):
+    """The fields are those of a `Conversion`."""
+
+    voice: Path | None
+    options: ConvertOptions
+    people: dict[int, Path] = field(default_factory=dict)
+    spans: tuple[Span, ...] = ()
+
+    @property
+    def voices(self) -> list[Path]:
+        own = [*self.people.values(), *(Path(each.voice) for each in self.spans if each.voice)]
+        return list(dict.fromkeys(own or filter(None, [self.voice])))
+
+    def run(self, monitor: Monitor) -> None:
+        options, is_only = self.options, len(self.files) == 1 and not is_zip(self.files[0])
+        if self.people or self.spans:  # As with one span, the rest keeps its form.
+            options = replace(options, start=options.start or 0)
+        with writing(self.out), spooling_in(self.out):
+            run = Conversion(
+                voice=self.voice,
+                options=options,
+                load=partial(load_voice, store=WeightStore(self.models, monitor), plan=self.plan),
+                people=self.people,
+                spans=self.spans,
+                takes={path: _read_take(path, monitor.notify) for path in self._takes},
+                backing=read_backing(options, monitor.notify),
+            )
+            if run.needs_people and not is_only:
+                reporter = monitor.reporter(FINDING_PEOPLE)
+                for found in each_decoded(self.files, self.out, reporter, options.track):
+                    run.listen_to(*found, is_only)
+
+        def convert(source: Source) -> Converted:
+            reading, listening, converting, saving = source.reporter.split([1, 2, 46, 1])
+            clip = source.read(options, reading)
+            if run.needs_people and is_only:
+                run.listen_to(source.shown, clip, listening, is_only)
+            others = [] if is_only else run.cast.ranges_in(source.shown)
+            recipe = recipe_of(
+                source.file, *self.voices, options, *self._edits, *filter(None, others)
+            )
+            result = run.convert(source.shown, clip, converting)
+            return source.save(result, clip.origin, options, recipe, saving, options.preview)
+
+        spared = [*self._takes, *map(Path, filter(None, [options.backing]))]
+        self.for_each(convert, CONVERTING, monitor, *spared)
+
+    def part_for_card(self, monitor: Monitor) -> Batch:
+        for voice in self.voices:
+            fetch_for(voice, self.options, WeightStore(self.models, monitor))
+        return self
+
+    @property
+    def _takes(self) -> list[Path]:
+        return list(dict.fromkeys(Path(each.take) for each in self.spans if each.take))
+
+    @property
+    def _edits(self) -> list[object]:
+        """Return the people and the spans as ingredients of a recipe."""
+        found: list[object] = [part for item in sorted(self.people.items()) for part in item]
+        for span in self.spans:
+            found += [span.seconds, span.pitch, *map(Path, filter(None, (span.voice, span.take)))]
+        return found
+
+
+def _read_take(path: Path, notify: Notify) -> Decoded:
+    try:
+        decoded = read_recording(path)
+    except UnusableAudio as error:
+        raise VoicewrightError(f"The take {error}") from error
+    for flaw in decoded.flaws:
+        notify(str(flaw))
+    return decoded
