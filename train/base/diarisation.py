@@ -26,7 +26,7 @@ from train.loop.compute import Compute
 
 # At another speed a person counts as another person.
 _SPEEDS = (0.8, 0.9, 1, 1.125, 1.25)
-_SECONDS, _FRAMES, _SHORT_FRAMES = 300, 40, 10
+_SECONDS, _FRAMES, _SHORT_FRAMES = 300, 25, 8
 _HOP = STRIDE * ANALYSIS_HOP
 _MARGIN, _SCALE, _LEARNING_RATE = 0.2, 30, 4e-3
 # Levelled speech has about this RMS, and a frame with less than a part of it is a pause.
@@ -90,15 +90,18 @@ def draw_scene(speech: Speech, count: int) -> Scene:
     music_level = has_music * 10 ** torch.where(
         plot > 0.92, uniform(own, -0.6, 0.4), uniform(own, -1.3, -0.1)
     )
-    band = scenes.music(own[: max(1, count // 4)]).repeat(8, 1)[order]
-    behind = band * music_level + scenes.noise(own) * 10 ** uniform(own, -3, -0.6)
+    # These cost the most to make, so several crops share each.
+    band, hiss = scenes.music(own[: count // 12 + 1]), scenes.noise(own[: count // 6 + 1])
+    behind = band[order % len(band)] * music_level
+    behind += hiss[order % len(hiss)] * 10 ** uniform(own, -3, -0.6)
     audio = (voices + _LEVEL * behind) * 10 ** uniform(own, -0.9, 0.4)
-    clipped = (audio / (3 * rms(audio))).tanh() * 3 * rms(audio)
+    loud, most = audio[order[:eighth]], 3 * rms(audio[order[:eighth]])
+    audio[order[:eighth]] = (loud / most).tanh() * most
 
     manners = torch.where(first[..., None], manner, manner[order] & second[..., None])
     heard = torch.stack([first | second, first & second, has_music.expand_as(first)], dim=2)
     return Scene(
-        audio=torch.where(chance(own, 0.1), clipped, audio),
+        audio=audio,
         speakers=speakers,
         alone=first & ~second,
         kinds=torch.cat([heard, manners], dim=2).float(),

@@ -116,13 +116,17 @@ def noise(like: Tensor) -> Tensor:
 
 
 def in_rooms(audio: Tensor, share: float) -> Tensor:
-    seconds = torch.arange(audio.shape[1], device=audio.device) / ANALYSIS_RATE
-    tail = torch.randn_like(audio) * 1000 ** (-seconds / uniform(audio, 0.3, 1.0).square())
-    tail *= (seconds > uniform(audio, 0.001, 0.02)) / tail.norm(dim=1, keepdim=True)
-    tail *= chance(audio, share) * 10 ** uniform(audio, -1, 0.1)
-    size = 2 * audio.shape[1]
-    wet = torch.fft.irfft(torch.fft.rfft(audio, size) * torch.fft.rfft(tail, size))
-    return audio + wet[:, : audio.shape[1]]
+    rows = chance(audio, share)[:, 0].nonzero()[:, 0]
+    if not len(dry := audio[rows]):
+        return audio
+    seconds = torch.arange(ANALYSIS_RATE // 2, device=audio.device) / ANALYSIS_RATE
+    decay = (-seconds * math.log(1000) / uniform(dry, 0.3, 0.95).square()).exp()
+    tail = torch.randn_like(decay) * decay
+    tail *= (seconds > uniform(dry, 0.001, 0.02)) / tail.norm(dim=1, keepdim=True)
+    tail *= 10 ** uniform(dry, -1, 0.1)
+    size = audio.shape[1] + len(seconds)
+    wet = torch.fft.irfft(torch.fft.rfft(dry, size) * torch.fft.rfft(tail, size))
+    return audio.index_add(0, rows, wet[:, : audio.shape[1]])
 
 
 def coloured(audio: Tensor, most_db: float, cut_share: float = 0) -> Tensor:

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import ndimage
 
 from infer.audio.grid import Samples
+from infer.audio.loudness import FLOOR_DB
 from infer.speakers.diarisation import (
     MUSIC,
     NOBODY,
@@ -18,7 +19,7 @@ from infer.speakers.diarisation import (
     seconds_of,
     voiceprints,
 )
-from infer.speakers.frames import Mask, runs_of
+from infer.speakers.frames import KINDS, WIDTH, Mask, runs_of
 from infer.speakers.report import FINDING_PEOPLE, Person, listed_people, no_such_person, sample_path
 from runtime.files import tensor_file
 from runtime.files.lazy_array import LazyArray
@@ -108,7 +109,10 @@ def _heard(recording: Recording, folder: Path, reporter: Reporter) -> LazyArray:
         return tensor_file.open_arrays(path, HEARD)[1]["rows"]
     from infer.speakers.network import listen  # Late: what has been heard before needs no torch.
 
-    rows = listen(read_joined(folder, recording), reporter)
+    try:
+        rows = listen(read_joined(folder, recording), reporter)
+    except DamagedFile:  # Its features may still be there to train on.
+        return np.full((1, WIDTH + len(KINDS) + 1), FLOOR_DB, np.float16)
     tensor_file.write_arrays(path, HEARD, {}, {"rows": rows})
     return tensor_file.open_arrays(path, HEARD)[1]["rows"]
 

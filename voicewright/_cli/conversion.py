@@ -66,7 +66,7 @@ def convert(
             voice,
             out,
             options,
-            people=_cast(person or []),
+            people=_cast(person) if person else None,
             spans=spans,
             zip_to=zip_to,
             **terminal.callbacks,

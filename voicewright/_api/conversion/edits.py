@@ -42,6 +42,9 @@ def with_edits(
         return name
 
     assert isinstance(batch, ClipBatch)
+    for what, given in (("people", people), ("spans", spans)):
+        if given is not None and not given:  # Converting everything instead would surprise.
+            raise VoicewrightError(f"There are no {what} to convert. Give some, or None.")
     if not spans:
         if not people:
             named(None)

@@ -203,7 +203,9 @@ def _run(
             batch = new_batch(workspace, sources, voice, out, options, monitor.notify)
             if people or spans:
                 most = action.host.clip_seconds
-                batch = with_edits(workspace, batch, voice, people, spans, scratch, monitor, most)
+                batch = with_edits(
+                    workspace, batch, voice, people or None, spans or None, scratch, monitor, most
+                )
             run_batch(workspace, replace(batch, root=None), monitor)  # Uploads lie in no tree.
     finally:
         if not any((workspace.results / each.after).exists() for each in conversion.results):
