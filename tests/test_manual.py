@@ -50,7 +50,7 @@ def test_the_options_are_those_of_the_command(kind, command):
     shown = {flag[2:].replace("-", "_") for flag in flags_in(OPTIONS[command])}
     fields = {each.name for each in dataclasses.fields(kind)}
     of_the_call = {"stage", "no_stop_early", "no_pitch", "index_rate", "zip", "save_preset"}
-    assert shown - of_the_call - {"preset"} <= fields <= shown
+    assert shown - of_the_call - {"preset", "person", "spans", "voice"} <= fields <= shown
 
 
 def test_each_public_name_is_shown():

@@ -10,6 +10,7 @@ from tests.helpers import formula
 from tests.helpers.manual import PAGES, commands_in, programs_in
 from tests.helpers.songs import song, stock_separator
 from tests.helpers.support import TINY_STEPS, invoke, serving_page, sung, wait_until, write_audio
+from tests.helpers.talk import conversation
 from voicewright._api.jobs import Job
 
 WITH_COMMANDS = [page for page, text in PAGES.items() if commands_in(text)]
@@ -23,6 +24,8 @@ def home(trained, recordings, tmp_path, monkeypatch):
     for seed, name in enumerate(["speech", "vocals", "band", "more-recordings/new"], 10):
         write_audio(Path(f"{name}.wav"), sung(3, 200, seed=seed))
     write_audio(Path("long-take.wav"), sung(18, 200))
+    write_audio(Path("interview.wav"), conversation().audio)
+    Path("labels.txt").write_text("1\t2\t+2\n")
     write_audio(Path("song.mp3"), song(2))
     Path("film.srt").write_text("1\n00:00:01,000 --> 00:00:03,000\nYes.\n")
     stock_separator(trained.models)

@@ -7,7 +7,8 @@ import numpy as np
 
 from infer.audio.read import decode
 from infer.audio.waveform import Audio
-from infer.features.analysis import sounding_part
+from infer.effects.tuning import pitch_range
+from infer.features.analysis import contour_of, sounding_part
 from runtime.bundled import ASSETS
 
 RATE, PAUSE = 16_000, 0.6
@@ -63,3 +64,7 @@ def parts_of(audio, talk, who):
     rate = audio.sample_rate
     own = (audio.samples[round(a * rate) : round(b * rate)] for w, a, b in talk.turns if w == who)
     return Audio(np.concatenate([*own]), rate)
+
+
+def usual_hz(speech):
+    return pitch_range(contour_of(speech).tracks).median_hz

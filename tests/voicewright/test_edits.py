@@ -17,7 +17,7 @@ from tests.helpers.support import (
     sung,
     write_audio,
 )
-from tests.helpers.talk import RATE, conversation, parts_of, said
+from tests.helpers.talk import RATE, conversation, parts_of, said, usual_hz
 from voicewright import ConvertOptions, Span, VoicewrightError
 
 TURNS = (("woman", 5), ("man", 5), ("woman", 5), ("man", 5))
@@ -49,7 +49,7 @@ def test_only_the_guest_changes(home, tmp_path):
     assert np.array_equal(*(parts_of(each, talk, "woman").samples for each in (result, source)))
     assert np.array_equal(*(between(each, 0, 5).samples for each in (result, source)))
     guest = parts_of(result, talk, "man")
-    assert measured_pitch_hz(guest) == pytest.approx(330, rel=0.08)
+    assert usual_hz(guest) == pytest.approx(330, rel=0.08)
     assert rms(guest.samples) == pytest.approx(rms(parts_of(source, talk, "man").samples), rel=0.3)
     with on_disk():
         assert rms(convert(home, path, people={2: "Bea"}).samples - result.samples) < 1e-3
@@ -62,7 +62,7 @@ def test_a_guest_with_a_channel_is_converted_there_even_under_the_host(home, tmp
     result = convert(home, path, "Bea", people={2: None})
     assert np.array_equal(result.samples[:, 0], source.samples[:, 0])
     under = Audio(result.samples[RATE : 4 * RATE, 1], RATE)
-    assert measured_pitch_hz(under) == pytest.approx(330, rel=0.15)
+    assert usual_hz(under) == pytest.approx(330, rel=0.15)
 
 
 def test_each_person_gets_their_own_voice_or_else_their_own_shift(home, tmp_path):
@@ -84,19 +84,19 @@ def test_each_person_gets_their_own_voice_or_else_their_own_shift(home, tmp_path
         (read_audio(done.stdout.strip()), [330, 220]),
         (convert(home, path, "Bea"), [330, 330]),
     ):
-        pitches = [measured_pitch_hz(parts_of(result, talk, who)) for who in ("woman", "man")]
+        pitches = [usual_hz(parts_of(result, talk, who)) for who in ("woman", "man")]
         assert pitches == pytest.approx(wanted, rel=0.08)
 
 
 def test_a_calm_line_and_a_raised_one_keep_their_distance_across_files(home, tmp_path):
     speech = said("woman", 40)
-    pieces = sorted((speech.excerpt(at, 2) for at in range(0, 38, 2)), key=measured_pitch_hz)
+    pieces = sorted((speech.excerpt(at, 2) for at in range(0, 38, 2)), key=usual_hz)
     sounds = [np.concatenate([each.samples for each in own]) for own in (pieces[:2], pieces[-2:])]
     sources = [*(Audio(each, RATE) for each in sounds), said("man", 5)]
     files = [write_audio(tmp_path / f"{n}.wav", each) for n, each in enumerate(sources)]
     results = map(read_audio, vw.convert(home, files, "Bea", tmp_path / "out"))
-    calm, raised, other = map(measured_pitch_hz, results)
-    distance = measured_pitch_hz(sources[1]) / measured_pitch_hz(sources[0])
+    calm, raised, other = map(usual_hz, results)
+    distance = usual_hz(sources[1]) / usual_hz(sources[0])
     assert distance > 1.2 and raised / calm == pytest.approx(distance, rel=0.05)
     assert other == pytest.approx(330, rel=0.08)
 
@@ -115,7 +115,7 @@ def test_a_preview_by_person_starts_with_that_person(home, tmp_path):
     path = write_audio(tmp_path / "talk.wav", conversation((("woman", 12), ("man", 14))).audio)
     result = convert(home, path, None, ConvertOptions(preview=True), people={2: "Bea"})
     assert result.seconds == pytest.approx(10, abs=0.01)
-    assert measured_pitch_hz(result) == pytest.approx(330, rel=0.1)
+    assert usual_hz(result) == pytest.approx(330, rel=0.1)
 
 
 @pytest.fixture
@@ -127,7 +127,7 @@ def clip(tmp_path):
 
 
 def test_many_spans_in_one_run(home, clip, tmp_path):
-    write_audio(tmp_path / "new take.flac", sung(1, 110, 44_100))
+    write_audio(tmp_path / "new take.flac", sung(1, 150, 44_100))
     rows = ["1\t2\t", "3\t4\tbea", "5\t6\t+12", "7\t9.5\tBea: new take.flac"]
     (labels := tmp_path / "labels.txt").write_text("\n".join(rows))
     done = invoke(
@@ -161,7 +161,7 @@ def test_a_longer_take_moves_what_follows(home, clip, tmp_path, end):
 def test_typed_words_take_a_spans_place(home, clip, reader):
     result = convert(home, clip, "Bea", spans=[Span(start=1, end=5, text="Good morning to you.")])
     assert result.seconds == 12
-    assert measured_pitch_hz(between(result, 1, 2.5)) == pytest.approx(330, rel=0.15)
+    assert usual_hz(between(result, 1, 2.5)) == pytest.approx(330, rel=0.15)
     assert rms(between(result, 4, 4.9).samples) < 5e-3
 
 

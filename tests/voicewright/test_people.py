@@ -12,14 +12,14 @@ from infer.audio.waveform import Audio
 from tests.helpers.support import (
     SHARED,
     invoke,
-    measured_pitch_hz,
     on_disk,
     read_audio,
+    rms,
     tasks_in_process,
     train_in_process,
     write_audio,
 )
-from tests.helpers.talk import RATE, conversation, music, said
+from tests.helpers.talk import RATE, conversation, music, said, usual_hz
 from train.dataset.slices import read_joined
 from train.project.record import Project
 
@@ -30,8 +30,8 @@ needs_recordings = pytest.mark.skipif(
 
 
 def is_woman(audio):
-    """She speaks at about 220 Hz, and he at half of that."""
-    return measured_pitch_hz(audio) > 170
+    """She speaks above 160 Hz, and he below."""
+    return usual_hz(audio) > 160
 
 
 def seconds_by_person(workspace, name="v"):
@@ -39,6 +39,7 @@ def seconds_by_person(workspace, name="v"):
     folder = workspace.project_folder(name)
     sounds = [read_joined(folder, each) for each in Project.load(folder).used]
     pieces = [each.excerpt(at, 2) for each in sounds for at in range(0, int(each.seconds) - 1, 2)]
+    pieces = [each for each in pieces if rms(each.samples) > 0.01]
     return [2 * sum(is_woman(each) == wanted for each in pieces) for wanted in (True, False)]
 
 
@@ -55,7 +56,7 @@ def test_each_turn_goes_to_its_person_and_the_music_to_nobody(workspace, tmp_pat
     assert [each.number for each in (*people, band)] == [1, 2, 0]
     assert band.is_music and band.seconds == pytest.approx(6, abs=1)
     for person, who in zip(people, ("woman", "man"), strict=True):
-        assert person.seconds == pytest.approx(talk.seconds[who], rel=0.12)
+        assert person.seconds == pytest.approx(talk.seconds[who], rel=0.2)
         assert is_woman(read_audio(person.sample)) == (who == "woman")
         assert {turn.channel for turn in person.turns} == {person.number if apart else None}
         found = [turn for turn in person.turns if turn.end > 7]

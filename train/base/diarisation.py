@@ -29,6 +29,7 @@ _SPEEDS = (0.8, 0.9, 1, 1.125, 1.25)
 _SECONDS, _FRAMES, _SHORT_FRAMES = 300, 25, 8
 _HOP = STRIDE * ANALYSIS_HOP
 _MARGIN, _SCALE, _LEARNING_RATE = 0.2, 30, 4e-3
+_WHITENING_STEPS, _WHITENING_CROPS, _WHITENING_FLOOR = 100, 100, 0.1
 # Levelled speech has about this RMS, and a frame with less than a part of it is a pause.
 _LEVEL, _PAUSE = 0.05, 0.06
 
@@ -146,9 +147,21 @@ def train_diarisation(
 
     model = nn.ModuleList([network, centres, norm]).to(compute.device)
     fit(model, losses, steps, _LEARNING_RATE, work / "diarisation.safetensors")
-    assert norm.running_mean is not None and norm.running_var is not None
-    _fold(network, norm.running_mean, norm.running_var.rsqrt().diag())
-    return network.eval()
+    whiten(network.eval(), speech, min(steps, _WHITENING_STEPS))
+    return network
+
+
+@torch.no_grad()
+def whiten(network: DiarisationNetwork, speech: Speech, steps: int) -> None:
+    """Centre the embeddings, and shrink the directions in which one person's own crops differ."""
+    drawn = (draw_scene(speech, _WHITENING_CROPS) for _ in range(steps))
+    found = [_pooled(network(each.audio)[0], each.alone, each.speakers) for each in drawn]
+    pooled, speakers = (torch.cat(each) for each in zip(*found, strict=True))
+    sums = pooled.new_zeros(speech.classes, WIDTH).index_add(0, speakers, pooled)
+    within = pooled - sums[speakers] / speakers.bincount()[speakers, None]
+    variances, axes = torch.linalg.eigh(within.T.cov())
+    matrix = axes * (variances + _WHITENING_FLOOR * variances.mean() + 1e-9).rsqrt()
+    _fold(network, pooled.mean(dim=0), matrix.T)
 
 
 def _pooled(embeddings: Tensor, chosen: Tensor, speakers: Tensor) -> tuple[Tensor, Tensor]:

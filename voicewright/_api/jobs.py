@@ -25,7 +25,7 @@ from train.project.history import TRAINING
 from train.project.record import BEING_TRAINED, lock_project
 from voicewright._api.workspace import Workspace, tidy_name
 
-JOB = Format("job", 4, "Delete its folder and start the job again")
+JOB = Format("job", 5, "Delete its folder and start the job again")
 # This process converts on a graphics card. It ends when training starts, which needs the memory.
 CARD_WORKER = WarmWorker(idle_seconds=300)
 JOB_ID = re.compile(r"[0-9a-f]{32}")

@@ -14,7 +14,7 @@ from train.project.record import Project
 from voicewright._api.recordings import RecordingInfo, add_to_project
 from voicewright._api.workspace import Workspace
 
-WAITING = Format("waiting", 1, "Its recordings are cleaned as usual")
+WAITING = Format("waiting", 2, "Its recordings are cleaned as usual")
 INTAKE = Format("intake", 1, "Delete it")
 _OPTIONS = "waiting.json"
 _VOICE_FILES = (".pth", ".index", ".safetensors")

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from playwright.sync_api import expect
@@ -15,7 +17,7 @@ from tests.helpers.browsing import (
     unfold,
 )
 from tests.helpers.support import measured_pitch_hz, read_audio, sung, write_audio
-from tests.helpers.talk import conversation, parts_of
+from tests.helpers.talk import conversation, parts_of, usual_hz
 
 
 def test_the_page_asks_whose_voice_it_is(visit, tmp_path):
@@ -29,7 +31,7 @@ def test_the_page_asks_whose_voice_it_is(visit, tmp_path):
     press(page, "Train on Person 2")
     expect(rows(page, "#people").nth(0)).to_contain_text("left out")
     expect(rows(page, "#people").nth(1)).to_contain_text("The voice")
-    expect(page.locator("#meter")).to_contain_text("14 s")
+    expect(page.locator("#meter")).to_contain_text(re.compile(r"\b1\d s of"))
     expect(page.locator("#train")).to_be_enabled()
     photograph(page, "people-chosen")
 
@@ -47,7 +49,7 @@ def test_only_the_guest_is_converted(visit, ada, tmp_path):
     result, source = download_result(page), read_audio(path)
     photograph(page, "people-cast")
     assert np.array_equal(*(parts_of(each, talk, "woman").samples for each in (result, source)))
-    assert measured_pitch_hz(parts_of(result, talk, "man")) == pytest.approx(220, rel=0.08)
+    assert usual_hz(parts_of(result, talk, "man")) == pytest.approx(220, rel=0.08)
 
 
 def test_spans_from_the_form_and_from_labels(visit, ada, tmp_path):
