@@ -5,8 +5,7 @@
     python -m benchmarks.race training PEER
     python -m benchmarks.race compact PEER --voice FILE --sources FOLDER
 
-Each side lives in a process of its own, for its memory, and they take turns. On a card, each
-takes the precision that it would choose: RVC always fp16, and Voicewright bf16 for training.
+Each side lives in a process of its own, for its memory, and they take turns.
 """
 
 import argparse
@@ -22,7 +21,7 @@ from benchmarks.printing import spread
 from benchmarks.race.entrant import Course, ask, enter
 from benchmarks.speed import gflops
 from runtime.hardware.devices import torch_device
-from runtime.hardware.plan import BF16, CUDNN, DEVICE_KINDS, Plan
+from runtime.hardware.plan import CUDNN, DEVICE_KINDS, NATIVE, Plan
 
 RACES = {
     "synthesis": {"ours": "Synthesis", "theirs": "Synthesis"},
@@ -73,9 +72,8 @@ def main() -> None:
         clip = Path(scratch, "source", "clip.wav")
         if given.sources:
             write_long(clip, perturbed(given.sources), given.seconds / 60)
-        on_card = Plan(device="cuda", backend=CUDNN, precision=BF16, chunk_seconds=16)
         course = Course(
-            plan=on_card if given.device == "cuda" else Plan(device=given.device),
+            plan=Plan(device=given.device, backend=CUDNN if given.device == "cuda" else NATIVE),
             peer=given.peer,
             scratch=Path(scratch),
             seconds=given.seconds,

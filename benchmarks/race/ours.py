@@ -58,8 +58,7 @@ class Training(Entrant):
         self.trainer = FullTrainer(base.settings, corpus, Compute.of(course.plan))
         for name, weights in base.weights.items():
             self.trainer.networks[name].load_state_dict(weights)
-        if (gan := self.trainer.gan).compute.replays:  # A recording has no stages to time.
-            return
+        gan = self.trainer.gan
         self.watch(gan, "generate", "generator, forward")
         self.watch(gan, "discriminator_loss", "discriminators, forward")
         self.watch(gan, "adversarial_losses", "discriminators again")

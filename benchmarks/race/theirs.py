@@ -28,8 +28,8 @@ class _Peer(Entrant):
         super().__init__(course)
         sys.path.append(str(course.peer))
         self.models = importlib.import_module("rvc.lib.infer_pack.models")
-        config, self.is_half = formula.manifest(GENERATOR)["config"], self.device.type == "cuda"
-        generator = self.models.SynthesizerTrnMs768NSFsid(*config, is_half=self.is_half)
+        config = formula.manifest(GENERATOR)["config"]
+        generator = self.models.SynthesizerTrnMs768NSFsid(*config, is_half=False)
         self.generator = self.filled(generator, GENERATOR)
         features = course.features()
         content = torch.as_tensor(features.content[:]).repeat_interleave(FRAMES_PER_CONTENT, dim=0)
@@ -49,19 +49,16 @@ class Synthesis(_Peer):
     def __init__(self, course: Course) -> None:
         super().__init__(course)
         del self.generator.eval().enc_q
-        if self.is_half:
-            self.generator, self.content = self.generator.half(), self.content.half()
         self.watch(self.generator.dec, "forward", "decoder")
 
     @torch.no_grad()
     def work(self) -> None:
         lengths, f0_hz = self.numbers(1, self.f0_hz.shape[1]), self.f0_hz
-        given = self.content, lengths, coarse_pitch(f0_hz), f0_hz, self.numbers(1, 0)
-        self.generator.infer(*given)[0].cpu()
+        self.generator.infer(self.content, lengths, coarse_pitch(f0_hz), f0_hz, self.numbers(1, 0))
 
 
 class Conversion(Synthesis):
-    """Only the content encoder and the synthesis: no file, pitch or retrieval."""
+    """Only the content encoder, in fp32, and the synthesis: no file, pitch or retrieval."""
 
     def __init__(self, course: Course) -> None:
         super().__init__(course)
@@ -70,8 +67,6 @@ class Conversion(Synthesis):
         config = transformers.HubertConfig(**formula.manifest("contentvec")["config"])
         self.encoder = transformers.HubertModel(config).eval().to(self.device)
         self.samples = 0.1 * torch.randn(1, course.seconds * ANALYSIS_RATE, device=self.device)
-        if self.is_half:
-            self.encoder, self.samples = self.encoder.half(), self.samples.half()
         self.watch(self.encoder, "forward", "encoder")
 
     @torch.no_grad()
@@ -97,19 +92,11 @@ class Training(_Peer):
         )
         self.audio = 0.1 * torch.randn(BATCH_SIZE, CROP_FRAMES * self.hop, device=self.device)
         self.magnitudes = self.spectrogram(self.audio)  # RVC keeps these on disk.
-        self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.is_half)
-        if self.is_half:  # Timing a stage would make the processor wait for the card.
-            return
         self.watch(self.generator, "forward", "generator, forward")
         self.watch(self.discriminators, "forward", "discriminators, forward twice")
         self.watch(self, "update", "updates")
 
     def work(self) -> None:
-        with torch.autocast(self.device.type, torch.float16, self.is_half, cache_enabled=False):
-            self.step()
-        self.scaler.update()
-
-    def step(self) -> None:
         losses, cut, log_mel = self.losses, self.commons.slice_segments, self.spectrogram.log_mel
         content, f0_hz = (
             each[:, :CROP_FRAMES].repeat_interleave(BATCH_SIZE, dim=0)
@@ -137,6 +124,5 @@ class Training(_Peer):
 
     def update(self, network: Any, loss: Tensor) -> None:
         self.optimisers[network].zero_grad()
-        with torch.autocast(self.device.type, enabled=False):
-            self.scaler.scale(loss).backward()
-            self.scaler.step(self.optimisers[network])
+        loss.backward()
+        self.optimisers[network].step()

@@ -180,8 +180,8 @@ def reference_batch(gan, given):
         audio=given["in_audio"],
         magnitudes=torch.cat(spectra),
         mask=(torch.arange(40) < given["in_lengths"][:, None, None]).float(),
-        speakers=given["in_speaker"].long(),
-        segment_starts=given["in_slice_start"].long(),
+        speakers=given["in_speaker"].tolist(),
+        segment_starts=given["in_slice_start"].tolist(),
         posterior_noise=given["in_noise_posterior"],
         source_noise=given["in_noise_source"],
     )

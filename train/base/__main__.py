@@ -35,9 +35,8 @@ from train.base.speaker import train_speaker_network
 from train.base.takes import CREDIT, Take, find_people, prepare_takes
 from train.dataset.examples import spread
 from train.engines.compact import engine as shipped
-from train.engines.compact.base import BaseHeader, halved, start_from
+from train.engines.compact.base import BASE, BaseHeader, halved, start_from
 from train.engines.compact.engine import Compact
-from train.engines.protocol import BASE
 from train.loop.compute import Compute
 
 _CLIPS, _FRAMES = 160, 6 * FRAME_RATE

@@ -4,7 +4,6 @@ Give it the folders that `python -m train.base` takes. It resumes from WORK.
 """
 
 import argparse
-import functools
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,7 +19,7 @@ from runtime.hardware.plan import BF16, CUDNN, DEVICE_KINDS, FP32, Plan
 from train.base import scenes
 from train.base.network import fit
 from train.base.scenes import chance, rms, uniform
-from train.base.takes import CREDIT, Person, find_people, on_every_core
+from train.base.takes import CREDIT, Person, find_people
 from train.engines.compact.base import halved, to_analysis_rate
 from train.loop.compute import Compute
 
@@ -47,8 +46,7 @@ class Speech:
     """This holds everybody's speech end to end, on the device."""
 
     def __init__(self, people: list[Person], device: torch.device) -> None:
-        read = functools.partial(Person.speech, sample_rate=ANALYSIS_RATE, seconds=_SECONDS)
-        takes = [torch.from_numpy(each).half() for each in on_every_core(read, people)]
+        takes = [torch.from_numpy(each.speech(ANALYSIS_RATE, _SECONDS)).half() for each in people]
         self.samples = torch.cat(takes).to(device)
         self.lengths = torch.tensor([len(each) for each in takes], device=device)
         self.starts = self.lengths.cumsum(0) - self.lengths
@@ -161,7 +159,9 @@ def whiten(network: DiarisationNetwork, speech: Speech, steps: int) -> None:
     within = pooled - sums[speakers] / speakers.bincount()[speakers, None]
     variances, axes = torch.linalg.eigh(within.T.cov())
     matrix = axes * (variances + _WHITENING_FLOOR * variances.mean() + 1e-9).rsqrt()
-    _fold(network, pooled.mean(dim=0), matrix.T)
+    weight, bias = network.lines[-1].parameters()
+    weight[:WIDTH, :, 0] = matrix.T @ weight[:WIDTH, :, 0]
+    bias[:WIDTH] = matrix.T @ (bias[:WIDTH] - pooled.mean(dim=0))
 
 
 def _pooled(embeddings: Tensor, chosen: Tensor, speakers: Tensor) -> tuple[Tensor, Tensor]:
@@ -171,20 +171,12 @@ def _pooled(embeddings: Tensor, chosen: Tensor, speakers: Tensor) -> tuple[Tenso
     return means[counts >= _SHORT_FRAMES // 2], speakers[counts >= _SHORT_FRAMES // 2]
 
 
-@torch.no_grad()
-def _fold(network: DiarisationNetwork, mean: Tensor, matrix: Tensor) -> None:
-    """Make the last layer centre its embeddings, and multiply them by a matrix."""
-    weight, bias = network.lines[-1].parameters()
-    weight[:WIDTH, :, 0] = matrix @ weight[:WIDTH, :, 0]
-    bias[:WIDTH] = matrix @ (bias[:WIDTH] - mean)
-
-
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m train.base.diarisation", description=__doc__)
     parser.add_argument("speech", type=Path, help="the folder with the corpora")
     parser.add_argument("work", type=Path)
-    parser.add_argument("--steps", type=int, default=8000)
-    parser.add_argument("--batch-size", type=int, default=240)
+    parser.add_argument("--steps", type=int, default=6000)
+    parser.add_argument("--batch-size", type=int, default=80)
     parser.add_argument("--device", choices=DEVICE_KINDS, default="cpu")
     parser.add_argument("--precision", choices=(FP32, BF16), default=FP32)
     parser.add_argument("--out", type=Path, default=NETWORK_FILE)

@@ -1,5 +1,6 @@
 """Check recordings, as given or as a voice holds them, for flaws and for other people."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
@@ -48,9 +49,8 @@ def inspect(
         with spooling_in(scratch):
             inspected = _inspect(file, shown, cleaning, originals, survey)
         found.append(inspected)
-    reports = [each.report for each in found]
-    if people := [each for each in survey.people if not each.is_music]:
-        reports = [_with_flaws(each, _other_speakers(each.path, people)) for each in reports]
+    others = _other_speakers(survey.people)
+    reports = [_with_flaws(each.report, others.get(each.report.path, [])) for each in found]
     pitch_hz, pitch_seconds = _pitch_summary([each.analysis for each in found])
     return DatasetReport(
         files=tuple(reports),
@@ -102,13 +102,17 @@ def _inspect(
     return _Inspection(report, analysis)
 
 
-def _other_speakers(path: Path, people: Sequence[Person]) -> list[Flaw]:
-    """Return a flaw if somebody is heard in the file besides the one who speaks the most."""
-    _, *others = sorted(people, key=lambda each: -each.seconds)
-    if not (heard := [each for each in others if any(turn.path == path for turn in each.turns)]):
-        return []
-    problem = f"holds another speaker: {', '.join(each.title for each in heard)}"
-    return [Flaw(path.name, "other-speaker", problem, "Training takes only one person")]
+def _other_speakers(people: Sequence[Person]) -> dict[Path, list[Flaw]]:
+    """Return a flaw for each file that holds somebody besides the one who speaks the most."""
+    heard = defaultdict(list)
+    for person in sorted((p for p in people if not p.is_music), key=lambda p: -p.seconds)[1:]:
+        for path in {turn.path for turn in person.turns}:
+            heard[path].append(person.title)
+    hint = "Training takes only one person"
+    return {
+        path: [Flaw(path.name, "other-speaker", f"holds another speaker: {', '.join(who)}", hint)]
+        for path, who in heard.items()
+    }
 
 
 def _with_flaws(report: FileReport, flaws: Sequence[Flaw]) -> FileReport:

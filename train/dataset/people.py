@@ -68,10 +68,10 @@ def settle_people(
             "A person cannot be chosen in a voice of several speakers. Leave that setting out."
         )
     settled, prints, people = dict[str, Recording](), list[Samples](), list[Person]()
-    remove(people_folder(folder))
     for speaker, recordings in by_speaker(project).items():
         group = _listen(recordings, folder, monitor.reporter(FINDING_PEOPLE))
         chosen = _choose(group, asked, project.voiceprints)
+        remove(people_folder(folder))
         prints += [group.voiceprints[n] for n in chosen if n in group.voiceprints]
         pairs = zip(recordings, group.timelines, strict=True)
         own = [_select(*pair, chosen, group.people, folder) for pair in pairs]

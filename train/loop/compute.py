@@ -13,7 +13,7 @@ from torch import Tensor, distributed, nn
 
 from infer.engines.full.convolution import Conv, Upsample, tune_for_processor
 from runtime.hardware.devices import activate
-from runtime.hardware.plan import BF16, CUDNN, FP16, FP32, WRONG_RESULTS, Fault, Plan
+from runtime.hardware.plan import BF16, FP16, FP32, WRONG_RESULTS, Fault, Plan
 from runtime.hardware.system import keep_freed_memory
 
 T = TypeVar("T")
@@ -121,25 +121,18 @@ class Compute:
     # Apple's GPUs fail on a transposed gradient that enters a convolution, or get it wrong.
     contiguous: bool = False
     tuned: bool = False
-    # Whether a step is recorded once and replayed. An older card is too slow to gain by it.
-    replays: bool = False
     group: ProcessGroup = field(default_factory=ProcessGroup)
 
     @staticmethod
     def of(plan: Plan, group: ProcessGroup | None = None, card: int = 0) -> "Compute":
         if plan.device == "cpu":
             keep_freed_memory()
-        device, group = activate(plan, card), group or ProcessGroup()
-        is_nvidia = device.type == "cuda" and not torch.version.hip
-        is_recent = is_nvidia and torch.cuda.get_device_capability(device) >= (8, 0)
-        is_plain = (plan.backend, group.size) == (CUDNN, 1) and plan.precision != FP16
         return Compute(
-            device=device,
+            device=activate(plan, card),
             precision=plan.precision,
             contiguous=plan.device == "mps",
             tuned=(plan.device, plan.precision) == ("cpu", FP32),
-            replays=is_recent and is_plain,
-            group=group,
+            group=group or ProcessGroup(),
         )
 
     def autocast(self) -> torch.autocast:
@@ -178,25 +171,22 @@ class Updater:
     def __init__(
         self, optimiser: torch.optim.Optimizer, compute: Compute, max_norm: float | None = None
     ) -> None:
-        self.optimiser, self.max_norm, self.replays = optimiser, max_norm, compute.replays
+        self.optimiser, self.max_norm = optimiser, max_norm
         self.weights = optimiser.param_groups[0]["params"]
         self.scaler = torch.amp.GradScaler(
             compute.device.type, _FIRST_SCALE, enabled=compute.precision == FP16
         )
 
-    def __call__(self, loss: Tensor) -> Tensor:
+    def __call__(self, loss: Tensor) -> bool:
         """Step, and return whether all is well. fp16 may overflow while it finds its scale."""
         # A loss that is not finite spoils the gradients too, so that every rank sees it.
         self.scaler.scale(loss * (1 + 0 * loss.detach())).backward()
         self.scaler.unscale_(self.optimiser)
         norm = nn.utils.get_total_norm([w.grad for w in self.weights if w.grad is not None])
-        finite = norm.isfinite()
-        if self.replays:  # A recording cannot branch, but a fused optimiser can skip by itself.
-            vars(self.optimiser)["found_inf"] = (~finite).float()
-        if self.replays or finite:
+        if finite := bool(norm.isfinite()):
             if self.max_norm:
                 nn.utils.clip_grads_with_norm_(self.weights, self.max_norm, norm)
             self.optimiser.step()
         self.scaler.update()
         self.optimiser.zero_grad()
-        return finite | (self.scaler.get_scale() > 1)
+        return finite or self.scaler.get_scale() > 1

@@ -10,15 +10,14 @@ from infer.engines.full.config import SOVITS, FullConfig
 from infer.engines.full.convolution import Conv, Upsample
 
 _SINE_LEVEL, _VOICED_NOISE, _UNVOICED_NOISE = 0.1, 0.003, 0.1 / 3
-_PULSE_LEVEL, _BREATH_LEVEL = 1.5, 0.1
 _SLOPE, _LAST_SLOPE = 0.1, 0.01
 _OUTER_KERNEL = 7
 
 
 class HarmonicSource(nn.Module):
-    def __init__(self, sines: int, hop: int, sample_rate: int, pulsed: bool) -> None:
+    def __init__(self, sines: int, hop: int, sample_rate: int) -> None:
         super().__init__()
-        self.sines, self.hop, self.sample_rate, self.pulsed = sines, hop, sample_rate, pulsed
+        self.sines, self.hop, self.sample_rate = sines, hop, sample_rate
         self.merge = nn.Linear(sines, 1)
         # By chance a new weight could be near zero, and the decoder would hear no pitch.
         nn.init.constant_(self.merge.weight, 3.0)
@@ -27,19 +26,16 @@ class HarmonicSource(nn.Module):
     def frame_phase(self, f0_hz: Tensor, offsets: Tensor | None = None) -> Tensor:
         """Return each sine's phase in cycles as each frame begins, [batch, frames, sines].
 
-        A clip's is summed in float64, and so on the CPU, because float32 drifts audibly within a
-        minute. Training's segments are too short for that, and stay on the device.
+        Summed in float64, and so on the CPU, because float32 drifts audibly within a minute.
         """
-        summed = f0_hz if self.training and offsets is None else f0_hz.cpu().double()
-        cycles = (summed * self.hop / self.sample_rate).cumsum(dim=1)
-        multiples = torch.arange(1, self.sines + 1, device=summed.device)
-        phase = F.pad(cycles[:, :-1], (1, 0))[..., None] * multiples
+        cycles = (f0_hz.cpu().double() * self.hop / self.sample_rate).cumsum(dim=1)
+        phase = F.pad(cycles[:, :-1], (1, 0))[..., None] * torch.arange(1, self.sines + 1)
         if offsets is not None:
             phase = phase + offsets[:, None]
         return phase.frac().float().to(f0_hz.device)
 
     def forward(self, f0_hz: Tensor, phase: Tensor, noise: Tensor) -> Tensor:
-        """Return the excitation, [batch, channels, samples], for [batch, samples, sines] noise."""
+        """Return the excitation, [batch, 1, samples]. White `noise` is [batch, samples, sines]."""
         device = f0_hz.device
         with torch.autocast(device.type, enabled=False):
             f0_hz = f0_hz[..., None, None]
@@ -49,12 +45,7 @@ class HarmonicSource(nn.Module):
             noise = noise.reshape(cycles.shape)
             tone = _SINE_LEVEL * torch.sin(2 * math.pi * cycles) + _VOICED_NOISE * noise
             excitation = torch.where(f0_hz > 0, tone, _UNVOICED_NOISE * noise)
-            channels = [self.merge(excitation).tanh()]
-            if self.pulsed:
-                nearest = cycles[..., :1] - cycles[..., :1].round()
-                pulses = torch.sinc(nearest * self.sample_rate / f0_hz.clamp(min=1))
-                channels += [_PULSE_LEVEL * pulses * (f0_hz > 0), _BREATH_LEVEL * noise[..., :1]]
-            return torch.cat(channels, dim=3).flatten(1, 2).transpose(1, 2)
+            return self.merge(excitation.flatten(1, 2)).tanh().transpose(1, 2)
 
 
 class ResidualBlock(nn.Module):
@@ -86,15 +77,13 @@ class Decoder(nn.Module):
         self.entry = Conv(config.latent_channels, channels, _OUTER_KERNEL, normalised=sovits)
         self.speaker_in = Conv(config.speaker_width, channels)
         self.upsamples, self.source_ins, self.blocks = (nn.ModuleList() for _ in range(3))
-        stride, sources = config.hop, 3 if config.pulsed else 1
+        stride = config.hop
         for rate, size in zip(config.upsample_rates, config.upsample_kernels, strict=True):
             self.upsamples.append(Upsample(channels, channels // 2, size, rate))
             channels, stride = channels // 2, stride // rate
             if config.pitched:
                 reach, padding = (2 * stride, (stride + 1) // 2) if stride > 1 else (1, 0)
-                self.source_ins.append(
-                    Conv(sources, channels, reach, stride=stride, padding=padding)
-                )
+                self.source_ins.append(Conv(1, channels, reach, stride=stride, padding=padding))
             shapes = zip(config.residual_kernels, config.residual_dilations, strict=True)
             self.blocks.extend(
                 ResidualBlock(channels, *shape, config.paired_residuals) for shape in shapes
@@ -134,8 +123,7 @@ class Decoder(nn.Module):
                 steps = self.config.upsample_rates[0]
                 hidden = hidden[..., first_frame * steps : stop * steps]
                 source = None if source is None else source[..., first_frame * hop : stop * hop]
-        with torch.autocast(hidden.device.type, enabled=False):  # bf16 would give 8-bit sound.
-            sound = self.out(F.leaky_relu(hidden, _LAST_SLOPE).float())[:, 0].tanh()
+        sound = self.out(F.leaky_relu(hidden, _LAST_SLOPE))[:, 0].float().tanh()
         if kept:
             return sound[:, (kept.start - first_frame) * hop : (kept.stop - first_frame) * hop]
         return sound

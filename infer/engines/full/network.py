@@ -78,13 +78,11 @@ class FullNetwork(nn.Module):
         self.config, sovits = config, config.family == SOVITS
         self.sines = 9 if sovits else 1
         self.speakers = nn.Embedding(config.speaker_slots, config.speaker_width)
-        # At torch's usual size the rows would be codes to memorise, and their mean nobody's voice.
-        nn.init.normal_(self.speakers.weight, std=0.05)
         self.prior = SovitsPrior(config) if sovits else RvcPrior(config)
         self.flow = Flow(config)
-        self.source = None
-        if config.pitched:
-            self.source = HarmonicSource(self.sines, config.hop, sample_rate, config.pulsed)
+        self.source = (
+            HarmonicSource(self.sines, config.hop, sample_rate) if config.pitched else None
+        )
         self.decoder = Decoder(config)
 
     def speaker(self, rows: list[int]) -> Tensor:

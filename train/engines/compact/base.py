@@ -16,7 +16,7 @@ from infer.engines.compact.vocoder import between_points, level_at, points_hz
 from infer.kernels.stft import powers
 from infer.voice import STUDENT, EncoderSpec
 from runtime.files import tensor_file
-from train.engines.protocol import BASE
+from runtime.files.storage import Format
 
 BANDS, EMBEDDING_WIDTH = 80, 128
 # The features of each layer that `hear` returns.
@@ -24,6 +24,7 @@ WIDTHS = (1280, 960, 960, 640, 640, 256, 256, 512)
 _WINDOW, _FFT_SIZE = 400, 480
 _FLOOR = 1e-8
 
+BASE = Format("base", 1, "Install Voicewright again")
 # These describe the voice's own recordings, and its trainer has set them.
 _OWN = ("content_mean", "median_f0_hz", "room.taps")
 _ENCODERS = ("content_in.weight", "content_deviation")

@@ -116,7 +116,7 @@ class CompactTrainer(Trainer):
         )
         errors = self.loss(made, batch.audio, batch.features)
         self.last_error = float(errors.reported.detach()) + self._last_distance
-        return bool(self.update(errors.total + unlike))
+        return self.update(errors.total + unlike)
 
     def dry_run(self, crop: slice) -> tuple[Tensor, list[Tensor]]:
         starts, frames = torch.tensor([crop.start]), crop.stop - crop.start

@@ -1,7 +1,6 @@
 """Hold the networks that train the Full engine, and take one adversarial step with them."""
 
 from dataclasses import dataclass
-from functools import lru_cache, partial
 from typing import Any
 
 import torch
@@ -15,7 +14,6 @@ from train.engines.full import losses
 from train.engines.full.engine import FullTraining
 from train.engines.full.losses import Discriminators, Spectrogram
 from train.loop.compute import Compute, Updater
-from train.loop.replay import Replay
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,14 +24,10 @@ class Batch:
     audio: Tensor  # [batch, samples]
     magnitudes: Tensor  # [batch, bins, frames]
     mask: Tensor  # [batch, 1, frames]
-    speakers: Tensor  # [batch]
-    segment_starts: Tensor  # [batch]
+    speakers: list[int]
+    segment_starts: list[int]
     posterior_noise: Tensor  # [batch, latent channels, frames]
     source_noise: Tensor  # [batch, segment samples, 1]
-
-    def tensors(self) -> list[Tensor]:
-        held = (*vars(self.frames).values(), *vars(self).values())
-        return [each for each in held if isinstance(each, Tensor)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,60 +58,43 @@ class Gan:
         self.segment_frames, self.direct_share = training.segment_frames, training.direct_share
         self.compute = compute
         self.generator = compute.place(FullNetwork(config, sample_rate))
-        self.posterior = None
-        if self.direct_share < 1:
-            self.posterior = compute.place(Posterior(config, training.posterior_depth))
+        self.posterior = compute.place(Posterior(config, training.posterior_depth))
         discriminators = Discriminators(training.periods, training.discriminator_channels)
         self.discriminators = compute.place(discriminators)
         spectrogram = Spectrogram(sample_rate, training.fft_size, training.mel_bands)
         self.spectrogram = compute.place(spectrogram)
-        self.other_spectrograms = [
-            compute.place(Spectrogram(sample_rate, size, bands, size // 4))
-            for size, bands in training.other_mels
-        ]
-        self.networks: dict[str, nn.Module] = {"generator": self.generator}
-        self.networks |= {"posterior": self.posterior} if self.posterior else {}
-        generating = nn.ModuleList(self.networks.values())
-        self.networks["discriminator"] = self.discriminators
+        self.networks: dict[str, nn.Module] = {
+            "generator": self.generator,
+            "posterior": self.posterior,
+            "discriminator": self.discriminators,
+        }
         adamw: dict[str, Any] = {
             "lr": training.learning_rate,
             "betas": (0.8, 0.99),
             "eps": 1e-9,
             "fused": compute.device.type != "mps",
         }
+        generating = [*self.generator.parameters(), *self.posterior.parameters()]
         self.optimisers: dict[str, torch.optim.Optimizer] = {
-            "generator": torch.optim.AdamW(generating.parameters(), **adamw),
+            "generator": torch.optim.AdamW(generating, **adamw),
             "discriminator": torch.optim.AdamW(self.discriminators.parameters(), **adamw),
         }
         self.update = {name: Updater(each, compute) for name, each in self.optimisers.items()}
-        self.synced_generator = compute.group.wrap_ddp(*generating)
+        self.synced_generator = compute.group.wrap_ddp(self.generator, self.posterior)
         self.synced_discriminators = compute.group.wrap_ddp(self.discriminators)
-        # One recording at a time, since each holds on to a step's memory.
-        self.replay = lru_cache(maxsize=1)(
-            lambda phase: Replay(partial(self._learn, adversarial=phase), self.optimisers.values())
-        )
 
     def step(self, batch: Batch, adversarial: bool = True) -> dict[str, Tensor] | None:
         """Return the losses of one update, or None if one was not finite and was skipped."""
-        if self.compute.replays:
-            found, is_valid = self.replay(adversarial)(batch)
-        else:
-            found, is_valid = self._learn(batch, adversarial)
-        return found if is_valid else None
-
-    def _learn(self, batch: Batch, adversarial: bool) -> tuple[dict[str, Tensor], Tensor]:
         made = self.synced_generator(lambda: self.generate(batch))
-        own = {"mel": self.mel_loss(made), "kl": made.kl_loss}
-        others, valid = {}, []
+        own = {"mel": losses.mel_loss(made.real_mel, made.fake_mel), "kl": made.kl_loss}
+        others, is_valid = {}, True
         if adversarial:
             loss = self.synced_discriminators(lambda: self.discriminator_loss(made))
-            others["discriminator"] = loss
-            valid.append(self.update["discriminator"](loss))
+            others["discriminator"], is_valid = loss, self.update["discriminator"](loss)
             own |= self.adversarial_losses(made)
         # Even after a bad loss, because DDP expects a backward pass for each forward one.
-        valid.append(self.update["generator"](torch.stack(list(own.values())).sum()))
-        found = {name: loss.detach() for name, loss in (own | others).items()}
-        return found, torch.stack(valid).all()
+        is_valid &= self.update["generator"](torch.stack(list(own.values())).sum())
+        return {name: loss.detach() for name, loss in (own | others).items()} if is_valid else None
 
     def dry_run(self, batch: Batch) -> tuple[Tensor, list[Tensor]]:
         """Return the audio and both optimisers' gradients, without an update."""
@@ -136,40 +113,32 @@ class Gan:
         """Encode the whole crop, and render one segment of it."""
 
         def segment(values: Tensor, hop: int = 1) -> Tensor:
-            within = torch.arange(self.segment_frames * hop, device=values.device)
-            places = batch.segment_starts[:, None] * hop + within
-            return values.take_along_dim(places if values.ndim == 2 else places[:, None], dim=-1)
+            rows = zip(values, batch.segment_starts, strict=True)
+            length = self.segment_frames * hop
+            return torch.stack([row.narrow(-1, start * hop, length) for row, start in rows])
 
         network, mask = self.generator, batch.mask
-        speaker = network.speakers(batch.speakers)[..., None]
-        f0_hz, kl_loss = segment(batch.frames.f0_hz), mask.new_zeros(())
+        speaker = network.speaker(batch.speakers)
+        f0_hz = segment(batch.frames.f0_hz)
         with self.compute.autocast():
-            prior, parts = network.prior(batch.frames, mask), []
-            if count := int(self.direct_share * len(mask)):
-                # As in conversion. In a short run, the flow otherwise learns to ignore the prior.
+            prior = network.prior(batch.frames, mask)
+            posterior = self.posterior(batch.magnitudes, mask, speaker)
+            rendered = latent = posterior.sample(batch.posterior_noise) * mask
+            flowed = network.flow(latent, mask, speaker)
+            if count := int(self.direct_share * len(latent)):
+                # As in conversion. From scratch, the flow otherwise learns to do without the prior.
                 drawn = prior.sample(batch.posterior_noise * network.prior.noise_scale)
-                parts.append(network.flow.inverse(drawn[:count], mask[:count], speaker[:count]))
-            if self.posterior:
-                posterior = self.posterior(batch.magnitudes, mask, speaker)
-                latent = posterior.sample(batch.posterior_noise) * mask
-                flowed = network.flow(latent, mask, speaker)
-                kl_loss = losses.kl_loss(flowed, posterior, prior, mask)
-                parts.append(latent[count:])
-            fake = network.render(segment(torch.cat(parts)), f0_hz, speaker, batch.source_noise)
+                direct = network.flow.inverse(drawn[:count], mask[:count], speaker[:count])
+                rendered = torch.cat([direct, latent[count:]])
+            fake = network.render(segment(rendered), f0_hz, speaker, batch.source_noise)
         log_mel = self.spectrogram.log_mel
         return Generated(
             real=segment(batch.audio, network.config.hop),
             fake=fake,
             real_mel=log_mel(segment(batch.magnitudes)),
             fake_mel=log_mel(self.spectrogram(fake)),
-            kl_loss=kl_loss,
+            kl_loss=losses.kl_loss(flowed, posterior, prior, mask),
         )
-
-    def mel_loss(self, made: Generated) -> Tensor:
-        pairs = [(made.real_mel, made.fake_mel)]
-        for view in self.other_spectrograms:
-            pairs.append((view.log_mel(view(made.real)), view.log_mel(view(made.fake))))
-        return torch.stack([losses.mel_loss(*pair) for pair in pairs]).mean()
 
     def discriminator_loss(self, made: Generated) -> Tensor:
         both = torch.cat([made.real, made.fake.detach()])

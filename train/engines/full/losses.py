@@ -65,11 +65,9 @@ def _for_period(period: int, channels: int) -> Discriminator:
 
 
 class Spectrogram(nn.Module):
-    def __init__(
-        self, sample_rate: int, fft_size: int, mel_bands: int, hop: int | None = None
-    ) -> None:
+    def __init__(self, sample_rate: int, fft_size: int, mel_bands: int) -> None:
         super().__init__()
-        self.hop = hop or sample_rate // FRAME_RATE
+        self.hop = sample_rate // FRAME_RATE
         bank = melscale_fbanks(
             fft_size // 2 + 1, 0, sample_rate / 2, mel_bands, sample_rate, "slaney", "slaney"
         )
