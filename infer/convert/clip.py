@@ -66,16 +66,16 @@ class ArrayTask(Task[tuple[Array, int], None]):
             source = read_array(self.samples, self.sample_rate, ARRAY_NAME)
             report_flaws(source, options, reporter)
             backing = read_backing(options, monitor.notify)
-            conversion = Conversion(voice=self.voice, options=options, load=load, backing=backing)
-            if conversion.needs_people:
-                conversion.listen_to(Path(), source, UNREPORTED, is_only=True)
-            result = conversion.convert(Path(), source, reporter)
+            converter = ClipConverter(voice=self.voice, options=options, load=load, backing=backing)
+            if converter.needs_people:
+                converter.listen_to(Path(), source, UNREPORTED, is_only=True)
+            result = converter.convert(Path(), source, reporter)
             result = result if options.keeps_form else result.scaled(safe_gain(result))
             return result.samples[:], result.sample_rate
 
 
 @dataclass(frozen=True, kw_only=True)
-class Conversion:
+class ClipConverter:
     """This says what a run does to each clip. Without `people` or spans, all of it is converted."""
 
     voice: Path | None

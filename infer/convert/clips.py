@@ -6,7 +6,7 @@ from pathlib import Path
 
 from infer.audio.read import Decoded, read_recording
 from infer.convert.batch import Batch, Source, fetch_for, recipe_of
-from infer.convert.clip import Conversion, read_backing
+from infer.convert.clip import ClipConverter, read_backing
 from infer.convert.results import CONVERTING, Converted
 from infer.engines.loading import load_voice
 from infer.options import ConvertOptions, Span
@@ -21,7 +21,7 @@ from runtime.messages import Monitor, Notify, UnusableAudio, VoicewrightError
 
 @dataclass(frozen=True, kw_only=True)
 class ClipBatch(Batch):
-    """The fields are those of a `Conversion`."""
+    """The fields are those of a `ClipConverter`."""
 
     voice: Path | None
     options: ConvertOptions
@@ -38,7 +38,7 @@ class ClipBatch(Batch):
         if self.people or self.spans:  # As with one span, the rest keeps its form.
             options = replace(options, start=options.start or 0)
         with writing(self.out), spooling_in(self.out):
-            run = Conversion(
+            run = ClipConverter(
                 voice=self.voice,
                 options=options,
                 load=partial(load_voice, store=WeightStore(self.models, monitor), plan=self.plan),
