@@ -83,10 +83,6 @@ class Cast:
         own, usual = voice.header.pitch_of(options.speaker), self.ranges.get(person)
         return semitones_for(options.pitch_setting, usual, own) if usual and own else options.pitch
 
-    def ranges_in(self, path: Path) -> list[PitchRange | None]:
-        """Return what other files add to a result."""
-        return [self.ranges.get(n) for n in np.unique(self.survey.leaders_in(path)).tolist()]
-
     @cached_property
     def ranges(self) -> dict[int, PitchRange | None]:
         tracks = defaultdict(list)

@@ -57,10 +57,13 @@ class ClipBatch(Batch):
             clip = source.read(options, reading)
             if run.needs_people and is_only:
                 run.listen_to(source.shown, clip, listening, is_only)
-            others = [] if is_only else run.cast.ranges_in(source.shown)
-            recipe = recipe_of(
-                source.file, *self.voices, options, *self._edits, *filter(None, others)
+            # Who has which number depends on the other files too.
+            turns = (
+                [(n, t.start) for n, t in run.cast.survey.turns_in(source.shown)]
+                if self.people
+                else []
             )
+            recipe = recipe_of(source.file, *self.voices, options, *self._edits, *turns)
             result = run.convert(source.shown, clip, converting)
             return source.save(result, clip.origin, options, recipe, saving, options.preview)
 
