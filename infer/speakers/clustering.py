@@ -12,8 +12,10 @@ from infer.audio.grid import Samples
 _SURELY_ALIKE, _MOST_GROUPS = 0.55, 80
 # Groups are one person above this likeness. People who take turns share a room, which makes them
 # more alike. Between recordings, the microphone may have changed, and between manners much more.
-_IN_CONVERSATION, _APART, _OTHER_MANNER = 0.62, 0.5, 0.3
+_IN_CONVERSATION, _APART, _OTHER_MANNER = 0.58, 0.52, 0.35
 _LEAST_TURNS = 3
+# Much speech always has a few odd stretches. A group is a stray beside so many times as much.
+_STRAY, _STRAY_RATIO, _MOST_STRAY_FRAMES = 0.3, 10, 300
 # So many frames' embedding is half noise.
 _NOISY_FRAMES = 8
 
@@ -71,9 +73,14 @@ def _needed(stretches: Stretches, groups: NDArray[np.intp]) -> Samples:
     turns = np.zeros((count, count))
     np.add.at(turns, (groups[:-1][goes_on], groups[1:][goes_on]), 1)
     needed = np.where(turns + turns.T >= _LEAST_TURNS, _IN_CONVERSATION, _APART)
+    frames = np.bincount(groups, stretches.frames)
+    is_stray = frames < np.minimum(frames[:, None] / _STRAY_RATIO, _MOST_STRAY_FRAMES)
+    needed[is_stray | is_stray.T] = _STRAY
     manners = _sums(stretches.manners * stretches.frames[:, None], groups)
-    is_special = (manners / np.bincount(groups, stretches.frames)[:, None]).max(axis=1) > 0.5
-    return np.where(is_special | is_special[:, None], _OTHER_MANNER, needed).astype(np.float32)
+    is_special = (manners / frames[:, None]).max(axis=1) > 0.5
+    return np.where(
+        is_special != is_special[:, None], needed.clip(max=_OTHER_MANNER), needed
+    ).astype(np.float32)
 
 
 def _sums(values: NDArray[np.floating], groups: NDArray[np.intp]) -> Samples:

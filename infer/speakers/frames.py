@@ -17,8 +17,10 @@ WIDTH = 128
 VOICE, OVERLAP, MUSIC, WHISPER, SINGING = KINDS = range(5)
 
 _QUIETEST_DB = -45.0
+# A lead instrument is much like a singer, so in music a voice needs these log odds.
+_VOICE_IN_MUSIC = 3.0
 # In frames: shorter stretches are the network's slips.
-_LEAST_OVERLAP, _LEAST_MUSIC, _VOTE = 3, 25, 13
+_LEAST_OVERLAP, _LEAST_MUSIC = 3, 25
 
 Mask = NDArray[np.bool_]
 
@@ -38,8 +40,10 @@ class Sounds:
             [each[:, WIDTH:].astype("f") for each in blocks(rows)]
         ).T
         audible = loudness_db > _QUIETEST_DB
-        is_music = audible & (odds[MUSIC] > 0) & (odds[VOICE] < 0)
-        music = _lasting(ndimage.median_filter(is_music, _VOTE), _LEAST_MUSIC)
+        music_odds, voice_odds = (
+            ndimage.median_filter(odds[n], _LEAST_MUSIC) for n in (MUSIC, VOICE)
+        )
+        music = _lasting((music_odds > 0) & (voice_odds < _VOICE_IN_MUSIC), _LEAST_MUSIC) & audible
         voice = audible & (odds[VOICE] > 0) & ~music
         overlap = _lasting(voice & (odds[OVERLAP] > 0), _LEAST_OVERLAP)
         return Sounds(voice=voice, overlap=overlap, music=music, loudness_db=loudness_db.copy())

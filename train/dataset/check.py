@@ -50,7 +50,11 @@ def inspect(
             inspected = _inspect(file, shown, cleaning, originals, survey)
         found.append(inspected)
     others = _other_speakers(survey.people)
-    reports = [_with_flaws(each.report, others.get(each.report.path, [])) for each in found]
+    reports = [
+        # Heavy clipping makes anybody sound like somebody else.
+        own if "clipping" in own.causes else _with_flaws(own, others.get(own.path, []))
+        for own in (each.report for each in found)
+    ]
     pitch_hz, pitch_seconds = _pitch_summary([each.analysis for each in found])
     return DatasetReport(
         files=tuple(reports),
