@@ -23,7 +23,7 @@ _LEAST_PERSON, _LEAST_SHARE = 40, 0.01
 _SAMPLE, _SAMPLE_PAUSE = 75, 8
 # A change of speaker must gain so much cosine, summed over frames: within a phrase, and at a pause.
 _CHANGE_COST, _CHANGE_COST_AT_PAUSE = 1.6, 0.8
-_ROUNDS = 2
+_UNCLEAR_WEIGHT, _ROUNDS = 0.3, 2
 
 Labels = NDArray[np.int16]
 
@@ -121,7 +121,7 @@ def _stretches(
 
 
 def _cut_up(timeline: Timeline) -> Iterator[NDArray[np.intp]]:
-    frames = np.flatnonzero(timeline.sounds.voice & ~timeline.sounds.overlap)
+    frames = np.flatnonzero(timeline.sounds.clear)
     for turn in np.split(frames, np.flatnonzero(np.diff(timeline.labels[frames])) + 1):
         if len(turn) >= _SHORTEST_STRETCH:
             yield from np.array_split(turn, max(1, round(len(turn) / _STRETCH)))
@@ -142,6 +142,7 @@ def _labelled(rows: LazyArray, timeline: Timeline, centres: Samples) -> Timeline
     if len(centres) > 1 and len(frames):
         embeddings = (unit(each[:, :WIDTH].astype(np.float32)) for each in blocks(rows))
         scores = np.concatenate([each @ centres.T for each in embeddings])[frames]
+        scores[~timeline.sounds.clear[frames]] *= _UNCLEAR_WEIGHT
         costs = np.where(np.diff(frames, prepend=0) > 1, _CHANGE_COST_AT_PAUSE, _CHANGE_COST)
         labels[frames] = 1 + _best_path(scores, costs)
     return replace(timeline, labels=labels)

@@ -17,8 +17,8 @@ WIDTH = 128
 VOICE, OVERLAP, MUSIC, WHISPER, SINGING = KINDS = range(5)
 
 _QUIETEST_DB = -45.0
-# A lead instrument is much like a singer, so in music a voice needs these log odds.
-_VOICE_IN_MUSIC = 3.0
+# Below these log odds, a voice may be a lead instrument, a breath or a noise in the room.
+_SURE_VOICE = 3.0
 # In frames: shorter stretches are the network's slips.
 _LEAST_OVERLAP, _LEAST_MUSIC = 3, 25
 
@@ -31,6 +31,8 @@ class Sounds:
 
     voice: Mask
     overlap: Mask
+    # Surely one voice. Only these frames tell who the people are.
+    clear: Mask
     music: Mask
     loudness_db: Samples
 
@@ -43,10 +45,13 @@ class Sounds:
         music_odds, voice_odds = (
             ndimage.median_filter(odds[n], _LEAST_MUSIC) for n in (MUSIC, VOICE)
         )
-        music = _lasting((music_odds > 0) & (voice_odds < _VOICE_IN_MUSIC), _LEAST_MUSIC) & audible
+        music = _lasting((music_odds > 0) & (voice_odds < _SURE_VOICE), _LEAST_MUSIC) & audible
         voice = audible & (odds[VOICE] > 0) & ~music
         overlap = _lasting(voice & (odds[OVERLAP] > 0), _LEAST_OVERLAP)
-        return Sounds(voice=voice, overlap=overlap, music=music, loudness_db=loudness_db.copy())
+        clear = voice & ~overlap & (odds[VOICE] > _SURE_VOICE)
+        return Sounds(
+            voice=voice, overlap=overlap, clear=clear, music=music, loudness_db=loudness_db.copy()
+        )
 
 
 def runs_of(mask: Mask) -> list[tuple[int, int]]:
