@@ -33,13 +33,14 @@ from train.dataset.slices import read_slices
 from train.planning.plan import Trial
 from train.project.history import SNAPSHOT, History, snapshot_path, snapshot_steps
 from train.project.record import Project, holds_draft, load_verdicts
+from train.project.versions import load_versions
 from voicewright import ConvertOptions, VoicewrightError, Workspace
 from voicewright._api import results
 from voicewright._api.jobs import Job
 from voicewright._api.presets import read_preset
 from voicewright._api.storage import tidy
 from voicewright._api.timeline import go_back, timeline
-from voicewright._api.uploads import join_waiting, load_intake
+from voicewright._api.uploads import WAITING, join_waiting, load_intake
 from voicewright._page import voice_state as state
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -228,6 +229,23 @@ def test_a_version_13_draft_converts_and_gives_way_to_training(tmp_path):
     assert measured_pitch_hz(made) == pytest.approx(220, rel=0.03)
     train_in_process(workspace, [], "sample", steps=1)
     assert not voicewright.list_voices(workspace)[0].is_draft
+
+
+def test_a_version_14_choice_of_person_card_and_spans_open(tmp_path):
+    workspace = Workspace(shutil.copytree(SAMPLES / "version-14", tmp_path / "version-14"))
+    card = voicewright.voice_card(workspace, "shared")
+    assert (card.author, card.terms, card.likeness) == ("An author", "No ads.", 0.75)
+    assert card.sample.startswith(b"OggS")
+    assert [each.chosen for each in voicewright.choose_person(workspace, "sample")] == [False, True]
+    her, him = voicewright.list_recordings(workspace, "sample")
+    assert (her.seconds, him.seconds) == (0, 2)
+    assert len(load_verdicts(folder := workspace.project_folder("sample"))) == 2
+    assert load_versions(folder)[0].recordings[0].selection.whole_seconds == 2
+    assert next(Job.all(workspace)).request().options.person == "2"
+    [waiting] = folder.glob("waiting/*/waiting.json")
+    assert WAITING.load(voicewright.TrainOptions, waiting).person == "all"
+    clips = results.load_clips(workspace)
+    assert (clips.people[0].number, clips.cast, clips.spans[0].text) == (1, {1: ""}, "Yes.")
 
 
 def test_an_earlier_history_is_listed_whole_and_each_entry_can_be_used(tmp_path):

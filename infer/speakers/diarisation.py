@@ -21,8 +21,8 @@ _STRETCH, _SHORTEST_STRETCH, _MOST_STRETCHES = 20, 5, 1200
 # With less, a group is a laugh or a cough of somebody else in its recording.
 _LEAST_PERSON, _LEAST_SHARE = 40, 0.01
 _SAMPLE, _SAMPLE_PAUSE = 75, 8
-# A change of speaker must gain so much cosine, summed over frames: within a phrase, and at a pause.
-_CHANGE_COST, _CHANGE_COST_AT_PAUSE = 1.6, 0.8
+# A change of speaker must gain so much cosine, summed over frames, at this loudness in dB.
+_CHANGE_COSTS = ((-35.0, -15.0), (0.8, 3.0))
 _UNCLEAR_WEIGHT, _ROUNDS = 0.3, 2
 
 Labels = NDArray[np.int16]
@@ -143,7 +143,8 @@ def _labelled(rows: LazyArray, timeline: Timeline, centres: Samples) -> Timeline
         embeddings = (unit(each[:, :WIDTH].astype(np.float32)) for each in blocks(rows))
         scores = np.concatenate([each @ centres.T for each in embeddings])[frames]
         scores[~timeline.sounds.clear[frames]] *= _UNCLEAR_WEIGHT
-        costs = np.where(np.diff(frames, prepend=0) > 1, _CHANGE_COST_AT_PAUSE, _CHANGE_COST)
+        own_db = timeline.sounds.loudness_db
+        costs = np.interp(np.minimum(own_db[frames], own_db[frames - 1]), *_CHANGE_COSTS)
         labels[frames] = 1 + _best_path(scores, costs)
     return replace(timeline, labels=labels)
 

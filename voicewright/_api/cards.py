@@ -13,9 +13,9 @@ from voicewright._api.workspace import Callbacks, Workspace, monitor_of
 
 # The least likeness for each verdict. docs/development/figures.md says where they come from.
 _VERDICTS = {
-    0.66: Message("Very like the person."),
-    0.52: Message("Like the person: those who know them should recognise the voice."),
-    0.38: Message("Only somewhat like the person. More or cleaner recordings would help."),
+    0.83: Message("Very like the person."),
+    0.72: Message("Like the person, though not the same."),
+    0.65: Message("Only somewhat like the person. More or cleaner recordings would help."),
     -1.0: Message("Not like the person. Train it longer, and on that one person alone."),
 }
 _UNMEASURED = Message("How like the person it is has not been measured.")
