@@ -239,7 +239,8 @@ def test_a_version_14_choice_of_person_card_and_spans_open(tmp_path):
     assert [each.chosen for each in voicewright.choose_person(workspace, "sample")] == [False, True]
     her, him = voicewright.list_recordings(workspace, "sample")
     assert (her.seconds, him.seconds) == (0, 2)
-    assert len(load_verdicts(folder := workspace.project_folder("sample"))) == 2
+    folder = workspace.project_folder("sample")
+    assert len(load_verdicts(folder)) == 2
     assert load_versions(folder)[0].recordings[0].selection.whole_seconds == 2
     assert next(Job.all(workspace)).request().options.person == "2"
     [waiting] = folder.glob("waiting/*/waiting.json")
