@@ -41,7 +41,7 @@ def interview(
     pieces, truth = [intro], [np.full(len(intro) // ANALYSIS_HOP, -1)]
     while all(left):
         for who, own in enumerate(left):
-            for _ in range(min(len(own), draws.integers(1, 4))):
+            for _ in range(min(len(own), int(draws.integers(1, 4)))):
                 said = own.pop(0) * (1, 0.6, 0.8)[who % 3]
                 frames = -(-len(said) // ANALYSIS_HOP) + round(
                     draws.uniform(*_PAUSE_SECONDS) * FRAME_RATE

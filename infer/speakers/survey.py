@@ -122,7 +122,8 @@ class Survey:
 
 
 def sides_of(decoded: Decoded) -> dict[int | None, Audio]:
-    return dict([*own_channels(decoded.unmixed).items()] or [(None, decoded.audio)])
+    own: dict[int | None, Audio] = dict(own_channels(decoded.unmixed).items())
+    return own or {None: decoded.audio}
 
 
 def each_decoded(
