@@ -110,7 +110,7 @@ def test_adding_a_recording_prepares_only_that_one(trained, recordings, tmp_path
     write_audio(more / "a first one.wav", sung(2, 300, seed=9))
     train_in_process(trained, more, "Ada", steps=TINY_STEPS + 1)
     assert before < cached()
-    assert len(cached() - before) == 2
+    assert len(cached() - before) == 3  # its slices, who is heard in it, and its features
     voice = load_file(trained.voice_path("Ada"))
     assert len(voice["retrieval.vectors"]) > len(old_voice["retrieval.vectors"])
     assert torch.equal(voice["network.content_mean"], old_voice["network.content_mean"])

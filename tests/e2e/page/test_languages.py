@@ -27,7 +27,7 @@ def test_the_main_job_can_be_done_in_the_browsers_language(
     expect(page.locator("html")).to_have_attribute("lang", code.replace("_", "-"))
     # A name that is also one of the page's own words stays as it is.
     page.get_by_label(_("Voice name")).fill("Good")
-    clipped = write_audio(tmp_path / "loud.wav", sung(3, 200).scaled(20))
+    clipped = write_audio(tmp_path / "loud.wav", sung(3, 200).scaled(6))
     drop(page, "#recordings-drop", write_audio(tmp_path / "take.wav", sung(4, 200)), clipped)
     expect(rows(page, "#recordings-list").last).to_contain_text(_("Good"))
     page.get_by_label(_("Minutes"), exact=True).fill("0,05")
