@@ -21,6 +21,7 @@ from tests.helpers.support import (
     sung,
     write_audio,
 )
+from tests.helpers.talk import said
 from tests.helpers.voice_files import discriminator_in, empty_index, voice_in, zipped
 from voicewright import VoicewrightError, Workspace, list_voices, pretrained_weights
 from voicewright._api.training import DEMO_CLIP, DEMO_RECORDINGS
@@ -137,7 +138,7 @@ def test_the_hardware_command(workspace):
 
 def test_check_on_a_zip_with_a_copy_a_stranger_and_a_cut_file(workspace, recordings, tmp_path):
     folder = shutil.copytree(recordings, tmp_path / "takes")
-    write_audio(folder / "guest.wav", sung(3, 110))
+    write_audio(folder / "guest.wav", said("man", 6))
     (folder / "take 3.wav").write_bytes((folder / "take 3.wav").read_bytes()[:64_044])
     with zipfile.ZipFile(folder / "zipped", "w") as archive:
         archive.write(folder / "take 0.wav", "old/again.wav")
@@ -151,7 +152,7 @@ def test_check_on_a_zip_with_a_copy_a_stranger_and_a_cut_file(workspace, recordi
         "take 3.wav": ["truncated"],
     }
     assert files["zipped/old/again.wav"]["duplicate_of"] == str(folder / "take 0.wav")
-    assert report["usable_minutes"] == pytest.approx(14 / 60, rel=0.02)
+    assert report["usable_minutes"] == pytest.approx(17 / 60, rel=0.02)
     assert max(report["pitch_seconds"], key=report["pitch_seconds"].get) == "57"
     assert "1 file seems to hold another speaker" in report["advice"][0]
     assert not any((workspace.root / "converted").iterdir())
