@@ -200,6 +200,14 @@ class Monitor:
 
         return replace(self, notify=notify)
 
+    def part(self, start: float, stop: float) -> "Monitor":
+        """Return a monitor for work that fills that part of the progress bar."""
+
+        def report(progress: Progress) -> None:
+            self.report(replace(progress, fraction=start + (stop - start) * progress.fraction))
+
+        return replace(self, report=report)
+
     def report_or_stop(self, progress: Progress) -> None:
         """Report from work that has nothing to save, and raise `Stopped` if told to stop."""
         self.report(progress)

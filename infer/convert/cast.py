@@ -1,7 +1,7 @@
 """Convert pieces of sound by person, so that each person gets one shift of pitch in a run."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -13,14 +13,13 @@ import torch
 from infer.audio.read import Decoded
 from infer.audio.waveform import Audio, apply_envelope
 from infer.effects.tuning import pitch_range, semitones_for
-from infer.engines.base import LoadedVoice
 from infer.features.analysis import contour_of
 from infer.features.frames import TRACKS, Features
 from infer.options import ConvertOptions
 from infer.speakers.diarisation import NOBODY
 from infer.speakers.frames import FRAME_SECONDS, STRIDE
 from infer.speakers.survey import Survey
-from infer.voice import PitchRange
+from infer.voice import PitchRange, VoiceHeader
 from runtime.files.lazy_array import joined
 from runtime.messages import Reporter
 
@@ -40,6 +39,18 @@ class Line:
     person: int | None = None
 
 
+@dataclass(frozen=True)
+class Role:
+    """A role is a person, and the voice and the options with which they are converted."""
+
+    voice: Path
+    options: ConvertOptions
+    person: int
+
+
+Part = tuple[Role, Audio]
+
+
 class Cast:
     """This knows who speaks when in the files that were added, and each person's usual pitch."""
 
@@ -54,34 +65,18 @@ class Cast:
             contour = contour_of(decoded.audio, _EXCERPT_PIECES)
             self._contours[path] = contour.frames, contour.tracks
 
-    def convert(
-        self,
-        lines: Sequence[Line],
-        voice: LoadedVoice,
-        options: ConvertOptions,
-        rate: int,
-        reporter: Reporter,
-    ) -> list[Audio]:
-        """Return each line at that rate. A person's parts are converted as one clip."""
+    def roles_in(self, line: Line, voice: Path, options: ConvertOptions) -> list[Part]:
         # With one given shift, only those who are converted by person are kept apart.
-        is_automatic = isinstance(options.pitch, str)
-        parts = [list(self._parts(line, is_automatic)) for line in lines]
-        by_person = defaultdict(list)
-        for person, sound, length in (each for own in parts for each in self._sized(own, rate)):
-            by_person[person].append((sound, length))
-        made = {}
-        shares = reporter.split([sum(n for _, n in own) + 1 for own in by_person.values()])
-        for (person, own), share in zip(by_person.items(), shares, strict=True):
-            sounds = [sound for sound, _ in own]
-            whole = Audio(joined([each.samples for each in sounds]), sounds[0].sample_rate)
-            chosen = replace(options, pitch=self.pitch_for(person, voice, options))
-            result = voice.convert(whole, chosen, share).resampled(rate)
-            made[person] = iter(_cut(result, sounds, [length for _, length in own]))
-        return [_joined([next(made[person]) for person, _ in own]) for own in parts]
+        parts = self._parts(line, splits=isinstance(options.pitch, str))
+        return [(Role(voice, options, person), sound) for person, sound in parts]
 
-    def pitch_for(self, person: int, voice: LoadedVoice, options: ConvertOptions) -> str | float:
-        own, usual = voice.header.pitch_of(options.speaker), self.ranges.get(person)
-        return semitones_for(options.pitch_setting, usual, own) if usual and own else options.pitch
+    def options_for(self, role: Role, voice: VoiceHeader) -> ConvertOptions:
+        """Return the role's options, with the person's one shift if their pitch is known."""
+        options = role.options
+        own, usual = voice.pitch_of(options.speaker), self.ranges.get(role.person)
+        if not (usual and own):
+            return options
+        return replace(options, pitch=semitones_for(options.pitch_setting, usual, own))
 
     @cached_property
     def ranges(self) -> dict[int, PitchRange | None]:
@@ -111,13 +106,36 @@ class Cast:
             frame = min(int((line.first + (start + stop) / 2) / hop), len(leaders) - 1)
             yield int(leaders[frame]), line.sound.part(start, stop)
 
-    @staticmethod
-    def _sized(parts: Sequence[tuple[int, Audio]], rate: int) -> Iterator[tuple[int, Audio, int]]:
-        """Add each part's length at that rate, rounded so that they add up to their line's."""
-        ends = accumulate((len(sound.samples) for _, sound in parts), initial=0)
-        edges = pairwise(round(end * rate / parts[0][1].sample_rate) for end in ends)
-        for (person, sound), (start, stop) in zip(parts, edges, strict=True):
-            yield person, sound, stop - start
+
+class Script:
+    """This gathers the parts of some lines, so that each role is converted as one clip."""
+
+    def __init__(self, lines: Sequence[Sequence[Part]], rate: int) -> None:
+        self._lines, self._rate = lines, rate
+        self._sounds, self._lengths = defaultdict(list), defaultdict(list)
+        for parts in lines:
+            # Rounded so that the parts' lengths at the new rate add up to their line's.
+            ends = accumulate((len(sound.samples) for _, sound in parts), initial=0)
+            edges = pairwise(round(end * rate / parts[0][1].sample_rate) for end in ends)
+            for (role, sound), (start, stop) in zip(parts, edges, strict=True):
+                self._sounds[role].append(sound)
+                self._lengths[role].append(stop - start)
+
+    def clips(self, reporter: Reporter) -> Iterator[tuple[Role, Audio, Reporter]]:
+        """Yield each role's clip, voice by voice, with its share of the progress."""
+        roles = sorted(self._sounds, key=lambda role: role.voice)
+        shares = reporter.split([sum(self._lengths[role]) + 1 for role in roles])
+        for role, share in zip(roles, shares, strict=True):
+            own = self._sounds[role]
+            yield role, Audio(joined([each.samples for each in own]), own[0].sample_rate), share
+
+    def lines(self, converted: Mapping[Role, Audio]) -> list[Audio]:
+        """Put the lines together again from the roles' converted clips."""
+        parts = {
+            role: _cut(clip.resampled(self._rate), self._sounds[role], self._lengths[role])
+            for role, clip in converted.items()
+        }
+        return [_joined([next(parts[role]) for role, _ in line]) for line in self._lines]
 
 
 def _cut(result: Audio, sources: Sequence[Audio], lengths: Sequence[int]) -> Iterator[Audio]:

@@ -13,8 +13,8 @@ from infer.audio.grid import Samples
 from infer.audio.read import Decoded, Origin, read_array, read_recording
 from infer.audio.waveform import Audio
 from infer.audio.write import safe_gain
-from infer.convert.cast import Cast, Line
-from infer.convert.edits import Edit, apply_edits, edit_of_span
+from infer.convert.cast import Cast, Script
+from infer.convert.edits import Edit, apply_edits, check_lengths, edit_of_span, line_of
 from infer.convert.results import CONVERTING
 from infer.effects.dynamics import match_loudness
 from infer.effects.mix import mix_backing
@@ -117,14 +117,21 @@ class ClipConverter:
         start, stop = 0, len(source.audio.samples)
         if options.preview and edits:
             start, stop, edits = _preview(source, edits)
+        check_lengths(source, edits, reporter)
+        lines = [self.cast.roles_in(line_of(e, source, path), e.voice, e.options) for e in edits]
+        script, converted = Script(lines, rate), {}
+        for role, clip, share in script.clips(reporter):
+            voice = self.load(role.voice)
+            converted[role] = voice.convert(clip, self.cast.options_for(role, voice.header), share)
+        made = script.lines(converted)
         if options.has_span:
             whole = (source.unmixed if apart else source.audio).resampled(rate)
-            result = apply_edits(source, path, edits, self.cast, self.load, whole, reporter)
+            result = apply_edits(source, edits, made, whole)
             if options.preview:
                 ratio = rate / source.audio.sample_rate
                 result = result.part(round(start * ratio), round(stop * ratio))
         else:
-            result = self._all_of(path, source, edits[0], rate, apart, reporter)
+            result = self._placed(made[0], source, edits[0], apart)
         if options.preview and backing:
             seconds = start / source.audio.sample_rate
             backing = (
@@ -132,14 +139,10 @@ class ClipConverter:
             )
         return mix_backing(result, backing) if backing and len(result.samples) else result
 
-    def _all_of(
-        self, path: Path, source: Decoded, edit: Edit, rate: int, apart: bool, reporter: Reporter
-    ) -> Audio:
+    def _placed(self, result: Audio, source: Decoded, edit: Edit, apart: bool) -> Audio:
         mono, unmixed = (
             each.part(edit.start, edit.stop) for each in (source.audio, source.unmixed)
         )
-        line = Line(mono, path, edit.start)
-        [result] = self.cast.convert([line], self.load(edit.voice), edit.options, rate, reporter)
         if not len(result.samples):
             return result
         if self.backing and not apart:  # The mix puts the voice on both sides, where it was.

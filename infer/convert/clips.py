@@ -18,6 +18,8 @@ from runtime.files.lazy_array import spooling_in
 from runtime.files.storage import writing
 from runtime.messages import Monitor, Notify, UnusableAudio, VoicewrightError
 
+_FINDING_SHARE = 0.1
+
 
 @dataclass(frozen=True, kw_only=True)
 class ClipBatch(Batch):
@@ -48,9 +50,10 @@ class ClipBatch(Batch):
                 backing=read_backing(options, monitor.notify),
             )
             if run.needs_people and not is_only:
-                reporter = monitor.reporter(FINDING_PEOPLE)
+                reporter = monitor.part(0, _FINDING_SHARE).reporter(FINDING_PEOPLE)
                 for found in each_decoded(self.files, self.out, reporter, options.track):
                     run.listen_to(*found, is_only)
+                monitor = monitor.part(_FINDING_SHARE, 1)
 
         def convert(source: Source) -> Converted:
             reading, listening, converting, saving = source.reporter.split([1, 2, 46, 1])

@@ -1,7 +1,6 @@
 """Change only parts of a clip: some people's turns, or spans. All other samples stay."""
 
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,10 +11,9 @@ from infer.audio.grid import Samples
 from infer.audio.loudness import hop_power
 from infer.audio.read import Decoded
 from infer.audio.waveform import Audio
-from infer.convert.cast import Cast, Line
+from infer.convert.cast import Line
 from infer.effects.dynamics import lufs, match_loudness
 from infer.effects.mix import splice, with_room_tone
-from infer.engines.base import LoadedVoice
 from infer.features.analysis import sounding_part
 from infer.options import ConvertOptions, Span
 from infer.tts.script import clock
@@ -59,27 +57,14 @@ def edit_of_span(
     )
 
 
+def line_of(edit: Edit, source: Decoded, path: Path) -> Line:
+    return edit.take or Line(_old(source, edit), path, edit.start, edit.person)
+
+
 def apply_edits(
-    source: Decoded,
-    path: Path,
-    edits: Sequence[Edit],
-    cast: Cast,
-    load: Callable[[Path], LoadedVoice],
-    whole: Audio,
-    reporter: Reporter,
+    source: Decoded, edits: Sequence[Edit], made: Sequence[Audio], whole: Audio
 ) -> Audio:
-    """Return `whole`, which is the source at the result's rate, with the edits in it."""
-    _check_lengths(source, edits, reporter)
-    groups, made = defaultdict(list), dict[int, Audio]()
-    for index, edit in enumerate(edits):
-        groups[edit.voice, edit.options].append(index)
-    lines = [edit.take or Line(_old(source, edit), path, edit.start, edit.person) for edit in edits]
-    shares = reporter.split([sum(lines[n].sound.seconds for n in own) for own in groups.values()])
-    for ((voice, options), own), share in zip(groups.items(), shares, strict=True):
-        results = cast.convert(
-            [lines[n] for n in own], load(voice), options, whole.sample_rate, share
-        )
-        made |= zip(own, results, strict=True)
+    """Return `whole`, the source at the result's rate, with each edit's converted line in it."""
     # People with a channel each may talk at once, so each channel is spliced by itself.
     for channel in dict.fromkeys(edit.channel for edit in edits):
         own = [n for n, edit in enumerate(edits) if edit.channel == channel]
@@ -88,7 +73,7 @@ def apply_edits(
     return whole
 
 
-def _check_lengths(source: Decoded, edits: Sequence[Edit], reporter: Reporter) -> None:
+def check_lengths(source: Decoded, edits: Sequence[Edit], reporter: Reporter) -> None:
     for edit, rate in ((each, source.audio.sample_rate) for each in edits):
         over = edit.take.sound.seconds - (edit.stop - edit.start) / rate if edit.take else 0
         if over <= 0:

@@ -21,6 +21,8 @@ _QUIETEST_DB = -45.0
 _SURE_VOICE = 3.0
 # In frames: shorter stretches are the network's slips.
 _LEAST_OVERLAP, _LEAST_MUSIC = 3, 25
+# While one of two voices is the louder for a word or so, the network hears only that one.
+_OVERLAP_GAP = 13
 
 Mask = NDArray[np.bool_]
 
@@ -48,6 +50,7 @@ class Sounds:
         music = _lasting((music_odds > 0) & (voice_odds < _SURE_VOICE), _LEAST_MUSIC) & audible
         voice = audible & (odds[VOICE] > 0) & ~music
         overlap = _lasting(voice & (odds[OVERLAP] > 0), _LEAST_OVERLAP)
+        overlap |= voice & ndimage.binary_closing(overlap, np.ones(_OVERLAP_GAP))
         clear = voice & ~overlap & (odds[VOICE] > _SURE_VOICE)
         return Sounds(
             voice=voice, overlap=overlap, clear=clear, music=music, loudness_db=loudness_db.copy()

@@ -18,7 +18,6 @@ from tests.helpers.support import (
     read_audio,
     rms,
     run_command,
-    sung,
     write_audio,
 )
 from tests.helpers.talk import said
@@ -154,5 +153,5 @@ def test_check_on_a_zip_with_a_copy_a_stranger_and_a_cut_file(workspace, recordi
     assert files["zipped/old/again.wav"]["duplicate_of"] == str(folder / "take 0.wav")
     assert report["usable_minutes"] == pytest.approx(17 / 60, rel=0.02)
     assert max(report["pitch_seconds"], key=report["pitch_seconds"].get) == "57"
-    assert "1 file seems to hold another speaker" in report["advice"][0]
+    assert "2 people speak" in report["advice"][0]
     assert not any((workspace.root / "converted").iterdir())

@@ -185,7 +185,7 @@ def test_removed_audio_goes_with_the_last_version_that_needs_it(trained, monkeyp
     monkeypatch.setattr(versions, "MAX_VERSIONS", 1)
     gone = vw.remove_recording(trained, "Ada", "TAKE 1.wav")
     train_in_process(trained, [], "Ada", steps=TINY_STEPS + 1)
-    assert [path.parent.name for path in holding(trained, gone)] == ["slices"]
+    assert {path.parent.name for path in holding(trained, gone)} == {"slices"}
     assert [each.id for each in vw.list_recordings(trained, "Ada", removed=True)] == [gone.id]
     train_in_process(trained, [], "Ada", steps=TINY_STEPS + 2)
     assert not holding(trained, gone)
@@ -196,7 +196,7 @@ def test_audio_can_be_deleted_at_once_with_only_its_own_samples(trained, is_hear
     heard = History.load(trained.project_folder("Ada")).sampled[TINY_STEPS]
     listed = vw.list_recordings(trained, "Ada")
     gone = next(each for each in listed if heard[0].startswith(each.id) == is_heard)
-    [slices] = trained.project_folder("Ada").glob(f"slices/{gone.id}*")
+    [slices] = trained.project_folder("Ada").glob(f"slices/{gone.id}*.safetensors")
     sample = read_audio(original_sample(trained, "Ada")).samples
     alike = np.corrcoef(sample[:16_000], load_file(slices)["0"][:16_000])[0, 1]
     assert (alike > 0.99) == is_heard
@@ -215,7 +215,8 @@ def test_a_change_of_cleaning_leaves_one_copy(trained, recordings):
         train_in_process(trained, recordings, "Ada", steps=steps, high_pass_hz=hz)
     vw.restore_voice(trained, "Ada", version=1)
     folder = trained.project_folder("Ada")
-    assert [len(list(folder.glob(f"{part}/*"))) for part in ("slices", "examples")] == [4, 4]
+    kinds = ("slices/*.safetensors", "slices/*.heard", "examples/*")
+    assert [len(list(folder.glob(kind))) for kind in kinds] == [4, 4, 4]
     assert train_in_process(trained, [], "Ada", steps=TINY_STEPS + 3).finished
 
 

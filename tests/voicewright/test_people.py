@@ -157,7 +157,7 @@ def test_people_with_a_channel_each_may_talk_at_once(workspace, tmp_path):
     talk.audio.samples[3 * RATE : 9 * RATE, 1] += said("man", 6, 8).samples
     path = write_audio(tmp_path / "a.wav", talk.audio)
     vw.add_recordings(workspace, "v", path, vw.TrainOptions(person=2))
-    assert seconds_by_person(workspace) == [0, pytest.approx(12, abs=2)]
+    assert seconds_by_person(workspace) == [0, pytest.approx(8 + 6, abs=2)]
 
 
 def test_deleting_a_recording_deletes_the_samples_of_its_people(workspace, talk):

@@ -91,8 +91,7 @@ def test_people_sing_above_their_speech(trained_once, source, voice, semitones):
     moved = transposed(source, ConvertOptions(pitch="octave"), own)
     assert float(12 * (moved.f0_hz / source.f0_hz).log2().mean()) == pytest.approx(semitones)
     singer, reporter = loaded(trained_once), Reporter(warn=lambda *said: warnings.append(said))
-    singer.header = replace(singer.header, pitch_range=own)
-    singer.warn_of(SimpleNamespace(has_music=False), moved, reporter)
+    singer.warn_of(SimpleNamespace(has_music=False), moved, own, reporter)
     assert warnings == []
 
 

@@ -7,6 +7,7 @@ from tests.helpers.support import TINY_STEPS, train_in_process
 from tests.voicewright.page.conftest import played, train
 from train.project import history
 from train.project.history import History
+from train.project.versions import identity_of
 
 FIRST = f"Step {TINY_STEPS}"
 
@@ -30,13 +31,13 @@ def test_a_run_without_a_gain_says_so_and_adds_no_entry(page, trained, harmful):
 
 
 def test_a_run_without_a_gain_does_not_hide_the_real_earlier_version(trained, request):
-    first = trained.voice_path("Ada").read_bytes()
+    first = identity_of(trained.voice_path("Ada"))
     train_in_process(trained, [], "Ada", steps=TINY_STEPS + 1, keep="last")
     request.getfixturevalue("harmful")
     vw.restore_voice(trained, "Ada", step=TINY_STEPS)
     vw.restore_voice(trained, "Ada")
     train_in_process(trained, [], "Ada", steps=TINY_STEPS + 3)
-    assert vw.restore_voice(trained, "Ada").path.read_bytes() == first
+    assert identity_of(vw.restore_voice(trained, "Ada").path) == first
 
 
 def test_a_full_voice_is_not_rewritten_without_a_gain(workspace, take, request):
