@@ -107,7 +107,8 @@ def _fitted(made: Audio, edit: Edit, source: Decoded, whole: Audio) -> tuple[int
     old, unmixed = _old(source, edit), source.unmixed.part(edit.start, edit.stop)
     if (channel := edit.channel) is not None:
         own = match_loudness(made.with_length(length), old)
-        own, others = with_room_tone(own, _channel(whole, channel), start), whole.part(start, stop)
+        own = with_room_tone(own, _channel(whole, channel), start, ducks=True)
+        others = whole.part(start, stop)
 
         def put(block: Samples, first: int) -> Samples:
             block = block.copy()
@@ -119,7 +120,8 @@ def _fitted(made: Audio, edit: Edit, source: Decoded, whole: Audio) -> tuple[int
         placed = _like(made, _model_for(edit, source), whole.channels)
     else:
         placed = match_loudness(place(made, old, unmixed, whole.channels > 1), unmixed)
-    return start, stop, with_room_tone(placed.with_length(length), whole, start)
+    ducks = edit.person is not None
+    return start, stop, with_room_tone(placed.with_length(length), whole, start, ducks)
 
 
 def _model_for(edit: Edit, source: Decoded) -> Audio:

@@ -35,6 +35,7 @@ _REACH_SECONDS, _WINDOW_FRAMES, _MAX_WINDOWS = 30, 15, 200
 _ABOVE_QUIETEST, _BELOW_LOUDEST = 2.0, 0.06
 # Digital silence, as an editor leaves it, says nothing about the room.
 _BLANK_POWER = 1e-11
+_DROWNING_DB = (20, 30)
 _BLOCK = 1 << 18
 
 
@@ -117,10 +118,11 @@ def _reverb_response(rate: int) -> Samples:
     return (response / gain).astype(np.float32)
 
 
-def with_room_tone(part: Audio, whole: Audio, start: int) -> Audio:
+def with_room_tone(part: Audio, whole: Audio, start: int, ducks: bool = False) -> Audio:
     """Add noise like that of the whole's pauses to a part that is to lie at that sample.
 
     The noise is made anew, because pieces of the pauses could hold the old speaker's breath.
+    If it `ducks`, it gives way to syllables that drown it, which then sound less like the old ones.
     """
     rate, length = whole.sample_rate, len(part.samples)
     first, hop = max(0, start - _REACH_SECONDS * rate), rate // FRAME_RATE
@@ -133,6 +135,11 @@ def with_room_tone(part: Audio, whole: Audio, start: int) -> Audio:
     heard = 2 * ndimage.uniform_filter1d(power, 5) / windows.var(axis=1).mean()
     at = (np.arange(len(power)) + 0.5) * hop + first - start
     room = apply_envelope(concatenate(_noise_like(windows, length)), at, np.sqrt(heard.clip(0, 1)))
+    if ducks and length:
+        own = hop_power(part.with_channels(part.channels).samples, hop).mean(axis=1)
+        above = ndimage.uniform_filter1d(own, 3).clip(1e-20) / windows.var(axis=1).mean()
+        gains = np.interp(10 * np.log10(above), _DROWNING_DB, [1, 0])
+        room = apply_envelope(room, (np.arange(len(own)) + 0.5) * hop, gains)
 
     def add(block: Samples, offset: int) -> Samples:
         return np.asarray(block + room[offset : offset + len(block)].reshape(block.shape))
