@@ -25,6 +25,7 @@ def test_torch_is_kept_from_needing_a_compiler():
     assert answer.strip() == b"True"
 
 
+@pytest.mark.nightly
 def test_a_spoilt_process_is_replaced_by_a_fresh_one(trained, simulate, tmp_path):
     simulate(fault="assert", marker=str(tmp_path / "marker"), only_in=FitTask, after_steps=1)
     told = heal(trained, run=train_supervised, precision="fp32", batch_size=1)

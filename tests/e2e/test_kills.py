@@ -22,6 +22,7 @@ KILLS = int(os.environ.get("VOICEWRIGHT_KILLS", 2))
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals")
+@pytest.mark.nightly
 def test_a_killed_run_resumes_every_time_and_ends_as_if_undisturbed(
     workspace, recordings, simulate
 ):

@@ -54,6 +54,7 @@ def test_a_take_from_the_microphone_replaces_the_converted_clip(visit, ada, clip
     expect(rows(page, "#results")).to_contain_text(["Microphone clip", "clip → Ada"])
 
 
+@pytest.mark.nightly
 def test_a_conversion_survives_a_reload_and_can_be_cancelled(visit, ada, tmp_path):
     page, long = visit(), write_audio(tmp_path / "long.wav", sung(30, 1000, 8000))
     copies = [tmp_path / f"{number}.wav" for number in range(30)]

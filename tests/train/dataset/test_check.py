@@ -85,8 +85,9 @@ def test_files_as_people_bring_them(workspace, recordings, monkeypatch):
         shape = (decoded.audio.sample_rate, decoded.unmixed.channels, len(decoded.audio.samples))
         assert shape == tuple(map(int, row.values()))
     notices = []
+    # The decoders' test files and the made-up notes are not her.
     run = train_in_process(
-        workspace, [FILES, recordings], "v", Monitor(notify=notices.append), steps=1
+        workspace, [FILES, recordings], "v", Monitor(notify=notices.append), steps=1, person="all"
     )
     assert run.finished and any("“heavy-clipping.wav” has" in notice for notice in notices)
 

@@ -127,6 +127,7 @@ def small_student(monkeypatch):
     monkeypatch.setattr(fitting, "_CHECKPOINT_STEPS", 10)
 
 
+@pytest.mark.nightly
 def test_a_student_is_taught_resumed_and_loaded(small_student, tmp_path, capsys):
     speech, work, out = (tmp_path / name for name in ("speech", "work", "out"))
     for number in range(3):
