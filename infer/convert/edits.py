@@ -105,9 +105,10 @@ def _fitted(made: Audio, edit: Edit, source: Decoded, whole: Audio) -> tuple[int
     start, stop = (min(round(each * ratio), len(whole.samples)) for each in (edit.start, edit.stop))
     length = max(stop - start, len(made.samples) if edit.take else 0)
     old, unmixed = _old(source, edit), source.unmixed.part(edit.start, edit.stop)
+    ducks = edit.person is not None
     if (channel := edit.channel) is not None:
         own = match_loudness(made.with_length(length), old)
-        own = with_room_tone(own, _channel(whole, channel), start, ducks=True)
+        own = with_room_tone(own, _channel(whole, channel), start, ducks)
         others = whole.part(start, stop)
 
         def put(block: Samples, first: int) -> Samples:
@@ -120,7 +121,6 @@ def _fitted(made: Audio, edit: Edit, source: Decoded, whole: Audio) -> tuple[int
         placed = _like(made, _model_for(edit, source), whole.channels)
     else:
         placed = match_loudness(place(made, old, unmixed, whole.channels > 1), unmixed)
-    ducks = edit.person is not None
     return start, stop, with_room_tone(placed.with_length(length), whole, start, ducks)
 
 

@@ -131,13 +131,14 @@ def with_room_tone(part: Audio, whole: Audio, start: int, ducks: bool = False) -
     if not len(pauses := _pauses(power)):
         return part
     windows = np.stack([near.samples[n * hop : (n + _WINDOW_FRAMES) * hop] for n in pauses])
+    room_power = windows.var(axis=1).mean()
     # Where the source is quieter than its room, as behind a gate, so is the result.
-    heard = 2 * ndimage.uniform_filter1d(power, 5) / windows.var(axis=1).mean()
+    heard = 2 * ndimage.uniform_filter1d(power, 5) / room_power
     at = (np.arange(len(power)) + 0.5) * hop + first - start
     room = apply_envelope(concatenate(_noise_like(windows, length)), at, np.sqrt(heard.clip(0, 1)))
     if ducks and length:
         own = hop_power(part.with_channels(part.channels).samples, hop).mean(axis=1)
-        above = ndimage.uniform_filter1d(own, 3).clip(1e-20) / windows.var(axis=1).mean()
+        above = ndimage.uniform_filter1d(own, 3).clip(1e-20) / room_power
         gains = np.interp(10 * np.log10(above), _DROWNING_DB, [1, 0])
         room = apply_envelope(room, (np.arange(len(own)) + 0.5) * hop, gains)
 

@@ -185,7 +185,8 @@ def test_removed_audio_goes_with_the_last_version_that_needs_it(trained, monkeyp
     monkeypatch.setattr(versions, "MAX_VERSIONS", 1)
     gone = vw.remove_recording(trained, "Ada", "TAKE 1.wav")
     train_in_process(trained, [], "Ada", steps=TINY_STEPS + 1)
-    assert {path.parent.name for path in holding(trained, gone)} == {"slices"}
+    kept = sorted((path.parent.name, path.suffix) for path in holding(trained, gone))
+    assert kept == [("slices", ".heard"), ("slices", ".safetensors")]
     assert [each.id for each in vw.list_recordings(trained, "Ada", removed=True)] == [gone.id]
     train_in_process(trained, [], "Ada", steps=TINY_STEPS + 2)
     assert not holding(trained, gone)
