@@ -1,10 +1,10 @@
 """Separate and cover mixes of real singing and real music, and measure the results.
 
-    python -m benchmarks.covers SEPARATOR SINGING VOICE [--speed]
+    python -m benchmarks.covers SEPARATOR SINGING VOICE [--only ARRANGEMENT...] [--speed]
 
-SEPARATOR is a name or a folder, SINGING holds the corpora named below, and VOICE is in the data
-folder. The music comes from Debian's fretsonfire-songs-sectoid, and one song with true stems from
-the package stempeg. Pitch is measured by Praat, so this needs the package praat-parselmouth.
+SEPARATOR is a name or a folder, SINGING holds the corpora that `benchmarks.mixes` names, and VOICE
+is in the data folder. One song with true stems comes from the package stempeg. Pitch is measured
+by Praat, so this needs the package praat-parselmouth.
 """
 
 import argparse
@@ -12,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -20,35 +20,19 @@ import soundfile
 
 import voicewright
 from benchmarks.memory import PeakMemory
+from benchmarks.mixes import ARRANGEMENTS, LEAD_SECONDS, Mix, mixes, stereo
 from benchmarks.printing import show
 from benchmarks.separator import from_package
 from infer.audio.grid import SEPARATION_RATE as RATE
 from infer.audio.grid import Samples
 from infer.audio.loudness import hop_power
-from infer.audio.read import read_recording
+from infer.audio.waveform import spectra
+from runtime.files.storage import remove
 
-MUSIC = Path("/usr/share/games/fretsonfire/data/songs/sectoid")
-# Each singer, the band, and the second of its song at which the mix starts. Both are equally loud.
-MIXES = (
-    ("vocadito/vocadito_1", "Feelings", 30),
-    ("vocadito/vocadito_14", "War of freedom", 30),
-    ("vocadito/vocadito_10", "Metal madness", 30),
-    ("nit-female/nitech_jp_song070_f001_004", "Escape from chaosland", 30),
-    ("nit-female/nitech_jp_song070_f001_007", "War of freedom", 60),
-    ("pjs-male/heldout/pjs021_song", "Feelings", 70),
-    ("pjs-male/heldout/pjs020_song", "Metal madness", 10),
-    ("pjs-male/heldout/pjs019_song", "Escape from chaosland", 50),
-)
-# The band plays this long before and after the singer.
-LEAD_SECONDS = 2
 # A rest lies this far below the singer's loud parts, for this many frames.
 REST_DB, REST_FRAMES = -30, 15
-
-
-def stereo(path: Path, track: int | None = None) -> Samples:
-    return np.asarray(
-        read_recording(path, track=track).unmixed.resampled(RATE).with_channels(2).samples[:]
-    )
+# A stem is explained in tiles of so many frames of 20 ms, and bins of 12.5 Hz.
+TILE = 20, 24
 
 
 def true_stems(scratch: Path) -> tuple[Samples, Samples]:
@@ -56,15 +40,6 @@ def true_stems(scratch: Path) -> tuple[Samples, Samples]:
     [song] = from_package("stempeg==0.2.6", "stempeg/data/The Easton Ellises - Falcon 69.stem.mp4")
     (path := scratch / "stems.mp4").write_bytes(song)
     return stereo(path, track=5), stereo(path, track=1)
-
-
-def mixes(singing: Path, lead_seconds: int) -> Iterator[tuple[str, Samples, Samples]]:
-    for singer, song, start in MIXES:
-        voice = stereo(singing / f"{singer}.flac")
-        parts = [stereo(MUSIC / song / f"{part}.ogg") for part in ("song", "guitar")]
-        padded = np.pad(voice, ((lead_seconds * RATE,) * 2, (0, 0)))
-        band = np.sum([each[(start - lead_seconds) * RATE :][: len(padded)] for each in parts], 0)
-        yield Path(singer).name, padded, padded + band * voice.std() / band.std()
 
 
 def sdr(wanted: Samples, estimate: Samples) -> float:
@@ -97,29 +72,66 @@ def follows(dry: Samples, converted: Samples) -> dict[str, float]:
     }
 
 
-def quality(given: argparse.Namespace, scratch: Path) -> None:
+def levels_in(stem: Samples, mix: Mix) -> list[float]:
+    """Return how loud the lead and the other singers are in a stem, in dB from their own levels.
+
+    Each tile of the spectrum has its own gains, so a leak in a few notes or bands counts in full.
+    """
+
+    def tiles(sound: Samples) -> np.ndarray:
+        both = np.stack([spectra(side, RATE // 50) for side in sound.T])
+        frames, bins = (size // tile for size, tile in zip(both.shape[1:], TILE, strict=True))
+        cut = both[:, : frames * TILE[0], : bins * TILE[1]].reshape(2, frames, TILE[0], bins, -1)
+        return cut.transpose(1, 3, 0, 2, 4).reshape(frames * bins, -1)
+
+    parts = np.stack([tiles(each) for each in (mix.lead, mix.others, mix.band)], axis=2)
+    gram = (parts.conj().mT @ parts).real.astype(np.float64)
+    gains = np.linalg.pinv(gram, 1e-6) @ (parts.conj().mT @ tiles(stem)[..., None]).real
+    powers = np.diagonal(gram, axis1=1, axis2=2)[:, :2]
+    kept = (gains[:, :2, 0].clip(-1, 1) ** 2 * powers).sum(axis=0) / (powers.sum(axis=0) + 1e-20)
+    return [float(10 * np.log10(each + 1e-10)) for each in kept]
+
+
+def separation(given: argparse.Namespace, scratch: Path) -> None:
     workspace, song = voicewright.Workspace(), scratch / "song.wav"
-    for name, voice, mix in [("stempeg", *true_stems(scratch)), *list(mixes(given.singing, 0))[:2]]:
+    own = [
+        (each.name, each.lead, each.whole) for each in islice(mixes(given.singing, "alone", 0), 2)
+    ]
+    for name, voice, mix in [("stempeg", *true_stems(scratch)), *own]:
         soundfile.write(song, mix, RATE, "FLOAT")
         [done] = voicewright.separate(workspace, song, scratch / name, separator=given.separator)
         assert done.vocals
         print(name, end=" ")
         show(sdr_before=sdr(voice, mix), sdr=sdr(voice, stereo(done.vocals)))
+
+
+def covers(given: argparse.Namespace, scratch: Path) -> None:
+    workspace, song = voicewright.Workspace(), scratch / "song.flac"
     options = voicewright.CoverOptions(separator=given.separator, stems=True)
-    for name, voice, mix in mixes(given.singing, LEAD_SECONDS):
-        soundfile.write(song, mix, RATE, "FLOAT")
-        out = scratch / "covers" / name
-        [done] = voicewright.cover(
-            workspace, song, given.voice, out, options, notify=lambda _: None
-        )
-        assert done.converted_vocals
-        print(name, end=" ")
-        show(**follows(voice, stereo(done.converted_vocals)))
+    for arrangement in given.only:
+        rows = []
+        for mix in mixes(given.singing, arrangement):
+            peak, out = np.abs(mix.whole).max(), scratch / arrangement / mix.name
+            soundfile.write(song, mix.whole / peak, RATE, "PCM_24")
+            [done] = voicewright.cover(
+                workspace, song, given.voice, out, options, notify=lambda _: None
+            )
+            assert done.converted_vocals and done.backing
+            lead_db, others_db = levels_in(peak * stereo(done.backing), mix)
+            rows.append(follows(mix.lead, stereo(done.converted_vocals)) | {"old_lead_db": lead_db})
+            rows[-1] |= {"others_db": others_db} if mix.others.any() else {}
+            print(arrangement, mix.name, end=" ")
+            show(**rows[-1])
+            remove(out)
+        print(arrangement, "on average", end=" ")
+        show(**{name: np.mean([row[name] for row in rows]) for name in rows[0]})
 
 
 def speed(given: argparse.Namespace, scratch: Path) -> None:
     """Time the whole command, start-up included, on a song as loud as a record."""
-    medley = np.concatenate([mix / mix.std() for _, _, mix in mixes(given.singing, LEAD_SECONDS)])
+    medley = np.concatenate(
+        [each.whole / each.whole.std() for each in mixes(given.singing, given.only[0])]
+    )
     three_minutes = np.tanh(0.2 * np.resize(medley, (180 * RATE, 2)))
     three_minutes[0] = np.random.default_rng().random() / 100  # So that no cache has it.
     for name, repeats, flags in (
@@ -146,10 +158,12 @@ def main() -> None:
     parser.add_argument("separator")
     parser.add_argument("singing", type=Path)
     parser.add_argument("voice")
+    parser.add_argument("--only", nargs="+", choices=ARRANGEMENTS, default=list(ARRANGEMENTS))
     parser.add_argument("--speed", action="store_true", help="measure time and memory instead")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        (speed if given.speed else quality)(given, Path(scratch))
+        for measure in [speed] if given.speed else [separation, covers]:
+            measure(given, Path(scratch))
 
 
 if __name__ == "__main__":

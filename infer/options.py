@@ -15,7 +15,7 @@ from runtime.validation import Options, check_choice, option, options_class, opt
 
 PITCH_METHODS = ("swiftf0", "harvest", "dio", "rmvpe")
 SEPARATORS = ("spleeter", "htdemucs")
-MAX_SEMITONES = 48
+MAX_SEMITONES, OCTAVES = 48, (-3, 3)
 NO_PROTECTION = 0.5
 PREVIEW_SECONDS = 10
 # The options of a conversion that a live stream has too.
@@ -74,7 +74,7 @@ def _pitch(pitch: str | float) -> str | float:
     return semitones
 
 
-def _seconds(what: str, time: str | float) -> float | None:
+def parse_seconds(what: str, time: str | float) -> float | None:
     if not (typed := str(time).strip().lower()):
         return None
     if isinstance(time, int | float) and 0 <= time < math.inf:
@@ -207,10 +207,10 @@ class ConvertOptions(VoiceOptions):
     start: str | float | None = option(
         None,
         "Convert from this time, such as 83.5 or 1:23.5. The rest stays as it was.",
-        parse=partial(_seconds, "start"),
+        parse=partial(parse_seconds, "start"),
     )
     end: str | float | None = option(
-        None, "Convert up to this time.", parse=partial(_seconds, "end")
+        None, "Convert up to this time.", parse=partial(parse_seconds, "end")
     )
 
     def __post_init__(self) -> None:
@@ -241,12 +241,12 @@ class Span(Options):
     start: str | float = option(
         0.0,
         "Where it begins, such as 83.5 or 1:23.5.",
-        parse=lambda at: _seconds("start", at) or 0.0,
+        parse=lambda at: parse_seconds("start", at) or 0.0,
     )
     end: str | float | None = option(
         None,
         "By default the file's end. At the start itself, a take is inserted.",
-        parse=partial(_seconds, "end"),
+        parse=partial(parse_seconds, "end"),
     )
     voice: str | None = option(None, "By default the voice of the run.")
     pitch: str | float | None = option(None, "By default that of the run.", parse=_pitch)
@@ -279,7 +279,7 @@ class CoverOptions(VoiceOptions):
         label="key shift in semitones",
     )
     octave: int | None = option(
-        None, "Moves the voice alone. By default, to the octave that suits it.", within=(-3, 3)
+        None, "Moves the voice alone. By default, to the octave that suits it.", within=OCTAVES
     )
     vocal_db: float = option(
         0.0,
@@ -287,8 +287,18 @@ class CoverOptions(VoiceOptions):
         within=(-12, 12),
         label="vocal's level in dB",
     )
-    reverb: float = option(0.2, "0 is dry, and 1 is a hall.", within=(0, 1))
-    stems: bool = option(False, "Also write the vocals, the backing and the converted vocals.")
+    harmony_db: float = option(
+        0.0,
+        "At 0, the backing singers stay as they were. At -40, they are all but gone.",
+        within=(-40, 6),
+        label="backing singers' level in dB",
+    )
+    reverb: float | None = option(
+        None, "0 is dry, and 1 is a hall. By default it is like the song's own.", within=(0, 1)
+    )
+    stems: bool = option(
+        False, "Also write the vocals, the backing, its singers and the converted vocals."
+    )
 
 
 @options_class

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 
 import voicewright
-from infer.convert.cover import read_stem
+from infer.convert.stems import read_stem
 from infer.engines.compact.voice import CompactVoice, Synthesiser
 from infer.engines.full import synthesis as full
 from infer.engines.full.voice import FullVoice

@@ -6,6 +6,7 @@ The names exported here are the whole public API. Every other module is internal
 from voicewright import _shadowing  # Its check must run before the imports below.
 
 # isort: split
+from infer.lead.report import Note, SongReport
 from infer.options import ConvertOptions, CoverOptions, ImportOptions, Span
 from infer.speakers.report import Person, Turn
 from runtime.hardware.plan import Plan
@@ -13,16 +14,9 @@ from runtime.messages import Progress, VoicewrightError
 from train.dataset.report import DatasetReport, FileReport
 from train.options import TrainOptions
 from voicewright._api.cards import VoiceCard, voice_card
-from voicewright._api.conversion.clips import (
-    Converter,
-    PitchReport,
-    SongFiles,
-    check_pitch,
-    convert,
-    cover,
-    separate,
-)
+from voicewright._api.conversion.clips import Converter, PitchReport, check_pitch, convert
 from voicewright._api.conversion.live import Stream
+from voicewright._api.conversion.songs import SongFiles, check_song, cover, separate
 from voicewright._api.conversion.speech import ReaderInfo, list_readers, say
 from voicewright._api.drafts import draft
 from voicewright._api.hardware import (

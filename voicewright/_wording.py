@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from infer.audio.notes import note_name
+from infer.lead.report import SongReport, listed_times
 from infer.speakers.report import Person
 from runtime.messages import Progress, duration
 from train.dataset.report import DatasetReport
@@ -53,6 +54,15 @@ def describe_voice(voice: VoiceInfo, kept_step: int | None) -> str:
 def describe_person(person: Person) -> str:
     chosen = " ★ the voice" if person.chosen else ""
     return f"{person.title:<10} {duration(person.seconds):>12}  {person.sample}{chosen}"
+
+
+def describe_song(report: SongReport) -> str:
+    reverb = _("The lead has no reverb.")
+    if report.reverb:
+        values = {"amount": f"{report.reverb:g}", "seconds": f"{report.reverb_seconds:g}"}
+        reverb = _("The lead's reverb is about {amount}, and lasts about {seconds} s.", **values)
+    rough = _("It is hard to follow at {times}.", times=listed_times(report.rough))
+    return f"{reverb} {rough}" if report.rough else reverb
 
 
 def card_lines(card: VoiceCard) -> Iterator[str]:

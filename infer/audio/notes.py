@@ -40,3 +40,11 @@ def parse_key(key: str) -> tuple[int, str]:
 
 def note_name(midi: int) -> str:
     return f"{NOTE_NAMES[midi % 12]}{midi // 12 - 1}"
+
+
+def midi_of(name: str, near: int = 60) -> int:
+    """Return the number of a note such as "F#4". Without an octave, it is the nearest such note."""
+    if not (found := re.fullmatch(r"([a-g]) ?([#♯b♭]?) ?(\d?)", str(name).strip().lower())):
+        raise VoicewrightError(f"“{name}” is not a note. Give one such as A, F#4 or Bb3.")
+    step = NOTE_NAMES.index(found[1].upper()) + _ACCIDENTALS[found[2]]
+    return step + 12 * (int(found[3]) + 1) if found[3] else near + (step - near + 6) % 12 - 6

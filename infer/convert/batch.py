@@ -18,9 +18,6 @@ from infer.audio.write import encode_audio
 from infer.convert.clip import format_for, report_flaws
 from infer.convert.results import Converted
 from infer.options import CoverOptions, VoiceOptions
-from infer.pretrained.catalogue import RMVPE
-from infer.pretrained.store import WeightStore
-from infer.voice import STUDENT, VoiceHeader
 from runtime import messages
 from runtime.files.archives import folders_in, is_zip
 from runtime.files.lazy_array import spooling_in
@@ -225,11 +222,3 @@ class Batch(Task[None, Converted]):
             if error.errno not in _ONE_FILE or (len(self.files) == 1 and not is_zip(self.files[0])):
                 raise error
         return error
-
-
-def fetch_for(voice: Path, options: VoiceOptions, store: WeightStore) -> None:
-    header = VoiceHeader.read(voice)
-    if header.encoder != STUDENT:
-        store.encoder_folder(header.encoder.name)
-    if (options.pitch_method or header.pitch_method) == RMVPE:
-        store.rmvpe()

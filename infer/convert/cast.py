@@ -12,7 +12,7 @@ import torch
 
 from infer.audio.read import Decoded
 from infer.audio.waveform import Audio, apply_envelope
-from infer.effects.tuning import pitch_range, semitones_for
+from infer.effects.tuning import ranges_by, semitones_for
 from infer.features.analysis import contour_of
 from infer.features.frames import TRACKS, Features
 from infer.options import ConvertOptions
@@ -51,6 +51,12 @@ class Role:
 Part = tuple[Role, Audio]
 
 
+def with_speaker(options: ConvertOptions, voice: Path, own: Path | None) -> ConvertOptions:
+    """The option `speaker` is for the run's `own` voice, or else for those that have several."""
+    is_meant = voice == own or (len(VoiceHeader.read(voice).speakers) > 1 and not own)
+    return options if is_meant else replace(options, speaker=None)
+
+
 class Cast:
     """This knows who speaks when in the files that were added, and each person's usual pitch."""
 
@@ -80,19 +86,15 @@ class Cast:
 
     @cached_property
     def ranges(self) -> dict[int, PitchRange | None]:
-        tracks = defaultdict(list)
+        if not self._contours:
+            return {}
+        owners, tracks = [], []
         for path, (frames, features) in self._contours.items():
             leaders = self.survey.leaders_in(path)
-            owners = leaders[np.minimum(frames // STRIDE, len(leaders) - 1)]
-            for person in np.unique(owners[owners != NOBODY]).tolist():
-                own = torch.from_numpy(owners == person)
-                tracks[person].append(torch.stack([getattr(features, n)[own] for n in TRACKS]))
-        return {
-            person: pitch_range(
-                Features(content=None, **dict(zip(TRACKS, torch.cat(own, 1), strict=True)))
-            )
-            for person, own in tracks.items()
-        }
+            owners.append(leaders[np.minimum(frames // STRIDE, len(leaders) - 1)])
+            tracks.append(torch.stack([getattr(features, name) for name in TRACKS]))
+        whole = Features(content=None, **dict(zip(TRACKS, torch.cat(tracks, 1), strict=True)))
+        return ranges_by(np.concatenate(owners), whole) | {NOBODY: None}
 
     def _parts(self, line: Line, splits: bool) -> Iterator[tuple[int, Audio]]:
         if line.person is not None or not splits:

@@ -13,7 +13,7 @@ from infer.audio.grid import Samples
 from infer.audio.read import Decoded, Origin, read_array, read_recording
 from infer.audio.waveform import Audio
 from infer.audio.write import safe_gain
-from infer.convert.cast import Cast, Script
+from infer.convert.cast import Cast, Script, with_speaker
 from infer.convert.edits import Edit, apply_edits, check_lengths, edit_of_span, line_of
 from infer.convert.results import CONVERTING
 from infer.effects.dynamics import match_loudness
@@ -180,11 +180,7 @@ class ClipConverter:
         return edits
 
     def _options_for(self, voice: Path) -> ConvertOptions:
-        """The option `speaker` is for the run's own voice, or else for those that have several."""
-        is_meant = voice == self.voice or (
-            len(VoiceHeader.read(voice).speakers) > 1 and not self.voice
-        )
-        return self.options if is_meant else replace(self.options, speaker=None)
+        return with_speaker(self.options, voice, self.voice)
 
 
 def _preview(source: Decoded, edits: Sequence[Edit]) -> tuple[int, int, list[Edit]]:

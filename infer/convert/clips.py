@@ -1,39 +1,31 @@
 """Convert a batch of clips, after hearing who speaks in them."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from infer.audio.read import Decoded, read_recording
-from infer.convert.batch import Batch, Source, fetch_for, recipe_of
+from infer.convert.batch import Batch, Source, recipe_of
+from infer.convert.cast_batch import CastBatch
 from infer.convert.clip import ClipConverter, read_backing
 from infer.convert.results import CONVERTING, Converted
 from infer.engines.loading import load_voice
-from infer.options import ConvertOptions, Span
+from infer.options import ConvertOptions
 from infer.pretrained.store import WeightStore
 from infer.speakers.report import FINDING_PEOPLE
 from infer.speakers.survey import each_decoded
 from runtime.files.archives import is_zip
 from runtime.files.lazy_array import spooling_in
 from runtime.files.storage import writing
-from runtime.messages import Monitor, Notify, UnusableAudio, VoicewrightError
+from runtime.messages import Monitor
 
 _FINDING_SHARE = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
-class ClipBatch(Batch):
+class ClipBatch(CastBatch):
     """The fields are those of a `ClipConverter`."""
 
-    voice: Path | None
     options: ConvertOptions
-    people: dict[int, Path] = field(default_factory=dict)
-    spans: tuple[Span, ...] = ()
-
-    @property
-    def voices(self) -> list[Path]:
-        own = [*self.people.values(), *(Path(each.voice) for each in self.spans if each.voice)]
-        return list(dict.fromkeys(own or filter(None, [self.voice])))
 
     def run(self, monitor: Monitor) -> None:
         options, is_only = self.options, len(self.files) == 1 and not is_zip(self.files[0])
@@ -46,7 +38,7 @@ class ClipBatch(Batch):
                 load=partial(load_voice, store=WeightStore(self.models, monitor), plan=self.plan),
                 people=self.people,
                 spans=self.spans,
-                takes={path: _read_take(path, monitor.notify) for path in self._takes},
+                takes=self.read_takes(monitor.notify),
                 backing=read_backing(options, monitor.notify),
             )
             if run.needs_people and not is_only:
@@ -66,36 +58,13 @@ class ClipBatch(Batch):
                 if self.people
                 else []
             )
-            recipe = recipe_of(source.file, *self.voices, options, *self._edits, *turns)
+            recipe = recipe_of(source.file, *self.voices, options, *self.ingredients, *turns)
             result = run.convert(source.shown, clip, converting)
             return source.save(result, clip.origin, options, recipe, saving, options.preview)
 
-        spared = [*self._takes, *map(Path, filter(None, [options.backing]))]
+        spared = [*self.takes, *map(Path, filter(None, [options.backing]))]
         self.for_each(convert, CONVERTING, monitor, *spared)
 
     def part_for_card(self, monitor: Monitor) -> Batch:
-        for voice in self.voices:
-            fetch_for(voice, self.options, WeightStore(self.models, monitor))
+        self.fetch(monitor)
         return self
-
-    @property
-    def _takes(self) -> list[Path]:
-        return list(dict.fromkeys(Path(each.take) for each in self.spans if each.take))
-
-    @property
-    def _edits(self) -> list[object]:
-        """Return the people and the spans as ingredients of a recipe."""
-        found: list[object] = [part for item in sorted(self.people.items()) for part in item]
-        for span in self.spans:
-            found += [span.seconds, span.pitch, *map(Path, filter(None, (span.voice, span.take)))]
-        return found
-
-
-def _read_take(path: Path, notify: Notify) -> Decoded:
-    try:
-        decoded = read_recording(path)
-    except UnusableAudio as error:
-        raise VoicewrightError(f"The take {error}") from error
-    for flaw in decoded.flaws:
-        notify(str(flaw))
-    return decoded

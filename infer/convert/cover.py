@@ -1,85 +1,29 @@
-"""Make a cover: sing a song's vocals in a voice, and mix them with its band."""
+"""Mix a cover: put the new lead where the old one was, with its level, side and reverb."""
 
-import hashlib
 import math
-import os
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
+from infer.audio.grid import ANALYSIS_HOP, FRAME_RATE, Samples
 from infer.audio.loudness import hop_power
-from infer.audio.waveform import Audio
-from infer.convert.results import STEM, stems_prefix
+from infer.audio.waveform import Audio, apply_envelope
+from infer.convert.edits import Edit
+from infer.convert.song import Song
+from infer.convert.stems import Stem, StemCache
 from infer.effects.dynamics import lufs, match_loudness
 from infer.effects.key_shift import shift_key
 from infer.effects.mix import add_reverb, mix_backing
-from infer.effects.tuning import pitch_range, sings_above, whole_octaves
-from infer.engines.base import HOLDS_MUSIC, LoadedVoice
-from infer.features.analysis import contour_of
-from infer.options import ConvertOptions, CoverOptions
+from infer.lead.parts import Parts
+from infer.options import CoverOptions
 from infer.separation import without
-from infer.voice import PitchRange
-from runtime.files import tensor_file
-from runtime.files.lazy_array import map_blocks
-from runtime.files.storage import DamagedFile, version_of
-from runtime.messages import Message, Reporter, Text
+from runtime.messages import Reporter
 
-
-@dataclass(frozen=True)
-class Stem:
-    audio: Audio
-    # Each problem and hint that making it has found, to be said again whenever it is used.
-    warnings: list[tuple[str, str]] = field(default_factory=list)
-    singer: PitchRange | None = None
-
-
-@dataclass(frozen=True)
-class StemCache:
-    """This keeps a slow step on the disk, so that another voice or mix does not repeat it."""
-
-    folder: Path
-    # All that the stem depends on.
-    key: tuple[object, ...] = ()
-    prefix: str = ""
-
-    def of(self, *more: object) -> "StemCache":
-        return replace(self, key=(*self.key, *more))
-
-    def sung_by(self, voice: Path) -> "StemCache":
-        return replace(self.of(version_of(voice)), prefix=stems_prefix(voice))
-
-    @property
-    def path(self) -> Path:
-        name = self.prefix + hashlib.sha256(ascii(self.key).encode()).hexdigest()
-        return self.folder / f"{name[:24]}.safetensors"
-
-    def get(self, make: Callable[[], Stem]) -> Stem:
-        """Return the stem as it is stored, so that a first run gives what a later one does."""
-        path = self.path
-        with suppress(FileNotFoundError, DamagedFile):
-            os.utime(path)  # The stems that were used longest ago are deleted first.
-            return read_stem(path)
-        made = make()
-        header = {
-            "sample_rate": made.audio.sample_rate,
-            "warnings": made.warnings,
-            "singer": made.singer,
-        }
-        samples = map_blocks(made.audio.samples, lambda block, _: np.asarray(block, np.float32))
-        tensor_file.write_arrays(path, STEM, header, {"samples": samples})
-        return read_stem(path)
-
-
-def read_stem(path: Path) -> Stem:
-    stored, rows = tensor_file.open_arrays(path, STEM)
-    fields = [stored.get(name) for name in ("sample_rate", "warnings", "singer")]
-    rate, warnings, singer = STEM.build(
-        tuple[int, list[tuple[Text, Text]], PitchRange | None], fields, path
-    )
-    return Stem(Audio(rows["samples"], rate), warnings, singer)
+_FADE_FRAMES = 3
+# What was replaced is a pause, and no model for a take, if it is this far below the lead.
+_PAUSE_DB = 15
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,55 +35,54 @@ class Cover:
 
 
 def make_cover(
-    song: Audio,
-    model: Audio,
-    sung: Audio,
+    song: Song,
+    parts: Parts,
+    edits: Sequence[Edit],
     voice: Audio,
     options: CoverOptions,
-    cache: StemCache,
     reporter: Reporter,
 ) -> Cover:
-    """Replace the vocals `sung` by `voice`, and make the mix as loud as `model`."""
+    """Replace the lead by `voice` within the edits, and make the mix as loud as the song."""
     shifting, mixing = reporter.split([3 * bool(options.key_shift), 2])
-    backing = band = without(song, sung)
-    if options.key_shift:
-        shifted = cache.of("backing", options.key_shift)
-        backing = shifted.get(lambda: Stem(shift_key(band, options.key_shift, shifting))).audio
+    assert song.sung
+    singers, sung = parts.backing_singers, _sung_frames(edits)
+    old = lead = without(song.sung, singers) if singers else song.sung
+    if is_partial := not sung.all() or len(sung) < int(lead.seconds * FRAME_RATE):
+        old = _shaped(lead, ndimage.uniform_filter1d(np.pad(sung, (0, _FADE_FRAMES)), _FADE_FRAMES))
+    band = without(song.whole, old)
+    if singers and options.harmony_db:
+        band = without(band, singers.scaled(1 - 10 ** (options.harmony_db / 20)))
+    cache = song.cache.of("backing", options.harmony_db, [(e.start, e.stop) for e in edits])
+    backing = _in_stereo(in_key(band, options.key_shift, cache, shifting))
     mixing.tick(0)
-    old, backing = _in_stereo(sung), _in_stereo(backing)
-    dry = match_loudness(_panned_like(voice, old), old)
-    wet = add_reverb(dry, options.reverb)
-    gain_db = options.vocal_db + _lufs(dry) - _lufs(wet)
+    is_pause = is_partial and _lufs(old) < _lufs(lead) - _PAUSE_DB
+    model = _in_stereo(lead if is_pause else old)
+    dry = match_loudness(_panned_like(voice.with_length(len(old.samples)), model, edits), model)
+    wet = add_reverb(dry, *(parts.reverb if options.reverb is None else [options.reverb]))
+    gain_db = options.vocal_db + (0 if wet is dry else _lufs(dry) - _lufs(wet))
     mixing.tick(0.5)
     mix = mix_backing(wet.scaled(10 ** (gain_db / 20)), backing)
-    mix = match_loudness(mix, model, is_voice=False)
+    mix = match_loudness(mix, song.decoded.unmixed, is_voice=False)
     return Cover(mix=mix, vocals=dry, backing=backing)
 
 
-def suited_shift(singer: PitchRange | None, voice: PitchRange | None) -> int | None:
-    """Return the least change of key that, with whole octaves, reaches the voice's pitch."""
-    if not (singer and voice):
-        return None
-    if sings_above(singer, voice):  # Its singing range is wider than an octave.
-        return 0
-    return (round(12 * math.log2(voice.median_hz / singer.median_hz)) + 6) % 12 - 6
+def _sung_frames(edits: Sequence[Edit]) -> Samples:
+    """Return 1 for each frame that is sung anew, and else 0, up to the last of them."""
+    frames = np.zeros(edits[-1].stop // ANALYSIS_HOP, np.float32)
+    for each in edits:
+        frames[each.start // ANALYSIS_HOP : each.stop // ANALYSIS_HOP] = 1
+    return frames
 
 
-def sing(sung: Audio, voice: LoadedVoice, options: CoverOptions, reporter: Reporter) -> Stem:
-    mono = sung.map_blocks(lambda block, _: block.mean(axis=1))
-    singer, own = pitch_range(contour_of(mono).tracks), voice.header.pitch_of(options.speaker)
-    octaves, warnings = options.octave or 0, list[tuple[str, str]]()
-    if options.octave is None and singer and own:
-        octaves = whole_octaves(singer, own, options.key_shift)
+def in_key(music: Audio, semitones: int, cache: StemCache, reporter: Reporter) -> Audio:
+    if not semitones:
+        return music
+    return cache.of(semitones).get(lambda: Stem(shift_key(music, semitones, reporter))).audio
 
-    def warn(problem: str, hint: str) -> None:
-        # Some music is always left behind the singer, and the cure for that is this very step.
-        if problem != HOLDS_MUSIC:
-            warnings.append((problem, Message("Try a key shift or another octave")))
 
-    chosen = ConvertOptions(pitch=options.key_shift + 12 * octaves, **options.shared)
-    made = voice.convert(mono, chosen, replace(reporter, warn=warn)).resampled(mono.sample_rate)
-    return Stem(made.with_length(len(mono.samples)), warnings, singer)
+def _shaped(audio: Audio, gains: Samples) -> Audio:
+    at = (np.arange(len(gains)) + 0.5) * audio.sample_rate / FRAME_RATE
+    return Audio(apply_envelope(audio.samples, at, gains.round(3)), audio.sample_rate)
 
 
 def _in_stereo(audio: Audio) -> Audio:
@@ -147,10 +90,23 @@ def _in_stereo(audio: Audio) -> Audio:
     return audio.with_channels(2).scaled(math.sqrt(audio.channels / 2))
 
 
-def _panned_like(voice: Audio, old: Audio) -> Audio:
-    power = hop_power(old.samples, old.sample_rate).mean(axis=0)
-    gains = np.sqrt(power / power.mean()).astype(np.float32)
-    return voice.map_blocks(lambda block, _: block[:, None] * gains)
+def _panned_like(voice: Audio, old: Audio, edits: Sequence[Edit]) -> Audio:
+    """Give each singer the side that they had."""
+    hop = old.sample_rate // FRAME_RATE
+    power = hop_power(old.samples, hop)
+    starts = np.array([each.start for each in edits]) / ANALYSIS_HOP * old.sample_rate / FRAME_RATE
+    people = np.unique([each.person or 0 for each in edits], return_inverse=True)[1]
+
+    def owners(samples: np.ndarray) -> np.ndarray:
+        return np.asarray(people[(np.searchsorted(starts, samples, "right") - 1).clip(0)])
+
+    # One who replaces a pause gets the side of all the others.
+    sides = np.tile(power.mean(axis=0) + 1e-20, (people.max() + 1, 1))
+    np.add.at(sides, owners(np.arange(len(power)) * hop), power)
+    gains = np.sqrt(sides / sides.mean(axis=1, keepdims=True)).astype(np.float32)
+    if len(gains) == 1:
+        return voice.map_blocks(lambda block, _: block[:, None] * gains)
+    return voice.map_blocks(lambda x, at: x[:, None] * gains[owners(at + np.arange(len(x)))])
 
 
 def _lufs(audio: Audio) -> float:

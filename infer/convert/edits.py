@@ -73,7 +73,10 @@ def apply_edits(
     return whole
 
 
-def check_lengths(source: Decoded, edits: Sequence[Edit], reporter: Reporter) -> None:
+def check_lengths(
+    source: Decoded, edits: Sequence[Edit], reporter: Reporter, refusal: str = ""
+) -> None:
+    """Warn of each take that is too long, or refuse it with that hint."""
     for edit, rate in ((each, source.audio.sample_rate) for each in edits):
         over = edit.take.sound.seconds - (edit.stop - edit.start) / rate if edit.take else 0
         if over <= 0:
@@ -83,9 +86,9 @@ def check_lengths(source: Decoded, edits: Sequence[Edit], reporter: Reporter) ->
             time=clock(edit.start / rate),
             seconds=f"{over:.2f}",
         )
-        if source.origin.is_video:
+        if refusal or source.origin.is_video:
             hint = Message("A video must keep its time, so lengthen the span or shorten the sound")
-            raise UnusableAudio(source.name, "too-long", problem, hint)
+            raise UnusableAudio(source.name, "too-long", problem, refusal or hint)
         reporter.warn(problem, Message("What follows it comes that much later"))
 
 

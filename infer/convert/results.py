@@ -10,8 +10,10 @@ from runtime.messages import Message
 
 CONVERTING = Message("Converting")
 VOCALS, BACKING = Message("vocals"), Message("backing")
-CONVERTED_VOCALS = Message("converted vocals")
+CONVERTED_VOCALS, BACKING_SINGERS = Message("converted vocals"), Message("backing singers")
 STEM = Format("stem", 3, "Delete it, and it is made again")
+# This starts the names of cached vocals in several voices, which go when any voice does.
+OF_SEVERAL = "0" * 8
 
 
 def stems_prefix(voice: Path) -> str:

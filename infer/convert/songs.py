@@ -1,28 +1,36 @@
 """Separate songs into a folder, and cover them if there is a voice."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 from infer import separation
 from infer.audio.formats import OUTPUT_FORMATS, USUAL_FORMAT
-from infer.audio.read import Decoded, Origin
+from infer.audio.grid import ANALYSIS_RATE
+from infer.audio.read import Origin
 from infer.audio.sources import BACKING_TAG, CONVERTED_TAG, VOCALS_TAG, Mark
 from infer.audio.waveform import Audio
-from infer.convert.batch import Batch, Source, fetch_for, recipe_of
+from infer.convert.batch import Batch, Source, recipe_of
+from infer.convert.cast_batch import CastBatch
 from infer.convert.clip import format_for
-from infer.convert.cover import Stem, StemCache, make_cover, sing, suited_shift
-from infer.convert.results import BACKING, CONVERTED_VOCALS, VOCALS, Converted
+from infer.convert.cover import in_key, make_cover
+from infer.convert.edits import Edit
+from infer.convert.results import BACKING, BACKING_SINGERS, CONVERTED_VOCALS, VOCALS, Converted
+from infer.convert.singing import Casting, suited_shift
+from infer.convert.song import Lead, Song, cache_for
+from infer.convert.stems import Stem, StemCache
 from infer.engines.loading import load_voice
+from infer.lead.report import listed_times
 from infer.options import CoverOptions
 from infer.pretrained.store import WeightStore
 from infer.voice import VoiceHeader
-from runtime.bundled import our_version
-from runtime.hardware.devices import analysis_device
-from runtime.messages import Message, Monitor, Reporter, UnusableAudio
+from runtime.files.lazy_array import spooling_in
+from runtime.files.storage import writing
+from runtime.messages import Message, Monitor, Reporter
 
-_TAGS = {VOCALS: VOCALS_TAG, BACKING: BACKING_TAG, CONVERTED_VOCALS: CONVERTED_TAG}
+_TAGS = {VOCALS: VOCALS_TAG, CONVERTED_VOCALS: CONVERTED_TAG}
+_TAGS |= dict.fromkeys((BACKING, BACKING_SINGERS), BACKING_TAG)
 # A singer this many semitones from the voice's pitch is worth a word.
 _NOTABLE_SHIFT = 3
 _SEPARATING = Message("Separating")
@@ -31,50 +39,54 @@ _OF_THE_FILE = ("format", "sample_rate", "like_source", "keep_folders", "device"
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Song:
-    decoded: Decoded
-    # In mono or stereo.
-    whole: Audio
-    vocals: Audio
-    # The vocals without bleed, or None if that leaves nothing.
-    sung: Audio | None
-    cache: StemCache
-
-
-@dataclass(frozen=True, kw_only=True)
-class SongBatch(Batch):
-    """This covers songs. Without a voice, it only separates them."""
+class SongBatch(CastBatch):
+    """This covers songs as a `Casting` says. Without a voice, it only separates them."""
 
     lacking = Message("There is no song that can be used.")
 
-    voice: Path | None
     options: CoverOptions
     cache: Path
+    octaves: dict[int, int] = field(default_factory=dict)
+    notes: tuple[tuple[float, str | None], ...] = ()
     # With this, it only puts the converted vocals into the cache.
     only_sings: bool = False
 
     def run(self, monitor: Monitor) -> None:
-        if self.voice:
-            self.for_each(partial(self._cover, self.voice), Message("Making the cover"), monitor)
-        else:
+        if not self.voices:
             self.for_each(self._separate, _SEPARATING, monitor)
+            return
+        with writing(self.out), spooling_in(self.out):
+            casting = Casting(
+                **{name: getattr(self, name) for name in ("voice", "options", "people", "spans")},
+                octaves=self.octaves,
+                takes=self.read_takes(monitor.notify),
+                notes=dict(self.notes),
+            )
+        stage = Message("Making the cover")
+        self.for_each(partial(self._cover, casting), stage, monitor, *self.takes)
 
     def part_for_card(self, monitor: Monitor) -> Batch | None:
         """Separate the songs, and leave to the card only the vocals that are still to convert."""
-        if (voice := self.voice) is None:
+        if not self.voices:
             return None
         unsung: list[Path] = []
 
         def separate(source: Source) -> None:
-            song = self._read(source, source.reporter)
-            if song.sung is not None and not self._vocals_cache(song, voice).path.exists():
+            separating, listening = source.reporter.split([3, 1])
+            song = self._read(source, separating)
+            if song.sung is not None and not self._vocals_cache(song).path.exists():
+                song.lead(listening)
                 unsung.append(source.shown)
 
         self.for_each(separate, _SEPARATING, monitor)
         if not (given := tuple(file for file in self.files if file in unsung)):
             return None
-        fetch_for(voice, self.options, WeightStore(self.models, monitor))
+        self.fetch(monitor)
         return replace(self, files=given, only_sings=True)
+
+    @property
+    def ingredients(self) -> list[object]:
+        return [*super().ingredients, *sorted(self.octaves.items()), *self.notes]
 
     def _separate(self, source: Source) -> Converted:
         separating, saving = source.reporter.split([9, 2])
@@ -89,78 +101,77 @@ class SongBatch(Batch):
         paths = _save_stems(source, stems, source.wanted, recipe, saving, self.options)
         return Converted(source=source.shown, result=paths[VOCALS], stems=paths)
 
-    def _cover(self, voice: Path, source: Source) -> Converted | None:
-        options = self.options
-        separating, singing, mixing, saving = source.reporter.split([9, 18, 3, 2])
+    def _cover(self, casting: Casting, source: Source) -> Converted | None:
+        options, store = self.options, WeightStore(self.models, source.monitor)
+        separating, listening, singing, mixing, saving = source.reporter.split([9, 3, 14, 3, 2])
         song = self._read(source, separating)
-        if (sung := song.sung) is None:
-            hint = Message(
-                "Give a song with a singer, or convert one's recording with this as its backing"
-            )
-            raise UnusableAudio(
-                source.file.name, "no-singing", Message("has no singing to cover"), hint
-            )
-        recipe = recipe_of(source.file, voice, options)
-        store = WeightStore(self.models, source.monitor)
-        converted = self._vocals_cache(song, voice).get(
-            lambda: sing(sung, load_voice(voice, store, self.plan), options, singing)
-        )
+        lead, rate = song.lead(listening), song.whole.sample_rate
+        edits, load = casting.edits(song, lead), partial(load_voice, store=store, plan=self.plan)
+        sung = self._vocals_cache(song).get(lambda: casting.sing(lead, edits, rate, load, singing))
         if self.only_sings:
             return None
-        origin, warn = song.decoded.origin, source.reporter.warn
-        cover = make_cover(
-            song.whole, song.decoded.unmixed, sung, converted.audio, options, song.cache, mixing
-        )
-        for warning in converted.warnings:
-            warn(*warning)
-        shift = suited_shift(converted.singer, VoiceHeader.read(voice).pitch_of(options.speaker))
-        if shift is not None and abs(shift) >= _NOTABLE_SHIFT and not options.key_shift:
-            problem = Message(
-                "is sung {count} semitones from where this voice is at home", count=abs(shift)
-            )
-            warn(
-                problem, Message("A key shift of {shift} would suit it better", shift=f"{shift:+d}")
-            )
+        cover = make_cover(song, lead.parts, edits, sung.audio, options, mixing)
+        shift = self._remark_on(lead, edits, sung, source.reporter)
+        recipe = recipe_of(source.file, *self.voices, options, *self.ingredients)
+        origin = song.decoded.origin
         kind = OUTPUT_FORMATS[format_for(options, origin)]
-        mix = cover.mix.resampled(options.sample_rate or kind.rate_for(song.whole.sample_rate))
+        mix = cover.mix.resampled(options.sample_rate or kind.rate_for(rate))
         done = replace(source.save(mix, origin, options, recipe, saving), suggested_key_shift=shift)
         if not options.stems:
             return done
-        backing = (
-            cover.backing if options.key_shift else separation.without(song.whole, song.vocals)
-        )
-        stems = {VOCALS: song.vocals, BACKING: backing, CONVERTED_VOCALS: cover.vocals}
-        return replace(
-            done,
-            stems=_save_stems(
-                source, stems, done.result, recipe, saving.part(1, 1), CoverOptions()
-            ),
-        )
+        stems, after = {VOCALS: song.vocals, BACKING: cover.backing}, saving.part(1, 1)
+        if singers := lead.parts.backing_singers:
+            cache = song.cache.of("backing singers")
+            stems[BACKING_SINGERS] = in_key(singers, options.key_shift, cache, after)
+        stems[CONVERTED_VOCALS] = cover.vocals
+        paths = _save_stems(source, stems, done.result, recipe, after, CoverOptions())
+        return replace(done, stems=paths)
 
-    def _read(self, source: Source, reporter: Reporter) -> _Song:
+    def _remark_on(
+        self, lead: Lead, edits: Sequence[Edit], sung: Stem, reporter: Reporter
+    ) -> int | None:
+        """Say what could be better, and return the key shift that suits the voice."""
+        for warning in sung.warnings:
+            reporter.warn(*warning)
+        anew = [(e.start / ANALYSIS_RATE, e.stop / ANALYSIS_RATE) for e in edits if not e.take]
+        rough = lead.parts.rough()
+        if rough := [
+            (a, b) for a, b in rough if any(a < stop and start < b for start, stop in anew)
+        ]:
+            problem = Message(
+                "has a lead that is hard to follow at {times}, where the cover may be rough",
+                times=listed_times(rough),
+            )
+            reporter.warn(problem, Message("Correct single notes there, or give a take as a span"))
+        if (count := len(lead.singers.numbers)) > 1 and not (self.people or self.spans):
+            problem = Message("seems to have {count} lead singers", count=count)
+            reporter.warn(problem, Message("Each can have a voice of their own, or be left alone"))
+        if count > 1 or len(self.voices) > 1:  # One key cannot be chosen for several.
+            return None
+        own = VoiceHeader.read(edits[0].voice).pitch_of(self.options.speaker)
+        shift = suited_shift(sung.singer, own)
+        if shift is not None and abs(shift) >= _NOTABLE_SHIFT and not self.options.key_shift:
+            problem = Message(
+                "is sung {count} semitones from where this voice is at home", count=abs(shift)
+            )
+            hint = Message("A key shift of {shift} would suit it better", shift=f"{shift:+d}")
+            reporter.warn(problem, hint)
+        return shift
+
+    def _read(self, source: Source, reporter: Reporter) -> Song:
         reading, separating = reporter.split([1, 8])
-        whole = separation.song_of(decoded := source.read(self.options, reading))
-        # Found only once a file has proved usable, because that may be a download.
-        found = separation.find_separator(
-            self.options.separator, WeightStore(self.models, source.monitor)
+        decoded, store = (
+            source.read(self.options, reading),
+            WeightStore(self.models, source.monitor),
         )
-        cache = StemCache(
-            self.cache, (our_version(), recipe_of(source.file), self.options.track, found)
-        )
+        cache = cache_for(source.file, self.cache)
+        return Song.separated(decoded, cache, self.options, store, self.plan, separating)
 
-        def separate() -> Stem:
-            separator = separation.load_separator(found, analysis_device(self.plan))
-            return Stem(separation.vocals_of(whole, separator, separating))
-
-        vocals = cache.get(separate).audio
-        sung = separation.without_bleed(vocals, whole)
-        return _Song(decoded=decoded, whole=whole, vocals=vocals, sung=sung, cache=cache)
-
-    def _vocals_cache(self, song: _Song, voice: Path) -> StemCache:
-        sound = {
-            name: value for name, value in self.options.shared.items() if name not in _OF_THE_FILE
-        }
-        return song.cache.sung_by(voice).of(sound, self.options.key_shift, self.options.octave)
+    def _vocals_cache(self, song: Song) -> StemCache:
+        options = self.options
+        sound = {name: value for name, value in options.shared.items() if name not in _OF_THE_FILE}
+        pitch = options.key_shift, options.octave
+        return song.cache.sung_by(self.voices).of(sound, pitch, recipe_of(*self.ingredients))
 
 
 def _save_stems(

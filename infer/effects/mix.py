@@ -23,8 +23,8 @@ from runtime.files.lazy_array import (
 
 _FADE_SECONDS = 0.01
 
-# The time in which each band dies away by 60 dB. The air takes the treble first.
-_DECAY_SECONDS = {300: 1.7, 1500: 1.6, 4000: 1.1, 9000: 0.5}
+# A reverb dies away by 60 dB in its time, and each band in a share of it: the air takes the treble.
+_HALL_SECONDS, _DECAY_SHARES = 1.7, {300: 1.0, 1500: 0.94, 4000: 0.65, 9000: 0.3}
 # A gap before the room answers, and no bass in it, keep the words clear.
 _DELAY_SECONDS, _LOW_CUT_HZ = 0.025, 150
 _CHUNK_SECONDS = 20
@@ -88,11 +88,11 @@ def _faded_into(old: Audio, part: Audio) -> LazyArray:
     return map_blocks(part.samples, blend)
 
 
-def add_reverb(voice: Audio, amount: float) -> Audio:
+def add_reverb(voice: Audio, amount: float, seconds: float = _HALL_SECONDS) -> Audio:
     """Return stereo for [time, 2]. At an amount of 1, the room is about as loud as the voice."""
     if not amount:
         return voice
-    response = amount * _reverb_response(voice.sample_rate)
+    response = amount * _reverb_response(voice.sample_rate, seconds)
 
     def pieces() -> Iterator[Samples]:
         for chunk in plan_chunks(
@@ -105,13 +105,14 @@ def add_reverb(voice: Audio, amount: float) -> Audio:
     return Audio(concatenate(pieces()), voice.sample_rate)
 
 
-def _reverb_response(rate: int) -> Samples:
-    times = np.arange(round(max(_DECAY_SECONDS.values()) * rate))[:, None] / rate
+def _reverb_response(rate: int, seconds: float) -> Samples:
+    times = np.arange(round(seconds * rate))[:, None] / rate
     noise = fft.rfft(np.random.default_rng(0).standard_normal((len(times), 2)), axis=0)
     hz, response = fft.rfftfreq(len(times), 1 / rate), np.zeros((len(times), 2))
-    for share, seconds in zip(np.eye(len(_DECAY_SECONDS)), _DECAY_SECONDS.values(), strict=True):
-        band = np.interp(hz, list(_DECAY_SECONDS), share) * (hz > _LOW_CUT_HZ)
-        response += fft.irfft(noise * band[:, None], len(times), axis=0) * 1e-3 ** (times / seconds)
+    for weights, share in zip(np.eye(len(_DECAY_SHARES)), _DECAY_SHARES.values(), strict=True):
+        band = np.interp(hz, list(_DECAY_SHARES), weights) * (hz > _LOW_CUT_HZ)
+        decay = 1e-3 ** (times / (share * seconds))
+        response += fft.irfft(noise * band[:, None], len(times), axis=0) * decay
     response *= ((times - _DELAY_SECONDS) / _DELAY_SECONDS).clip(0, 1)
     in_speech = (hz > _LOW_CUT_HZ) & (hz < 2000)
     gain = np.sqrt(np.square(np.abs(fft.rfft(response, axis=0)[in_speech])).mean())

@@ -1,14 +1,16 @@
 """Move a clip's pitch: transpose it to a voice's range, and pull its notes to a key."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
+from operator import itemgetter
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from infer.audio.grid import VOICED
+from infer.audio.grid import VOICED, Samples
 from infer.audio.notes import pitch_classes
 from infer.features.frames import Features
 from infer.options import MAX_SEMITONES, ConvertOptions
@@ -36,6 +38,16 @@ def pitch_range(features: Features) -> PitchRange | None:
     return PitchRange(low_hz=low, median_hz=median, high_hz=high, sung=_is_sung(features))
 
 
+def ranges_by(owners: np.ndarray, features: Features) -> dict[int, PitchRange | None]:
+    """Return the range of each person, whose number `owners` has for each frame."""
+    return {
+        number: pitch_range(
+            features.apply(itemgetter(torch.from_numpy(owners == number)), "content")
+        )
+        for number in np.unique(owners).tolist()
+    }
+
+
 def _is_sung(features: Features) -> bool:
     voiced = features.voicing >= VOICED
     steady = _windows(12 * features.f0_hz.log2(), _MEDIAN_FRAMES).mean(dim=1)
@@ -60,9 +72,35 @@ def whole_octaves(source: PitchRange, voice: PitchRange, key_shift: float = 0) -
     return 0 if is_possible else round((_USUAL_SINGING - above) / 12)
 
 
-def transposed(source: Features, options: ConvertOptions, voice: PitchRange | None) -> Features:
-    """Return the features with their pitch moved, and then tuned, as the options say."""
+def octaves_for(singers: Sequence[PitchRange], voice: PitchRange, key_shift: float) -> list[int]:
+    """Return the octaves for singers who share a voice: the same for all, if that suits each.
+
+    What was taken for two singers may be one's verse and chorus, whose leap must stay.
+    """
+
+    def suits(singer: PitchRange, octaves: int) -> bool:
+        hz = singer.median_hz * 2 ** (octaves + key_shift / 12)
+        if not sings_above(singer, voice):
+            return voice.low_hz <= hz <= voice.high_hz
+        return _POSSIBLE_SINGING[0] <= 12 * math.log2(hz / voice.median_hz) <= _POSSIBLE_SINGING[1]
+
+    own = [whole_octaves(each, voice, key_shift) for each in singers]
+    for octaves in sorted(own, key=abs):
+        if all(suits(each, octaves) for each in singers):
+            return [octaves] * len(singers)
+    return own
+
+
+def transposed(
+    source: Features,
+    options: ConvertOptions,
+    voice: PitchRange | None,
+    bends: Samples | None = None,
+) -> Features:
+    """Return the features with their pitch bent, moved and then tuned, as the options say."""
     usual, f0_hz = pitch_range(source), source.f0_hz
+    if bends is not None:
+        f0_hz = f0_hz * 2 ** (F.pad(torch.from_numpy(bends), (0, len(f0_hz) - len(bends))) / 12)
     # A song's intervals are its melody, and a singer's range says nothing of their speech.
     if options.intonation and usual and voice and not (usual.sung or voice.sung):
         spans = [math.log(each.high_hz / each.low_hz) + 1e-3 for each in (voice, usual)]

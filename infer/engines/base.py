@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
-from infer.audio.grid import FRAME_RATE, VOICED
+from infer.audio.grid import FRAME_RATE, VOICED, Samples
 from infer.audio.waveform import Audio
 from infer.effects.dynamics import follow_level
 from infer.effects.excitation import unvoice
@@ -57,9 +57,16 @@ class LoadedVoice(ABC):
 
     @abstractmethod
     def convert(
-        self, audio: Audio, options: ConvertOptions, reporter: Reporter = UNREPORTED
+        self,
+        audio: Audio,
+        options: ConvertOptions,
+        reporter: Reporter = UNREPORTED,
+        bends: Samples | None = None,
     ) -> Audio:
-        """Return mono audio at the voice's rate, as long as the source and about as loud."""
+        """Return mono audio at the voice's rate, as long as the source and about as loud.
+
+        `bends` moves each frame's pitch by so many semitones.
+        """
 
     @abstractmethod
     def stream(self, options: ConvertOptions, blocks: Blocks) -> VoiceStream:

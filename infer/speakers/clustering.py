@@ -14,6 +14,8 @@ _SURELY_ALIKE, _MOST_GROUPS = 0.55, 80
 # more alike. Between recordings, the microphone may have changed, and between manners much more.
 _IN_CONVERSATION, _APART, _OTHER_MANNER = 0.58, 0.52, 0.35
 _LEAST_TURNS = 3
+# The singers of one song share its production, and singing makes voices more alike.
+_IN_A_SONG = 0.75
 # Much speech always has a few odd stretches. A group is a stray beside so many times as much.
 _STRAY, _STRAY_RATIO, _MOST_STRAY_FRAMES = 0.3, 10, 300
 # So many frames' embedding is half noise.
@@ -41,11 +43,11 @@ def first_groups(stretches: Stretches) -> NDArray[np.intp]:
     return np.asarray(groups - 1, np.intp)
 
 
-def merged(stretches: Stretches, groups: NDArray[np.intp]) -> NDArray[np.intp]:
+def merged(stretches: Stretches, groups: NDArray[np.intp], sing: bool) -> NDArray[np.intp]:
     """Join the most alike groups until no two are one person, and number them from 0."""
     while True:
         groups = np.unique(groups, return_inverse=True)[1]
-        surplus = likeness(stretches, groups) - _needed(stretches, groups)
+        surplus = likeness(stretches, groups) - _needed(stretches, groups, sing)
         np.fill_diagonal(surplus, -1)
         if surplus.max() < 0:
             return groups
@@ -68,16 +70,17 @@ def unit(vectors: Samples) -> Samples:
     return np.asarray(vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-9))
 
 
-def _needed(stretches: Stretches, groups: NDArray[np.intp]) -> Samples:
+def _needed(stretches: Stretches, groups: NDArray[np.intp], sing: bool) -> Samples:
     count, goes_on = groups.max() + 1, np.diff(stretches.recordings) == 0
     turns = np.zeros((count, count))
     np.add.at(turns, (groups[:-1][goes_on], groups[1:][goes_on]), 1)
-    needed = np.where(turns + turns.T >= _LEAST_TURNS, _IN_CONVERSATION, _APART)
+    spoken = np.where(turns + turns.T >= _LEAST_TURNS, _IN_CONVERSATION, _APART)
+    needed = np.where(sing, _IN_A_SONG, spoken)
     frames = np.bincount(groups, stretches.frames)
     is_stray = frames < np.minimum(frames[:, None] / _STRAY_RATIO, _MOST_STRAY_FRAMES)
     needed[is_stray | is_stray.T] = _STRAY
     manners = _sums(stretches.manners * stretches.frames[:, None], groups)
-    is_special = (manners / frames[:, None]).max(axis=1) > 0.5
+    is_special = ((manners / frames[:, None]).max(axis=1) > 0.5) | sing
     return np.where(
         is_special != is_special[:, None], needed.clip(max=_OTHER_MANNER), needed
     ).astype(np.float32)

@@ -18,11 +18,13 @@ NOBODY, MUSIC = -1, 0
 
 # All these count frames. Only so many stretches are compared, so that the time stays linear.
 _STRETCH, _SHORTEST_STRETCH, _MOST_STRETCHES = 20, 5, 1200
-# With less, a group is a laugh or a cough of somebody else in its recording.
-_LEAST_PERSON, _LEAST_SHARE = 40, 0.01
+# With less, a group is a laugh or a cough of somebody else in its recording, or a singer's
+# highest notes. Each is a count and a share of the recording.
+_LEAST_PERSON, _LEAST_SINGER = (40, 0.01), (25, 0.12)
 _SAMPLE, _SAMPLE_PAUSE = 75, 8
 # A change of speaker must gain so much cosine, summed over frames, at this loudness in dB.
-_CHANGE_COSTS = ((-35.0, -15.0), (0.8, 3.0))
+# A singer's voice changes more from note to note.
+_CHANGE_COSTS, _WHEN_SUNG = ((-35.0, -15.0), (0.8, 3.0)), 2.2
 _UNCLEAR_WEIGHT, _ROUNDS = 0.3, 2
 
 Labels = NDArray[np.int16]
@@ -45,7 +47,8 @@ class Timeline:
         return np.where(distances <= reach_seconds, self.labels[nearest], NOBODY).astype(np.int16)
 
 
-def diarise(recordings: Sequence[LazyArray]) -> list[Timeline]:
+def diarise(recordings: Sequence[LazyArray], sing: bool = False) -> list[Timeline]:
+    """With `sing`, the people are the lead singers of a song."""
     sounds = [Sounds.of(rows) for rows in recordings]
     # At first, all speech is of one person.
     timelines = [
@@ -56,10 +59,10 @@ def diarise(recordings: Sequence[LazyArray]) -> list[Timeline]:
         if not (found := _stretches(recordings, timelines)):
             break
         stretches, people = found
-        groups = merged(stretches, people if attempt else first_groups(stretches))
-        centres = centres_of(stretches, groups)[_are_people(stretches, groups)]
+        groups = merged(stretches, people if attempt else first_groups(stretches), sing)
+        centres = centres_of(stretches, groups)[_are_people(stretches, groups, sing)]
         pairs = zip(recordings, timelines, strict=True)
-        timelines = [_labelled(rows, timeline, centres) for rows, timeline in pairs]
+        timelines = [_labelled(rows, timeline, centres, sing) for rows, timeline in pairs]
         if len(centres) == 1:
             break
     return _numbered(timelines)
@@ -127,16 +130,17 @@ def _cut_up(timeline: Timeline) -> Iterator[NDArray[np.intp]]:
             yield from np.array_split(turn, max(1, round(len(turn) / _STRETCH)))
 
 
-def _are_people(stretches: Stretches, groups: NDArray[np.intp]) -> Mask:
+def _are_people(stretches: Stretches, groups: NDArray[np.intp], sing: bool) -> Mask:
     """Tell which groups are large enough, or else make up most of a recording."""
     frames = np.zeros((stretches.recordings.max() + 1, groups.max() + 1))
     np.add.at(frames, (stretches.recordings, groups), stretches.frames)
     is_main = (frames == frames.max(axis=1, keepdims=True)) & (frames > 0)
-    least = max(_LEAST_PERSON, _LEAST_SHARE * frames.sum(axis=1).max())
+    fewest, share = _LEAST_SINGER if sing else _LEAST_PERSON
+    least = max(fewest, share * frames.sum(axis=1).max())
     return np.asarray((frames.sum(axis=0) >= least) | is_main.any(axis=0))
 
 
-def _labelled(rows: LazyArray, timeline: Timeline, centres: Samples) -> Timeline:
+def _labelled(rows: LazyArray, timeline: Timeline, centres: Samples, sing: bool) -> Timeline:
     labels, frames = timeline.labels.copy(), np.flatnonzero(timeline.sounds.voice)
     labels[frames] = 1
     if len(centres) > 1 and len(frames):
@@ -145,11 +149,11 @@ def _labelled(rows: LazyArray, timeline: Timeline, centres: Samples) -> Timeline
         scores[~timeline.sounds.clear[frames]] *= _UNCLEAR_WEIGHT
         own_db = timeline.sounds.loudness_db
         costs = np.interp(np.minimum(own_db[frames], own_db[frames - 1]), *_CHANGE_COSTS)
-        labels[frames] = 1 + _best_path(scores, costs)
+        labels[frames] = 1 + best_path(scores, costs * (_WHEN_SUNG if sing else 1))
     return replace(timeline, labels=labels)
 
 
-def _best_path(scores: Samples, costs: NDArray[np.floating]) -> NDArray[np.intp]:
+def best_path(scores: Samples, costs: NDArray[np.floating]) -> NDArray[np.intp]:
     """Return the column for each row that has the highest total, less the cost of each change."""
     totals, leaders = np.zeros(scores.shape[1]), np.empty(len(scores), np.intp)
     changes = np.empty(scores.shape, bool)

@@ -64,8 +64,9 @@ def pieces_of(paragraph: str) -> list[str]:
     return list(filter(_has_words, pieces))
 
 
-def clock(seconds: float) -> str:
-    return f"{int(seconds // 60)}:{seconds % 60:04.1f}"
+def clock(seconds: float, decimals: int = 1) -> str:
+    minutes, rest = divmod(round(seconds, decimals), 60)
+    return f"{int(minutes)}:{rest:0{3 + decimals}.{decimals}f}"
 
 
 def _subtitles(text: str, kind: str, name: str) -> list[Line]:

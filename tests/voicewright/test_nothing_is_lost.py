@@ -7,7 +7,7 @@ from contextlib import suppress
 import pytest
 
 import voicewright as vw
-from infer.convert.cover import read_stem
+from infer.convert.stems import read_stem
 from tests.helpers.songs import song, stock_separator
 from tests.helpers.support import sung, train_in_process, write_audio
 from train.project.record import last_step

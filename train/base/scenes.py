@@ -40,29 +40,38 @@ def whispered(speech: Tensor) -> Tensor:
 
 def sung(speech: Tensor) -> Tensor:
     """Hold the vowels, and put them on notes of any height."""
+    envelope, voicing = held(speech, uniform(speech, 0, 3).square())
+    frames = torch.arange(count := voicing.shape[1], device=speech.device)
+    changes = uniform(speech, 0, 1, count) < uniform(speech, 0.005, 0.05)
+    notes = uniform(speech, -5, 5, count).round().gather(1, changes.cumsum(dim=1))
+    wobble = smooth(uniform(speech, -1, 1, 1, count), 9)[:, 0] * uniform(speech, 0, 1.5)
+    vibrato = (frames * uniform(speech, 4.5, 7) * math.tau / FRAME_RATE).sin()
+    semitones = smooth(notes[:, None], 7)[:, 0] + wobble + vibrato * uniform(speech, 0, 0.9) ** 2
+    f0_hz = 100 * 2 ** (uniform(speech, 0, 2.4) + semitones / 12)
+    sound = voiced_at(f0_hz, envelope, voicing, speech)
+    return sound * rms(speech) / rms(sound)
+
+
+def held(speech: Tensor, longer: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the spectral envelope and the voicing, with each vowel so many times longer."""
     envelope = _envelope(speech)
     low, high = envelope[:, :32].mean(dim=1), envelope[:, 96:].mean(dim=1)
     is_vowel = (low > 4 * high) & (low > 0.25 * low.amax(dim=1, keepdim=True))
-    lengths = 1 + is_vowel * uniform(speech, 0, 3).square()
+    lengths = 1 + is_vowel * longer
     frames = torch.arange(low.shape[1], device=speech.device).expand_as(low).contiguous()
     heard = torch.searchsorted(lengths.cumsum(dim=1), frames + 0.5)
-    envelope = _smooth(envelope.take_along_dim(heard[:, None], dim=2), 3)
-    voicing = _smooth((low > 1.5 * high).gather(1, heard).float()[:, None], 3)[:, 0]
+    voicing = smooth((low > 1.5 * high).gather(1, heard).float()[:, None], 3)[:, 0]
+    return smooth(envelope.take_along_dim(heard[:, None], dim=2), 3), voicing
 
-    count = frames.shape[1]
-    changes = uniform(speech, 0, 1, count) < uniform(speech, 0.005, 0.05)
-    notes = uniform(speech, -5, 5, count).round().gather(1, changes.cumsum(dim=1))
-    wobble = _smooth(uniform(speech, -1, 1, 1, count), 9)[:, 0] * uniform(speech, 0, 1.5)
-    vibrato = (frames * uniform(speech, 4.5, 7) * math.tau / FRAME_RATE).sin()
-    semitones = _smooth(notes[:, None], 7)[:, 0] + wobble + vibrato * uniform(speech, 0, 0.9) ** 2
-    f0_hz = _to_samples(100 * 2 ** (uniform(speech, 0, 2.4) + semitones / 12), speech)
+
+def voiced_at(f0_hz: Tensor, envelope: Tensor, voicing: Tensor, like: Tensor) -> Tensor:
+    f0_hz = to_samples(f0_hz, like)
     cycles = (f0_hz / ANALYSIS_RATE).cumsum(dim=1)
     period = ANALYSIS_RATE / f0_hz
     pulses = torch.sinc((cycles - cycles.round()) * period) * period.sqrt()
-    noise, voicing = torch.randn_like(speech), _to_samples(voicing, speech)
-    breath = (noise - noise.roll(1, 1)) * uniform(speech, 0.02, 0.6)
-    sound = _filtered(voicing * (pulses + breath) + (1 - voicing) * noise, envelope)
-    return sound * rms(speech) / rms(sound)
+    noise, voicing = torch.randn_like(like), to_samples(voicing, like)
+    breath = (noise - noise.roll(1, 1)) * uniform(like, 0.02, 0.6)
+    return _filtered(voicing * (pulses + breath) + (1 - voicing) * noise, envelope)
 
 
 def music(like: Tensor) -> Tensor:
@@ -109,7 +118,7 @@ def noise(like: Tensor) -> Tensor:
     seconds = torch.arange(like.shape[1], device=like.device) / ANALYSIS_RATE
     mains = (seconds * uniform(like, 49, 61) * math.tau).sin()
     hum = (mains * uniform(like, 1, 9) + uniform(like, 0, 1)).tanh()
-    bursts = _to_samples(uniform(like, 0, 1, like.shape[1] // ANALYSIS_HOP) ** 150, like)
+    bursts = to_samples(uniform(like, 0, 1, like.shape[1] // ANALYSIS_HOP) ** 150, like)
     hiss = coloured(torch.randn_like(like) * (1 + 30 * bursts * chance(like, 0.2)), 15)
     sound = hiss / rms(hiss) + hum * chance(like, 0.15) * uniform(like, 0, 4)
     return sound / rms(sound)
@@ -161,9 +170,9 @@ def _filtered(source: Tensor, envelope: Tensor) -> Tensor:
     )
 
 
-def _smooth(tracks: Tensor, frames: int) -> Tensor:
+def smooth(tracks: Tensor, frames: int) -> Tensor:
     return F.avg_pool1d(tracks, frames, 1, frames // 2, count_include_pad=False)
 
 
-def _to_samples(track: Tensor, like: Tensor) -> Tensor:
+def to_samples(track: Tensor, like: Tensor) -> Tensor:
     return F.interpolate(track[:, None], like.shape[1], mode="linear")[:, 0]

@@ -1,5 +1,6 @@
 """Find the people in recordings, and choose whom a voice is of."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
@@ -10,7 +11,7 @@ from infer.speakers.report import FINDING_PEOPLE, Person, sample_path
 from runtime.files.lazy_array import spooling_in
 from runtime.files.storage import scratch_folder
 from runtime.files.user_files import with_number, write_beside
-from runtime.messages import Monitor, VoicewrightError
+from runtime.messages import Monitor, Notify, VoicewrightError
 from train.options import TrainOptions
 from train.project import record, versions
 from train.project.record import Project
@@ -45,11 +46,18 @@ def find_people(
         if folder is None or not survey.people:
             return survey.people
         samples = survey.write_samples(files, track, scratch)
-        paths = write_beside(
-            lambda n: {with_number(folder / each.name, n): each.read_bytes() for each in samples},
-            monitor.notify,
-        )
-    return [replace(each, sample=path) for each, path in zip(survey.people, paths, strict=True)]
+        return with_samples(survey.people, samples, folder, monitor.notify)
+
+
+def with_samples(
+    people: Sequence[Person], samples: Sequence[Path], folder: Path, notify: Notify
+) -> list[Person]:
+    """Give each their sample, as a copy in that folder."""
+    paths = write_beside(
+        lambda n: {with_number(folder / each.name, n): each.read_bytes() for each in samples},
+        notify,
+    )
+    return [replace(each, sample=path) for each, path in zip(people, paths, strict=True)]
 
 
 def choose_person(

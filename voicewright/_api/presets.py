@@ -11,7 +11,7 @@ from runtime.files.storage import Format, write_together
 from runtime.messages import Message, Notify, VoicewrightError
 from voicewright._api.workspace import Workspace, log, tidy_name
 
-PRESET = Format("preset", 4, "Undo the last edit, or save the preset again")
+PRESET = Format("preset", 5, "Undo the last edit, or save the preset again")
 CLIP, COVER, SEPARATION, TEXT = "clip", "cover", "separation", "text"
 OPTIONS_OF: dict[str, type[ConvertOptions | CoverOptions]] = {
     CLIP: ConvertOptions,

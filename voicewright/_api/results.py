@@ -8,12 +8,13 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from itertools import count
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from pydantic import BeforeValidator
 
 from infer.convert.labels import in_order
 from infer.convert.results import Converted
+from infer.lead.report import SongReport
 from infer.options import Span
 from infer.speakers.report import Person
 from runtime.files.archives import portable
@@ -22,11 +23,12 @@ from runtime.files.user_files import with_number
 from runtime.messages import Text
 from voicewright._api.workspace import UNLISTED, Workspace, tidy_name
 
-CLIPS = Format("clips", 3, "Delete it, and add the clips again")
+CLIPS = Format("clips", 4, "Delete it, and add the clips again")
 CONVERSION = Format("conversion", 4, "Delete its folder")
 # These begin the names of attachments. The new take waits for the span that is being typed.
 PERSON, _TAKE = _OF_EDITS = ("person ", "take ")
 NEW_TAKE = "new_take"
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,10 +47,17 @@ class Clips:
     # The voice of each person who is not to get the selected one. "" leaves them as they are.
     cast: dict[int, str] = field(default_factory=dict)
     spans: tuple[Span, ...] = ()
+    # With this report, the people are a song's singers, and may have octaves.
+    song: SongReport | None = None
+    octaves: dict[int, int] = field(default_factory=dict)
+    # The right pitch for some of its notes, by their place in its list.
+    corrections: dict[int, str] = field(default_factory=dict)
 
     def with_paths(self, paths: tuple[str, ...]) -> "Clips":
         attached = {name: p for name, p in self.attached.items() if not name.startswith(_OF_EDITS)}
-        return replace(self, paths=paths, attached=attached, people=(), cast={}, spans=())
+        return Clips(
+            paths=paths, are_used=self.are_used, conversion=self.conversion, attached=attached
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,22 +144,38 @@ def remove_clip(workspace: Workspace, path: str) -> None:
     _set_clips(workspace, clips.with_paths(tuple(p for p in clips.paths if p != path)))
 
 
-def set_people(workspace: Workspace, people: Sequence[Person]) -> None:
-    """Note who speaks in the clips, and take their samples over."""
+def set_people(
+    workspace: Workspace, people: Sequence[Person], song: SongReport | None = None
+) -> None:
+    """Note who speaks in the clips, or sings in the song, and take their samples over."""
     samples = hold(workspace, [each.sample for each in people if each.sample])
     clips, pairs = load_clips(workspace), zip(people, samples, strict=True)
     attached = {f"{PERSON}{each.number}": _short(workspace, path) for each, path in pairs}
     listed = tuple(replace(each, sample=None, turns=()) for each in people)
-    _set_clips(
-        workspace, replace(clips, attached=clips.attached | attached, people=listed, cast={})
-    )
+    clips = replace(clips, attached=clips.attached | attached, people=listed, cast={})
+    song = song and replace(song, singers=listed)
+    _set_clips(workspace, replace(clips, song=song, octaves={}, corrections={}))
 
 
 def give_voice(workspace: Workspace, number: int, voice: str | None) -> None:
     """None gives that person the selected voice."""
     clips = load_clips(workspace)
-    cast = {other: own for other, own in clips.cast.items() if other != number}
-    _set_clips(workspace, replace(clips, cast=cast | ({} if voice is None else {number: voice})))
+    _set_clips(workspace, replace(clips, cast=_with(clips.cast, number, voice)))
+
+
+def give_octave(workspace: Workspace, number: int, octave: int | None) -> None:
+    clips = load_clips(workspace)
+    _set_clips(workspace, replace(clips, octaves=_with(clips.octaves, number, octave)))
+
+
+def correct_note(workspace: Workspace, index: int, name: str | None) -> None:
+    clips = load_clips(workspace)
+    _set_clips(workspace, replace(clips, corrections=_with(clips.corrections, index, name)))
+
+
+def _with(chosen: dict[int, T], number: int, value: T | None) -> dict[int, T]:
+    others = {other: own for other, own in chosen.items() if other != number}
+    return others if value is None else others | {number: value}
 
 
 def set_spans(workspace: Workspace, spans: Sequence[Span]) -> None:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from infer.convert.results import STEM, stems_prefix
+from infer.convert.results import OF_SEVERAL, STEM, stems_prefix
 from runtime.files import tensor_file
 from runtime.files.storage import (
     age_seconds,
@@ -204,7 +204,8 @@ def _stems_of(workspace: Workspace, name: str) -> list[Path]:
     def may_be_its(path: Path) -> bool:
         with suppress(VoicewrightError, OSError):  # Version 1 does not say whose a stem is.
             is_older = "median_pitch_hz" in tensor_file.read_header(path, STEM)
-            return is_older or path.name.startswith(stems_prefix(workspace.voice_path(name)))
+            own = stems_prefix(workspace.voice_path(name))
+            return is_older or path.name.startswith((own, OF_SEVERAL))
         return True
 
     return list(filter(may_be_its, stem_paths(workspace)))

@@ -13,7 +13,7 @@ from runtime.messages import explain
 from runtime.processes.parent import TORCH_VARIABLES
 from voicewright._api.storage import tidy_now_and_then
 from voicewright._api.workspace import Workspace
-from voicewright._cli import conversion, training, voices
+from voicewright._cli import conversion, songs, training, voices
 from voicewright._cli.terminal import stderr_console
 
 cli = typer.Typer(
@@ -25,7 +25,7 @@ cli = typer.Typer(
 for command in (
     *(training.demo, training.draft, training.train, training.check, conversion.people),
     *(training.hardware, training.selftest),
-    *(conversion.convert, conversion.cover, conversion.separate, conversion.live),
+    *(conversion.convert, songs.cover, songs.notes, songs.separate, conversion.live),
     *(conversion.readers, conversion.pitch, conversion.presets),
     *(voices.voices, voices.history, voices.rename, voices.delete, voices.blend),
     *(voices.versions, voices.restore, voices.export, voices.weights),

@@ -1,4 +1,4 @@
-"""These commands convert clips, songs, text and live sound, and list what goes with that."""
+"""These commands convert clips, text and live sound, and list what goes with that."""
 
 import secrets
 import threading
@@ -10,7 +10,7 @@ from typing import Annotated, Any, TypeVar
 
 from typer import Argument, Option
 
-from infer.options import LIVE_OPTIONS, SEPARATION_OPTIONS, ConvertOptions, CoverOptions
+from infer.options import LIVE_OPTIONS, ConvertOptions, CoverOptions
 from runtime.messages import Progress, VoicewrightError, duration, on_interrupt
 from voicewright._api.conversion import clips, speech
 from voicewright._api.conversion.live import LIVE_RATE, Stream
@@ -31,7 +31,6 @@ from voicewright._cli.terminal import (
 )
 from voicewright._wording import describe_person, describe_pitch
 
-Songs = Annotated[list[Path], Argument(help="Files, folders or zips of songs.")]
 Out = Annotated[Path, Option(help="The folder for the results.")]
 Preset = Annotated[str | None, Option(help="Start from these saved settings.")]
 SavePreset = Annotated[str | None, Option(help="Save these settings under this name.")]
@@ -58,7 +57,7 @@ def convert(
     zip_to: Path | None = Option(None, "--zip", help="Also pack the results into this file."),
 ) -> None:
     """Convert audio into a voice, as OUT/<input stem>.wav."""
-    presetting = _with_presets(ConvertOptions, given, preset, save_preset)
+    presetting = with_presets(ConvertOptions, given, preset, save_preset)
     with presetting as options, TerminalProgress() as terminal:
         clips.convert(
             Workspace(),
@@ -66,23 +65,24 @@ def convert(
             voice,
             out,
             options,
-            people=_cast(person) if person else None,
+            people=by_person(person, "--person", "2 or as 2=Ada"),
             spans=spans,
             zip_to=zip_to,
             **terminal.callbacks,
         )
 
 
-def _cast(typed: list[str]) -> dict[int, str | None]:
-    cast: dict[int, str | None] = {}
-    for each in typed:
-        number, _, voice = (part.strip() for part in each.partition("="))
-        if not number.isdecimal() or int(number) in cast:
+def by_person(typed: list[str] | None, flag: str, example: str) -> dict[int, str | None] | None:
+    """Read what a flag gives to each person."""
+    given: dict[int, str | None] = {}
+    for each in typed or ():
+        number, _, value = (part.strip() for part in each.partition("="))
+        if not number.isdecimal() or int(number) in given:
             raise VoicewrightError(
-                f"“{each}” cannot follow --person. Give each person once, as 2 or as 2=Ada."
+                f"“{each}” cannot follow {flag}. Give each person once, as {example}."
             )
-        cast[int(number)] = voice or None
-    return cast
+        given[int(number)] = value or None
+    return given or None
 
 
 def people(
@@ -99,30 +99,8 @@ def people(
     print_result(found, [*map(describe_person, found)] or ["Nobody is heard."], as_json)
 
 
-@with_flags(CoverOptions, *SEPARATION_OPTIONS)
-def separate(given: dict[str, Any], paths: Songs, out: Out) -> None:
-    """Split songs into “OUT/<input stem> (vocals).wav” and “(backing).wav”."""
-    with TerminalProgress() as terminal:
-        clips.separate(Workspace(), paths, out, **given, **terminal.callbacks)
-
-
-@with_flags(CoverOptions)
-def cover(
-    given: dict[str, Any],
-    paths: Songs,
-    voice: VoiceName,
-    out: Out,
-    preset: Preset = None,
-    save_preset: SavePreset = None,
-) -> None:
-    """Sing finished songs in a voice, with their own band, as OUT/<input stem>.wav."""
-    presetting = _with_presets(CoverOptions, given, preset, save_preset)
-    with presetting as options, TerminalProgress() as terminal:
-        clips.cover(Workspace(), paths, voice, out, options, **terminal.callbacks)
-
-
 @contextmanager
-def _with_presets(
+def with_presets(
     kind: type[T], given: dict[str, Any], preset: str | None, save_as: str | None
 ) -> Iterator[T]:
     """Yield the options on top of a preset's, and save them once the work has succeeded."""

@@ -142,14 +142,20 @@ class Controller:
         self, draw: Callable[[View], str], elem_id: str, area: str = "", **actions: Handler
     ) -> gr.HTML:
         """Add markup that is kept up to date. `actions` answer its buttons, by their names."""
-        component = self.show(html(elem_id), draw)
+        component: gr.HTML = self.show(html(elem_id), draw)
+        if actions:
+            self.answer(component, area, actions)
+        return component
+
+    def answer(
+        self, place: gr.HTML, area: str, actions: dict[str, Handler], inputs: Iterable[Any] = ()
+    ) -> None:
+        """Answer the buttons of some markup. The handlers can read those controls."""
 
         def pressed(values: Values, event: gr.EventData) -> int:
             return self._act(actions[event.action], area, values, str(event.target_id))
 
-        if actions:
-            component.click(pressed, self._inputs(), self.wake, **_ALL_ANSWERED)
-        return component
+        place.click(pressed, self._inputs(*inputs), self.wake, **_ALL_ANSWERED)
 
     def fixed(self, draw: Callable[[], str], elem_id: str | None = None) -> None:
         """Add markup that changes only with the language."""

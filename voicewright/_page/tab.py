@@ -67,6 +67,8 @@ class Tab:
     playing: tuple[str, Path] | None = None
     # Whether the microphone is taking a clip, which is not there to convert yet.
     is_recording: bool = False
+    # Which of a song's notes are listed.
+    part_of_song: str = ""
     ticket: Ticket | None = None
 
 

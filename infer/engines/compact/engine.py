@@ -43,14 +43,18 @@ class LoadedCompact(LoadedVoice):
     voice_class, streams_on_card = CompactVoice, False
 
     def convert(
-        self, audio: Audio, options: ConvertOptions, reporter: Reporter = UNREPORTED
+        self,
+        audio: Audio,
+        options: ConvertOptions,
+        reporter: Reporter = UNREPORTED,
+        bends: Samples | None = None,
     ) -> Audio:
         extractor, (analysing, synthesising) = self.extractor(options), reporter.split([6, 1])
         audio = without_noise(audio, options.denoise_db)
         source = Audio(audio.without_rumble().on_grid(ANALYSIS_RATE), ANALYSIS_RATE)
         levelled = source.scaled(levelling_gain(source.samples)).samples
         analysis = analyse(levelled, extractor.tracker, extractor.encoder, analysing)
-        moved = transposed(analysis.features, options, self.header.pitch_range)
+        moved = transposed(analysis.features, options, self.header.pitch_range, bends)
         self.warn_of(analysis, moved, self.header.pitch_range, reporter)
         synthesiser = Synthesiser(self.voice, self.device, self.plan.chunk_seconds, options.seed)
         sound = synthesiser.synthesise(moved, options.retrieval, synthesising, options.breathiness)

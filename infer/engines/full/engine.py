@@ -45,7 +45,11 @@ class LoadedFull(LoadedVoice):
     voice_class, streams_on_card = FullVoice, True
 
     def convert(
-        self, audio: Audio, options: ConvertOptions, reporter: Reporter = UNREPORTED
+        self,
+        audio: Audio,
+        options: ConvertOptions,
+        reporter: Reporter = UNREPORTED,
+        bends: Samples | None = None,
     ) -> Audio:
         extractor, (analysing, synthesising) = self.extractor(options), reporter.split([1, 5])
         audio, rate = without_noise(audio, options.denoise_db), self.header.sample_rate
@@ -54,7 +58,8 @@ class LoadedFull(LoadedVoice):
         levelled = mirror.scaled(levelling_gain(source)).samples
         padded = analyse(levelled, extractor.tracker, extractor.encoder, analysing)
         own = self.header.pitch_of(options.speaker)
-        moved = transposed(padded.features, options, own)
+        bends = None if bends is None else np.pad(bends, _PAD_SECONDS * FRAME_RATE)
+        moved = transposed(padded.features, options, own, bends)
         inner = _PAD_SECONDS * FRAME_RATE, moved.frames - _PAD_SECONDS * FRAME_RATE
         analysis, notes = padded.part(*inner), moved.part(*inner)
         self.warn_of(analysis, notes, own, reporter)

@@ -1,4 +1,4 @@
-"""Convert clips, separate and cover songs, and report beforehand how a pitch will move."""
+"""Convert clips, and report beforehand how a pitch will move."""
 
 import functools
 from contextlib import nullcontext
@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from infer.audio.grid import FRAME_RATE, SOURCE_RATES, VOICED, Samples
-from infer.convert.results import BACKING, CONVERTED_VOCALS, VOCALS, Converted
-from infer.options import ConvertOptions, CoverOptions
+from infer.options import ConvertOptions
 from infer.voice import VoiceHeader
 from runtime.files.archives import pack
 from runtime.files.lazy_array import spooling_in
@@ -220,76 +219,3 @@ def _contour(path: Path, changed_at: int, scratch: Path, options: ConvertOptions
     with spooling_in(scratch):
         source = read_recording(path, track=options.track, keep_time=True)
         return contour_of(source.audio.part(*span_of(source, options)))
-
-
-@dataclass(frozen=True, kw_only=True)
-class SongFiles:
-    """These files were written for one song. Those that were not asked for are None.
-
-    suggested_key_shift: the shift in semitones that suits the voice best, if its pitch is known.
-    """
-
-    song: Path
-    cover: Path | None
-    vocals: Path | None
-    backing: Path | None
-    converted_vocals: Path | None
-    suggested_key_shift: int | None
-
-
-def separate(
-    workspace: Workspace,
-    songs: Paths,
-    out: PathLike,
-    *,
-    separator: PathLike = CoverOptions.separator,
-    device: str = "auto",
-    track: int | None = None,
-    keep_folders: bool = False,
-    format: str | None = None,
-    sample_rate: int | None = None,
-    **callbacks: Unpack[Callbacks],
-) -> list[SongFiles]:
-    """Write `out/<stem> (vocals).wav` and `out/<stem> (backing).wav`, which add up to each song.
-
-    The options are those of `CoverOptions`. Names, skipping and stopping are as in `convert`.
-    """
-    options = CoverOptions(
-        separator=str(separator),
-        device=device,
-        track=track,
-        keep_folders=keep_folders,
-        format=format,
-        sample_rate=sample_rate,
-    )
-    monitor = monitor_of(**callbacks)
-    batch = new_batch(workspace, songs, None, out, options, monitor.notify)
-    return [_files_of(each, None) for each in run_batch(workspace, batch, monitor)]
-
-
-def cover(
-    workspace: Workspace,
-    songs: Paths,
-    voice: str,
-    out: PathLike,
-    options: CoverOptions | None = None,
-    **callbacks: Unpack[Callbacks],
-) -> list[SongFiles]:
-    """Write `out/<stem>.wav` for each song: in stereo, at its rate, length and loudness.
-
-    A song without singing is reported to `notify` and skipped. The rest is as in `convert`.
-    """
-    monitor = monitor_of(**callbacks)
-    batch = new_batch(workspace, songs, voice, out, options or CoverOptions(), monitor.notify)
-    return [_files_of(each, each.result) for each in run_batch(workspace, batch, monitor)]
-
-
-def _files_of(done: Converted, cover: Path | None) -> SongFiles:
-    return SongFiles(
-        song=done.source,
-        cover=cover,
-        vocals=done.stems.get(VOCALS),
-        backing=done.stems.get(BACKING),
-        converted_vocals=done.stems.get(CONVERTED_VOCALS),
-        suggested_key_shift=done.suggested_key_shift,
-    )

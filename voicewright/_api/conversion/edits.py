@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from infer.convert.labels import in_order, read_labels
-from infer.options import Span
+from infer.options import ConvertOptions, CoverOptions, Span
 from infer.tts.script import clock, lines_of_text
 from runtime.files.archives import is_zip
 from runtime.files.user_files import find_files, pasted_path
@@ -34,20 +34,22 @@ def with_edits(
     max_seconds: float = MAX_SECONDS,
 ) -> "Batch":
     """The readings of typed words lie in `scratch`, which must stay until the batch has run."""
-    from infer.convert.clips import ClipBatch  # Late: torch takes seconds to import.
+    from infer.convert.cast_batch import CastBatch  # Late: torch takes seconds to import.
 
     def named(own: str | None) -> str:
         if not (name := own or voice):
             raise VoicewrightError(Message("No voice is given. Name one, as with --voice."))
         return name
 
-    assert isinstance(batch, ClipBatch)
+    assert isinstance(batch, CastBatch)
     for what, given in (("people", people), ("spans", spans)):
         if given is not None and not given:  # Converting everything instead would surprise.
             raise VoicewrightError(f"There are no {what} to convert. Give some, or None.")
     if not spans:
         if not people:
             named(None)
+        elif isinstance(batch.options, CoverOptions):
+            check_one_song(batch)
         voices = {
             check_value("person's number", int, number, (1, 9999)): workspace.existing_voice(
                 named(own)
@@ -55,11 +57,11 @@ def with_edits(
             for number, own in check_value("people", dict, people or {}).items()
         }
         return replace(batch, people=voices)
-    if people or batch.options.has_span:
+    if people or (isinstance(batch.options, ConvertOptions) and batch.options.has_span):
         raise VoicewrightError(
             Message("Spans cannot go with people, or with a start or an end. Give only the spans.")
         )
-    if len(batch.files) > 1 or any(map(is_zip, batch.files)):
+    if not _is_one_file(batch):
         raise VoicewrightError(Message("Spans belong to one file. Give only that one."))
     listed = [replace(each, voice=named(each.voice)) for each in _listed(workspace, spans)]
     # All that can be refused is, before any words are read.
@@ -78,6 +80,15 @@ def with_edits(
         listed[index] = replace(span, text=None, take=str(take))
     pairs = zip(listed, paths, strict=True)
     return replace(batch, spans=tuple(replace(span, voice=str(path)) for span, path in pairs))
+
+
+def check_one_song(batch: "Batch") -> None:
+    if not _is_one_file(batch):
+        raise VoicewrightError(Message("Singers and notes belong to one song. Give only that one."))
+
+
+def _is_one_file(batch: "Batch") -> bool:
+    return len(batch.files) <= 1 and not any(map(is_zip, batch.files))
 
 
 def _listed(workspace: Workspace, spans: Spans) -> list[Span]:

@@ -2,7 +2,7 @@
 
 import time
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path, PurePath
 from typing import Any
@@ -21,6 +21,7 @@ from voicewright._api import results
 from voicewright._api.conversion.clips import check_pitch
 from voicewright._api.conversion.edits import People, with_edits
 from voicewright._api.conversion.runner import new_batch, run_batch
+from voicewright._api.conversion.songs import with_corrections
 from voicewright._api.history import training_history
 from voicewright._api.presets import CLIP, COVER, SEPARATION, TEXT
 from voicewright._api.results import Conversion
@@ -28,8 +29,9 @@ from voicewright._api.training import DEMO_CLIP
 from voicewright._api.workspace import Workspace
 from voicewright._language import _, ngettext, translate
 from voicewright._page.controller import Action, Controller, View, progress_of
-from voicewright._page.sections.edits import SpanControls, add_cast, people_to_convert
+from voicewright._page.sections.edits import SpanControls, add_cast, has_cast, people_to_convert
 from voicewright._page.sections.job_controls import JobControls
+from voicewright._page.sections.notes import NotesSection, corrections_of
 from voicewright._page.sections.presets import PresetsSection
 from voicewright._page.sections.result_list import CONVERSION, add_results, hear
 from voicewright._page.sections.typed_text import Speak, TypedText
@@ -46,6 +48,25 @@ _OF_THE_PITCH = (
 )
 
 
+@dataclass(frozen=True)
+class _Edits:
+    people: People
+    spans: list[Span]
+    octaves: dict[int, int] = field(default_factory=dict)
+    notes: dict[float, str | None] = field(default_factory=dict)
+
+    @property
+    def words(self) -> list[Message]:
+        words = [Message("spans: {count}", count=len(self.spans))] if self.spans else []
+        octaves = {n: Message("Octave {count}", count=f"{by:+d}") for n, by in self.octaves.items()}
+        for number, value in (*self.people.items(), *octaves.items()):
+            who = Person(number=number, seconds=0).title
+            words.append(Message("{label}: {value}", label=who, value=value) if value else who)
+        return words + [Message("corrected notes: {count}", count=len(self.notes))] * bool(
+            self.notes
+        )
+
+
 class ConversionSection:
     def __init__(self, controller: Controller, hardware: Fields) -> None:
         self.controller = controller
@@ -59,7 +80,7 @@ class ConversionSection:
                 self._buttons()
                 controller.html(_progress, "conversion-progress", _AREA, cancel=_cancel)
                 controller.messages(_AREA, self._message_key, shows_work=False)
-                SpanControls(controller, controls.is_job(CLIP))
+                SpanControls(controller, controls.is_job(CLIP, COVER))
                 controls.add_clip_fold()
             with gr.Column(min_width=300):
                 plot = fields.html("pitch-plot")
@@ -69,6 +90,7 @@ class ConversionSection:
             with gr.Column(min_width=300):
                 controls.add_file(accordion)
                 PresetsSection(controller, controls, self.typed.reading)
+        self.notes.connect()
         inputs = [*controls.inputs, *self.typed.inputs]
         controller.on(self.start.click, partial(self._convert, False), _AREA, inputs)
         controller.on(self.preview.click, partial(self._convert, True), _AREA, inputs)
@@ -83,7 +105,8 @@ class ConversionSection:
                 files = fields.drop_zone("Clips", "clip-drop")
                 take = fields.microphone("Or record", "clip-microphone")
             controller.html(_clips, "clips", _AREA, hear=hear, remove=_remove_clip, demo=_add_demo)
-            add_cast(controller, self.controls.is_job(CLIP))
+            add_cast(controller, lambda view: view.values[self.controls.job])
+            self.notes = NotesSection(controller, self.controls)
         controller.only_if(self.controls.is_job(CLIP, COVER, SEPARATION), column)
 
         def add(box: gr.File | gr.Audio, action: Action) -> None:
@@ -118,7 +141,7 @@ class ConversionSection:
             if action.tasks.working(_AREA):
                 return
             listed = results.load_clips(workspace)
-            people = people_to_convert(listed) if job == CLIP else {}
+            people = people_to_convert(listed, job)
             # People are numbered over all the clips, so their preview needs all.
             paths = () if speak else listed.paths[: 1 if preview and not people else None]
             if not (paths or speak):
@@ -130,13 +153,16 @@ class ConversionSection:
                 out = workspace.results / conversion.folder
                 [own] = results.hold(workspace, [Path(options.backing)], out)
                 options = replace(options, backing=str(own))
-            spans = results.spans_of(workspace, listed) if job == CLIP else []
+            spans = results.spans_of(workspace, listed) if job in (CLIP, COVER) else []
             spans = [_with_own_take(workspace, conversion, each) for each in spans]
-            settings = [*self.controls.particulars(view), *_edit_words(people, spans)]
+            edits = _Edits(people, spans)
+            if job == COVER:
+                edits = replace(edits, octaves=listed.octaves, notes=corrections_of(listed))
+            settings = [*self.controls.particulars(view), *edits.words]
             conversion = replace(conversion, settings=tuple(settings))
             if paths and not preview:
                 results.mark_clips_used(workspace, conversion)
-            run = partial(_run, action, conversion, options, held, speak, people, spans)
+            run = partial(_run, action, conversion, options, held, speak, edits)
             action.later(CONVERTING, run, queue=_AREA)
 
     def _message_key(self, view: View) -> object:
@@ -147,7 +173,7 @@ class ConversionSection:
         info, clips = view.voice.info, view.clips.paths
         if not (clips and info and self.controls.is_job(CLIP)(view)):
             return None
-        if view.clips.spans or view.clips.cast:  # Each part then moves by its own shift.
+        if view.clips.spans or has_cast(view.clips, CLIP):  # Each part then moves by its own shift.
             return None
         with suppress(VoicewrightError):  # Converting says what is wrong.
             chosen = self.controls.options(view).values_of(_OF_THE_PITCH)
@@ -170,12 +196,12 @@ def _run(
     options: VoiceOptions,
     clips: list[Path],
     speak: Speak | None,
-    people: People,
-    spans: list[Span],
+    edits: _Edits,
     task: PageTask,
 ) -> str:
     """Convert the clips, or what `speak` makes, and list each result as soon as it is written."""
     workspace, out = action.workspace, action.workspace.results / conversion.folder
+    people, spans = edits.people, edits.spans
     conversion, credit = _described(workspace, conversion, options), ""
 
     def keep(done: Converted) -> None:
@@ -201,6 +227,8 @@ def _run(
             sources = [speak(task.voice.name, out, monitor)] if speak else clips
             voice = task.voice.name if conversion.voice else None
             batch = new_batch(workspace, sources, voice, out, options, monitor.notify)
+            if edits.octaves or edits.notes:
+                batch = with_corrections(batch, edits.octaves, edits.notes)
             if people or spans:
                 most = action.host.clip_seconds
                 batch = with_edits(
@@ -224,14 +252,6 @@ def _with_own_take(workspace: Workspace, conversion: Conversion, span: Span) -> 
     return replace(span, take=str(own))
 
 
-def _edit_words(people: People, spans: list[Span]) -> list[Message]:
-    words = [Message("spans: {count}", count=len(spans))] if spans else []
-    for number, voice in people.items():
-        who = Person(number=number, seconds=0).title
-        words.append(Message("{label}: {value}", label=who, value=voice) if voice else who)
-    return words
-
-
 def _described(workspace: Workspace, conversion: Conversion, options: VoiceOptions) -> Conversion:
     """Return the record with the words that tell it from other conversions of its clip."""
     format = options.format or ("" if options.like_source else USUAL_FORMAT)
@@ -241,7 +261,9 @@ def _described(workspace: Workspace, conversion: Conversion, options: VoiceOptio
     key = Message("the same key")
     if isinstance(options, CoverOptions):
         shift = options.key_shift
-        words += [Message("cover"), Message("reverb {amount}", amount=f"{options.reverb:g}")]
+        words.append(Message("cover"))
+        if options.reverb is not None:
+            words.append(Message("reverb {amount}", amount=f"{options.reverb:g}"))
         words += [f"{options.vocal_db:+g} dB"] if options.vocal_db else []
     elif isinstance(options, ConvertOptions) and options.pitch_setting == "auto":
         key = Message("the voice's pitch")
@@ -275,11 +297,11 @@ def _main_button(view: View, job: str) -> dict[str, Any]:
         words = _("Separate")
     elif job == COVER and count > 1:
         words = _("Cover {count} songs in “{voice}”", count=count, voice=voice)
-    elif job == COVER:
+    elif job == COVER and not (view.clips.spans or has_cast(view.clips, job)):
         words = _("Cover in “{voice}”", voice=voice)
     elif spans := len(view.clips.spans):
         words = ngettext("Convert {count} span", "Convert {count} spans", spans)
-    elif view.clips.cast:
+    elif has_cast(view.clips, job):
         words = _("Convert by person")
     elif count > 1:
         words = _("Convert {count} clips into “{voice}”", count=count, voice=voice)

@@ -1,19 +1,20 @@
 """Build the controls that convert only parts of the clips: a voice for each person, or spans."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import PurePath
 from typing import Any
 
 import gradio as gr
 
 from infer.convert.labels import read_labels
-from infer.options import Span
+from infer.options import OCTAVES, Span
 from infer.speakers.report import Person
 from infer.tts.script import clock
 from runtime.files.storage import scratch_folder
 from runtime.messages import Message, VoicewrightError
 from voicewright._api import results
 from voicewright._api.people import find_people
+from voicewright._api.presets import CLIP, COVER
 from voicewright._api.results import NEW_TAKE, PERSON, Clips
 from voicewright._language import _, translate
 from voicewright._page.controller import Action, Condition, Controller, View
@@ -24,24 +25,33 @@ from voicewright._page.widgets import markup
 from voicewright._page.widgets.fields import drop_zone
 from voicewright._wording import lasting
 
-_PEOPLE, _SPANS = "cast", "spans"
+PEOPLE, _SPANS = "cast", "spans"
 _BOX: dict[str, Any] = {"value": "", "max_lines": 1, "min_width": 90}
 _SPAN_HINT = Message(
     "Only the listed spans change. With a take or with words, those are heard in its place."
 )
 
 
-def add_cast(controller: Controller, applies: Condition) -> None:
+def add_cast(controller: Controller, job: Callable[[View], str]) -> None:
     def cast(view: View) -> str:
-        return _cast(view) if applies(view) and view.clips.paths and not view.clips.spans else ""
+        clips, is_song = view.clips, job(view) == COVER
+        if is_song:
+            return _singers(view) if len(clips.paths) == 1 else ""
+        return _cast(view) if job(view) == CLIP and clips.paths and not clips.spans else ""
 
-    controller.html(cast, "cast", _PEOPLE, find=_find, play=_play, give=_give)
-    controller.messages(_PEOPLE, lambda view: view.clips.paths)
+    actions = {"find": _find, "play": _play, "give": _give, "octave": _give_octave}
+    controller.html(cast, "cast", PEOPLE, **actions)
+    controller.messages(PEOPLE, lambda view: view.clips.paths)
 
 
-def people_to_convert(clips: Clips) -> dict[int, str | None]:
+def has_cast(clips: Clips, job: str) -> bool:
+    """A song's singers are numbered otherwise than the people in a clip."""
+    return bool(clips.cast and not clips.spans and job == (COVER if clips.song else CLIP))
+
+
+def people_to_convert(clips: Clips, job: str) -> dict[int, str | None]:
     """Return the voices by person, or nothing if everybody gets the selected one."""
-    if clips.spans or not clips.cast:
+    if not has_cast(clips, job):
         return {}
     voices = {
         each.number: clips.cast.get(each.number) for each in clips.people if not each.is_music
@@ -52,15 +62,30 @@ def people_to_convert(clips: Clips) -> dict[int, str | None]:
 
 
 def _cast(view: View) -> str:
-    if view.clips.people:
+    if view.clips.people and not view.clips.song:
         return markup.rows(_person(view, each) for each in view.clips.people)
-    is_idle = not view.tasks.working(_PEOPLE)
+    is_idle = not view.tasks.working(PEOPLE)
     button = markup.button(_("Find the people"), "find", on=is_idle)
     hint = markup.hint(_("Give each their own voice, or leave them as they are."))
     return f'<div class="vw-actions">{button}{hint}</div>'
 
 
-def _person(view: View, person: Person) -> str:
+def _singers(view: View) -> str:
+    if not (view.clips.song and view.clips.people[1:]):
+        return ""
+    return markup.rows(_person(view, each, _octaves(view, each)) for each in view.clips.people)
+
+
+def _octaves(view: View, singer: Person) -> str:
+    choices = {f"{singer.number}=": _("The octave that suits")}
+    for count in range(OCTAVES[0], OCTAVES[1] + 1):
+        choices[f"{singer.number}={count}"] = _("Octave {count}", count=f"{count:+d}")
+    chosen = f"{singer.number}={view.clips.octaves.get(singer.number, '')}"
+    label = _("The octave for {name}", name=translate(singer.title))
+    return markup.menu("octave", choices, chosen, label)
+
+
+def _person(view: View, person: Person, more: str = "") -> str:
     title, number = translate(person.title), str(person.number)
     choices = {number: _("The selected voice"), f"{number}=": _("Leave as they are")}
     choices |= {f"{number}={each.name}": each.name for each in view.voices if each.info}
@@ -69,7 +94,8 @@ def _person(view: View, person: Person) -> str:
     choices.setdefault(chosen, _("{voice} (deleted)", voice=own))
     menu = markup.menu("give", choices, chosen, _("The voice for {name}", name=title))
     play = markup.play("", "play", number, _("Play {name}", name=title))
-    return markup.row(title, lasting(person.seconds), play, "" if person.is_music else menu)
+    menus = ("" if person.is_music or view.clips.spans else menu) + more
+    return markup.row(title, lasting(person.seconds), play, menus, "singer" if more else "")
 
 
 def _find(action: Action) -> None:
@@ -86,7 +112,7 @@ def _find(action: Action) -> None:
                     results.set_people(workspace, people)
         return None if people else markup.note(_("Nobody is heard in the recordings. Give others."))
 
-    action.later(_("Finding the people"), find, queue=_PEOPLE)
+    action.later(_("Finding the people"), find, queue=PEOPLE)
 
 
 def _play(action: Action) -> None:
@@ -103,6 +129,14 @@ def _give(action: Action) -> None:
     with action.tasks.lock:
         if number in (str(each.number) for each in results.load_clips(action.workspace).people):
             results.give_voice(action.workspace, int(number), voice if has_own else None)
+
+
+def _give_octave(action: Action) -> None:
+    number, _, count = action.target.partition("=")
+    offered = {str(each): each for each in range(OCTAVES[0], OCTAVES[1] + 1)}
+    with action.tasks.lock:
+        if number in (str(each.number) for each in results.load_clips(action.workspace).people):
+            results.give_octave(action.workspace, int(number), offered.get(count))
 
 
 class SpanControls:

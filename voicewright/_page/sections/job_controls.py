@@ -51,6 +51,7 @@ _ENGINE_OF |= dict.fromkeys(("protect", "loudness_mix", "fill_pitch_gaps", "pred
 _NAMED_ANYWAY = ("format", "key_shift", "reverb", "vocal_db", "keep_folders")
 _RATES = (16_000, 22_050, 24_000, 32_000, 44_100, 48_000, 96_000)
 _TRACKS, _OCTAVES = range(1, 9), range(-3, 4)
+_REVERBS = (0, 0.1, 0.2, 0.3, 0.5, 0.7, 1)
 _TIME: dict[str, Any] = {"value": "", "max_lines": 1, "info": None, "min_width": 110}
 _SEPARATORS = [("Spleeter: quick", SPLEETER), ("HTDemucs: cleaner, but slow", HTDEMUCS)]
 
@@ -158,9 +159,10 @@ class JobControls:
         song.slider("key_shift", "Key shift (semitones)", 1)
         with gr.Row() as levels:
             song.slider("vocal_db", "Vocal level (dB)", 0.5)
-            song.slider("reverb", "Reverb", 0.05)
+            song.slider("harmony_db", "Backing singers (dB)", 1)
         with gr.Row() as menus:
             song.menu("octave", "Octave", _OCTAVES, info=None)
+            song.menu("reverb", "Reverb", _REVERBS, info=None)
             if not controller.host.is_public:  # HTDemucs would keep a shared processor for minutes.
                 chosen: dict[str, Any] = {"value": SPLEETER, "filterable": False, "info": None}
                 song.add(

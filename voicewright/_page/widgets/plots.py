@@ -12,7 +12,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from infer.audio.notes import note_name
+from infer.audio.notes import midi_of, note_name
+from infer.lead.report import Note
+from infer.tts.script import clock
 from voicewright._api.conversion.clips import PitchReport
 from voicewright._api.history import CheckpointInfo
 from voicewright._language import _
@@ -77,6 +79,29 @@ def pitch(report: PitchReport) -> str:
     return _chart(_("Pitch"), marks, (note_name(low), note_name(high)), length, keys)
 
 
+def notes(sung: Sequence[tuple[Note, str | None]], off_cents: int) -> str:
+    """Draw each note where it is sung, and where its correction puts it."""
+    bars = [
+        (
+            note,
+            midi_of(note.name) + note.cents / 100,
+            "off" if abs(note.cents) > off_cents else "faint",
+        )
+        for note, _right in sung
+    ]
+    bars += [(note, midi_of(right), "strong") for note, right in sung if right]
+    heights, start, end = [bar[1] for bar in bars], sung[0][0].start, sung[-1][0].end
+    low, high = math.floor(min(heights)) - 1, math.ceil(max(heights)) + 1
+
+    def place(time: float, midi: float) -> tuple[float, float]:
+        return (time - start) / (end - start), (midi - low) / (high - low)
+
+    marks = (_line([place(n.start, y), place(n.end, y)], f"{style} bar") for n, y, style in bars)
+    keys = {"faint": _("in tune"), "off": _("out of tune"), "strong": _("corrected")}
+    scale = note_name(low), note_name(high)
+    return _chart(_("Notes"), marks, scale, clock(end), keys, clock(start))
+
+
 def spectrogram(path: Path) -> str:
     """Return a picture of one of training's short WAV files."""
     with wave.open(str(path)) as file:
@@ -110,7 +135,12 @@ def _line(points: Points, style: str) -> str:
 
 
 def _chart(
-    title: str, marks: Iterable[str], scale: tuple[str, str], end: str, keys: dict[str, str]
+    title: str,
+    marks: Iterable[str],
+    scale: tuple[str, str],
+    end: str,
+    keys: dict[str, str],
+    start: str = "0",
 ) -> str:
     shown = escape(title)
     legend = "".join(f'<span class="{style}">{escape(name)}</span>' for style, name in keys.items())
@@ -119,5 +149,5 @@ def _chart(
         f'<div class="vw-scale"><span>{scale[1]}</span><span>{scale[0]}</span></div>'
         f'<svg viewBox="0 0 100 100" preserveAspectRatio="none" role="img" aria-label="{shown}">'
         f"{''.join(marks)}</svg>"
-        f'<div class="vw-axis"><span>0</span><span>{escape(end)}</span></div></figure>'
+        f'<div class="vw-axis"><span>{start}</span><span>{escape(end)}</span></div></figure>'
     )
