@@ -124,7 +124,7 @@ def covers(given: argparse.Namespace, scratch: Path) -> None:
             show(**rows[-1])
             remove(out)
         print(arrangement, "on average", end=" ")
-        show(**{name: np.mean([row[name] for row in rows]) for name in rows[0]})
+        show(**{name: sum(row[name] for row in rows) / len(rows) for name in rows[0]})
 
 
 def speed(given: argparse.Namespace, scratch: Path) -> None:

@@ -249,6 +249,17 @@ def test_a_version_14_choice_of_person_card_and_spans_open(tmp_path):
     assert (clips.people[0].number, clips.cast, clips.spans[0].text) == (1, {1: ""}, "Yes.")
 
 
+def test_a_version_15_song_and_preset_open():
+    workspace = Workspace(SAMPLES / "version-15")
+    clips = results.load_clips(workspace)
+    assert (clips.song.notes[0].name, clips.octaves, clips.corrections) == (
+        "A3",
+        {1: -1},
+        {0: "B3"},
+    )
+    assert voicewright.load_preset(workspace, "cover") == voicewright.CoverOptions(harmony_db=-6)
+
+
 def test_an_earlier_history_is_listed_whole_and_each_entry_can_be_used(tmp_path):
     workspace = Workspace(shutil.copytree(SAMPLES / "version-6", tmp_path / "version-6"))
     entries = timeline(workspace, "sample")

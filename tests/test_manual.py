@@ -50,6 +50,7 @@ def test_the_options_are_those_of_the_command(kind, command):
     shown = {flag[2:].replace("-", "_") for flag in flags_in(OPTIONS[command])}
     fields = {each.name for each in dataclasses.fields(kind)}
     of_the_call = {"stage", "no_stop_early", "no_pitch", "index_rate", "zip", "save_preset"}
+    of_the_call |= {"person_octave", "note"}
     assert shown - of_the_call - {"preset", "person", "spans", "voice"} <= fields <= shown
 
 

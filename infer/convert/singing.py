@@ -53,7 +53,7 @@ class Casting:
         # Only the length of the sound matters here, and a remix needs no more of it.
         blank = Audio(np.zeros(0, np.float32), ANALYSIS_RATE)
         source = replace(song.decoded, audio=blank.with_length(song.whole.length_at(ANALYSIS_RATE)))
-        options, edits = ConvertOptions(pitch="octave", **self.options.shared), []
+        options, edits = ConvertOptions(pitch="octave", **self.options.shared), list[Edit]()
         for span in self.spans or [Span()]:
             edit = edit_of_span(
                 span, source, Path(span.voice or self.voice or ""), options, self.takes

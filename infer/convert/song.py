@@ -72,7 +72,7 @@ class Song:
                 self.decoded.name, "no-singing", Message("has no singing to cover"), hint
             )
         parts = Parts(sung, self.cache.of("lead").get(lambda: Stem(listen(sung, reporter))).audio)
-        labels = self.cache.of("singers").get(lambda: Stem(find_singers(parts.lead))).audio
+        labels = self.cache.of("singers").get(lambda: Stem(find_singers(parts))).audio
         return Lead(parts, Singers(labels.samples[:].astype(np.int16)))
 
 

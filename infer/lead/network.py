@@ -5,6 +5,7 @@ Its frequency axis is logarithmic, so a note's harmonics have one pattern at eve
 
 import functools
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -30,7 +31,7 @@ REACH = 64
 
 _HARMONICS = (0.5, 1, 1.5, 2, 2.5, 3, 4, 5, 6, 7, 8, 10)
 _BAND_WIDTH, _PITCH_WIDTH, _FRAME_WIDTH, _GATHERED, _SCATTERED = 16, 16, 64, 4, 4
-_FLOOR = 1e-9
+_TRACKS, _FLOOR = 5, 1e-9
 
 
 class Heard(NamedTuple):
@@ -38,9 +39,12 @@ class Heard(NamedTuple):
 
     shares: Tensor  # Log odds, [parts, bands].
     pitch: Tensor  # Log odds, [pitches].
-    # The log odds that the lead is heard, and that it is on a pitch.
+    chosen: Tensor  # The weights of the pitches that the shares are for.
+    others: Tensor  # The log odds of a backing singer on each of the pitches.
+    # The log odds that the lead is heard, that it is on a pitch, and that others sing too.
     sounds: Tensor
     voiced: Tensor
+    backed: Tensor
     # The reverb's amplitude beside the lead's, and the logarithm of its seconds.
     wet: Tensor
     decay: Tensor
@@ -110,7 +114,7 @@ class LeadNetwork(nn.Module):
         self.whole = nn.Sequential(
             nn.Conv1d(_FRAME_WIDTH, _FRAME_WIDTH, 5, padding=16, dilation=8),
             nn.ReLU(),
-            nn.Conv1d(_FRAME_WIDTH, 4 + _BAND_WIDTH, 3, padding=1),
+            nn.Conv1d(_FRAME_WIDTH, _TRACKS + _BAND_WIDTH, 3, padding=1),
         )
         self.to_scatter = nn.Conv2d(_PITCH_WIDTH, _SCATTERED, 1)
         self.scattered = nn.Conv2d(2 * _SCATTERED, _BAND_WIDTH, 1)
@@ -118,10 +122,13 @@ class LeadNetwork(nn.Module):
             _plane(_BAND_WIDTH, _BAND_WIDTH, 2), nn.Conv2d(_BAND_WIDTH, len(PARTS), 1)
         )
         self.combs = nn.Buffer(_combs(), persistent=False)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
-    def forward(self, spectrum: Tensor) -> Heard:
-        """Take levelled stereo vocals, [batch, 2, frames, bins]."""
+    def forward(self, spectrum: Tensor, choose: Callable[[Tensor, Tensor], Tensor]) -> Heard:
+        """Take levelled stereo vocals, [batch, 2, frames, bins].
+
+        From the log odds of the pitches and the chance of any, `choose` weights the lead's pitches.
+        """
         bands = self.first(_features(spectrum))
         bands = bands + self.second(bands)
         padded = F.pad(self.to_gather(bands).permute(0, 2, 3, 1), (0, 0, PER_OCTAVE, PER_OCTAVE))
@@ -132,10 +139,13 @@ class LeadNetwork(nn.Module):
         for contest in self.contests:
             pitches, frames = contest(pitches, frames)
         whole, odds = self.whole(frames), self.to_scatter(pitches).contiguous()
-        singers = torch.cat([odds[:, :2].softmax(dim=3), (odds[:, 2:] - 4).sigmoid() / 2], dim=1)
+        tracks, others = whole[:, :_TRACKS].unbind(1), odds[:, 2:] - 4
+        voiced = tracks[1].detach().sigmoid()
+        lead = choose(odds[:, 0].detach(), voiced) * voiced[..., None]
+        singers = torch.cat([lead[:, None], odds[:, 1:2].softmax(dim=3), others.sigmoid() / 2], 1)
         combed = (singers @ self.combs).unflatten(3, (2, BANDS)).permute(0, 2, 4, 1, 3).flatten(3)
-        bands = bands + self.scattered(4 * combed.permute(0, 3, 1, 2)) + whole[:, 4:, :, None]
-        return Heard(self.last(bands).transpose(1, 2), odds[:, 0], *whole[:, :4].unbind(1))
+        bands = bands + self.scattered(4 * combed.permute(0, 3, 1, 2)) + whole[:, _TRACKS:, :, None]
+        return Heard(self.last(bands).transpose(1, 2), odds[:, 0], lead, others[:, 0], *tracks)
 
 
 def _features(spectrum: Tensor) -> Tensor:

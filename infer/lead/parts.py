@@ -3,10 +3,12 @@
 import math
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import torch
 from scipy import ndimage
+from torch import Tensor
 
 from infer.audio.grid import ANALYSIS_RATE, SEPARATION_RATE, Chunk, Samples, plan_chunks
 from infer.audio.loudness import levelling_gain
@@ -20,8 +22,10 @@ from runtime.files.lazy_array import LazyArray, blocks, concatenate, joined, map
 from runtime.messages import UNREPORTED, Reporter
 
 _CHUNK_FRAMES, _CPU = 15 * RATE, torch.device("cpu")
-# Where they have less than this share of the power for a second, "backing singers" are a slip.
-_LEAST_BACKING, _BACKING_FRAMES, _FADE_FRAMES = 0.06, RATE + 1, 5
+# In log odds: the price of a leap for each band, and the most that one frame can object.
+_LEAP, _UNLIKELY = 0.25, -8.0
+# Backing singers are a slip unless they have this chance for a second on average.
+_LEAST_BACKED, _BACKING_FRAMES, _FADE_FRAMES = 0.4, RATE + 1, 5
 # The lead is silenced below the first chance of being heard, and whole from the second.
 _GATE, _GATE_FRAMES = (0.05, 0.3), 3
 # A rough time lasts a second or more, in which the pitch is less sure than this.
@@ -38,18 +42,32 @@ def listen(vocals: Audio, reporter: Reporter = UNREPORTED) -> Audio:
     def rows_of(given: tuple[Chunk, Samples]) -> Samples:
         chunk, samples = given
         spectrum = network.spectrum_of(gain * torch.from_numpy(samples).T, ANALYSIS_RATE)
-        heard = model(spectrum[None])
+        heard = model(spectrum[None], _follow)
         shares = heard.shares[0].softmax(dim=1)[:, [LEAD, BACKING]]
-        power = network.power_of(spectrum).mean(dim=0) @ network.band_filters()
         # A pitch's chance counts with that of its neighbours.
         sure = heard.pitch[0].softmax(dim=1).unfold(1, 5, 1).sum(dim=2).amax(dim=1)
-        tracks = [heard.sounds[0].sigmoid(), heard.voiced[0].sigmoid(), sure]
-        columns = [shares.flatten(1), (shares * power[:, None]).sum(dim=2), *tracks]
+        chances = (each[0].sigmoid() for each in (heard.sounds, heard.voiced, heard.backed))
+        columns = [shares.flatten(1), heard.chosen[0].argmax(dim=1) / PER_OCTAVE, *chances, sure]
         return torch.column_stack([*columns, heard.wet[0], heard.decay[0]])[chunk.kept].numpy()
 
     chunks = plan_chunks(_frames_of(vocals), _CHUNK_FRAMES, network.REACH, 2)
     pieces = _pieces(stereo, reporter.over(chunks))
     return Audio(concatenate(parallel_map(rows_of, pieces, len(chunks), _CPU)), RATE)
+
+
+def _follow(odds: Tensor, voiced: Tensor) -> Tensor:
+    """Choose the likeliest melody, in which a leap has a price. Two singers then do not swap."""
+    scores = (odds.log_softmax(dim=2).clamp(min=_UNLIKELY) * voiced[..., None])[0].numpy()
+    prices = _LEAP * np.arange(scores.shape[1], dtype=np.float32)
+    # The best total up to each frame and pitch, from the start and from the end.
+    totals = np.stack([scores, scores[::-1]], axis=1)
+    for before, now in pairwise(totals):
+        rising = np.maximum.accumulate(before + prices, axis=1) - prices
+        falling = np.maximum.accumulate((before - prices)[:, ::-1], axis=1)[:, ::-1] + prices
+        now += np.maximum(rising, falling)
+    path = torch.from_numpy((totals[:, 0] + totals[::-1, 1] - scores).argmax(axis=1))
+    is_far = (torch.arange(len(prices)) - path[:, None]).abs() > 2
+    return odds.masked_fill(is_far, -math.inf).softmax(dim=2)
 
 
 class Parts:
@@ -58,11 +76,15 @@ class Parts:
     def __init__(self, vocals: Audio, heard: Audio) -> None:
         self._vocals, self._rows = vocals, heard.samples
         tracks = np.concatenate([each[:, 2 * BANDS :].copy() for each in blocks(self._rows)]).T
-        lead, backing, self._sounds, self._voiced, self._sure, self._wet, self._decay = tracks
-        lead, backing = (ndimage.uniform_filter1d(x, _BACKING_FRAMES) for x in (lead, backing))
-        is_backed = ndimage.binary_opening(
-            backing > _LEAST_BACKING * (lead + backing) + 1e-9, np.ones(_BACKING_FRAMES)
+        # The first is the lead's pitch, roughly, in octaves above the lowest band.
+        self.octaves, self._sounds, self.voiced, backed, self._sure = tracks[:-2]
+        self._wet, self._decay = tracks[-2:]
+        others, sung = (
+            ndimage.uniform_filter1d(x, _BACKING_FRAMES) for x in (backed, self._sounds)
         )
+        is_backed = others > _LEAST_BACKED * np.maximum(sung, 0.5)
+        is_backed = ndimage.binary_opening(is_backed, np.ones(_BACKING_FRAMES // 2))
+        is_backed = ndimage.maximum_filter1d(is_backed, _BACKING_FRAMES // 2)
         self._backed = ndimage.uniform_filter1d(is_backed.astype(np.float32), _FADE_FRAMES).round(3)
 
     @cached_property
@@ -100,7 +122,7 @@ class Parts:
 
     def rough(self) -> list[tuple[float, float]]:
         """Return the times in which it is not clear which note is the lead's."""
-        voiced = self._voiced * (self._voiced > 0.5)
+        voiced = self.voiced * (self.voiced > 0.5)
         sure, sung = (
             ndimage.uniform_filter1d(each, _ROUGH_FRAMES) for each in (self._sure * voiced, voiced)
         )

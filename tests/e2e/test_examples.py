@@ -8,7 +8,7 @@ import pytest
 import voicewright
 from tests.helpers import formula
 from tests.helpers.manual import PAGES, commands_in, programs_in
-from tests.helpers.songs import song, stock_separator
+from tests.helpers.songs import duet, song, stock_separator
 from tests.helpers.support import TINY_STEPS, invoke, serving_page, sung, wait_until, write_audio
 from tests.helpers.talk import conversation
 from voicewright._api.jobs import Job
@@ -27,6 +27,7 @@ def home(trained, recordings, tmp_path, monkeypatch):
     write_audio(Path("interview.wav"), conversation().audio)
     Path("labels.txt").write_text("1\t2\t+2\n")
     write_audio(Path("song.mp3"), song(2))
+    write_audio(Path("duet.mp3"), duet())
     Path("film.srt").write_text("1\n00:00:01,000 --> 00:00:03,000\nYes.\n")
     stock_separator(trained.models)
     shutil.copy(formula.INDEX, "added_Bea_v2.index")

@@ -50,3 +50,35 @@ def tiny_htdemucs(kind="demucs.htdemucs.HTDemucs"):
     sizes |= {"t_layers": 1, "t_heads": 2}
     tensors = {name: each.half() for name, each in HTDemucs(**sizes).state_dict().items()}
     return save(tensors, {"klass": kind, "args": "[]", "kwargs": json.dumps(sizes)})
+
+
+def tune(notes, seconds=0.5, formant_hz=700):
+    """Mono at 16 kHz: each MIDI note for so long, on its own syllable. None is a rest."""
+    times = np.arange(round(seconds * len(notes) * 16_000)) / 16_000
+    midi = np.array([each or np.nan for each in notes])[(times / seconds).astype(int)]
+    flutter = np.interp(
+        times, times[::800], np.random.default_rng(0).normal(0, 0.05, len(times[::800]))
+    )
+    hz = 440 * 2 ** ((np.nan_to_num(midi) - 69 + flutter + 0.15 * np.sin(35 * times)) / 12)
+    cycles, tone = np.cumsum(hz) / 16_000, 0
+    for number in range(1, 20):
+        weight = number**-1.5 + 0.7 * np.exp(-(((number * hz - formant_hz) / 250) ** 2))
+        tone += weight * (number * hz < 3800) * np.sin(2 * np.pi * number * cycles)
+    within = times % seconds
+    shape = np.clip(np.minimum(within - 0.04, seconds - 0.04 - within) / 0.03, 0, 1)
+    return (0.08 * tone * shape * np.isfinite(midi)).astype(np.float32)
+
+
+def with_band(voice):
+    """Take mono or stereo at 16 kHz."""
+    sound = Audio(voice, 16_000).resampled(RATE).with_channels(2).samples[:]
+    return Audio(sound + band(len(sound) / RATE), RATE)
+
+
+def duet():
+    """A low singer on the left for four seconds, and then a high one on the right."""
+    low, high = (
+        tune([53, 55, 57, 55, 53, 57, 55, None]),
+        tune([77, 79, 76, 77, 79, 76, 77, 79], 0.5, 1600),
+    )
+    return with_band(np.concatenate([np.c_[low, 0.4 * low], np.c_[0.4 * high, high]]))

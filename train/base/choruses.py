@@ -16,9 +16,9 @@ from train.base import scenes
 from train.base.scenes import chance, rms, smooth, to_samples, uniform
 
 # In semitones. A third or a sixth is minor or major from note to note.
-_INTERVALS = (3.5, 3.5, 3.5, -3.5, -3.5, 7, 7, -7, 5, -5, 8.5, -8.5, 12, -12)
+_INTERVALS = (3.5, 3.5, 3.5, -3.5, -3.5, 7, 7, 7, 7, -7, 5, -5, 8.5, -8.5, 12, -12)
 _LEVEL = 0.05
-# Until the lead is this far below its usual power, it counts as heard.
+# Until a voice is this far below the lead's usual power, it counts as heard.
 _HEARD = 10 ** (-28 / 10)
 
 
@@ -30,6 +30,9 @@ class Chorus:
     f0_hz: Tensor
     voiced: Tensor
     sounds: Tensor
+    backed: Tensor
+    # [crops, frames, 2], which is 0 where that backing singer has no note.
+    others_hz: Tensor
     # These are [crops, 1].
     wet: Tensor
     seconds: Tensor
@@ -45,7 +48,7 @@ def draw_chorus(speech: Tensor, other_speech: Tensor, bands: Tensor) -> Chorus:
 
     backing, doubles = torch.zeros(2, len(like), 2, like.shape[1])
     has_harmony, has_doubles = chance(like, 0.6), chance(like, 0.15) & ~is_spoken
-    pan = uniform(like, -1, 1) * chance(like, 0.6)
+    pan, others_hz = uniform(like, -1, 1) * chance(like, 0.5), []
     for second in range(2):
         steps = like.new_tensor(_INTERVALS)[uniform(like, 0, len(_INTERVALS)).long()]
         steps = (steps + (notes * 1.7 + uniform(like, 0, 9)).sin() * 0.4).round()
@@ -53,17 +56,19 @@ def draw_chorus(speech: Tensor, other_speech: Tensor, bands: Tensor) -> Chorus:
         is_free, own = chance(like, 0.2) | is_spoken, _words(other_speech.roll(second, 0))
         own_notes = _notes(own[1]) + notes.mean(dim=1, keepdim=True) + uniform(like, -6, 9)
         line = _performed(torch.where(is_free, own_notes, notes + steps))
-        line = torch.where(chance(like, 0.3) & ~is_free, melody + steps, line)
+        line = torch.where(chance(like, 0.4) & ~is_free, melody + steps, line)
         sings = has_harmony & chance(like, 0.35 if second else 1)
         envelope = torch.where(is_free[..., None], own[0], words[0])
+        voicing = torch.where(sings & is_free, own[1], words[1])
         voice = _sung(
             torch.where(sings, line, _performed(notes)),
             torch.where(sings[..., None], envelope, words[0]),
-            torch.where(sings & is_free, own[1], words[1]),
+            voicing,
             like,
         )
         voice = _levelled(voice * phrases).roll(int(torch.randint(-400, 600, ())), 1)
-        harmony = voice * _entry(like) * sings * 10 ** (uniform(like, -12, -3) / 20)
+        harmony = voice * _entry(like) * sings * 10 ** (uniform(like, -11, -3) / 20)
+        others_hz.append(_on_frames(_hz(line) * (voicing > 0.5)) * _is_heard(harmony))
         backing += _panned(harmony, pan := -pan)
         double = voice * (has_doubles & ~sings) * 10 ** (uniform(like, -10, -3) / 20)
         doubles += _panned(double, pan)
@@ -80,17 +85,26 @@ def draw_chorus(speech: Tensor, other_speech: Tensor, bands: Tensor) -> Chorus:
     spectra = spectrum_of(parts * 10 ** uniform(like, -0.6, 0.4)[..., None, None], ANALYSIS_RATE)
     spectra *= _separators_mask(spectra[:, :3].sum(dim=1), spectra[:, 3])[:, None, None]
 
-    power = F.avg_pool1d(F.pad(lead, (half // 4, half // 4)).square(), half // 2) / _LEVEL**2
-    on_frames = slice(None, None, FRAME_RATE // RATE)
     return Chorus(
         spectrum=spectra.sum(dim=1),
         powers=power_of(spectra).mean(dim=2).transpose(1, 2) @ band_filters(),
-        f0_hz=_hz(melody[:, on_frames]) * ~is_spoken,
-        voiced=(words[1][:, on_frames] > 0.5) & (power > _HEARD),
-        sounds=power > _HEARD,
+        f0_hz=_on_frames(_hz(melody)) * ~is_spoken,
+        voiced=(_on_frames(words[1]) > 0.5) & _is_heard(lead),
+        sounds=_is_heard(lead),
+        backed=_is_heard(backing.mean(dim=1)),
+        others_hz=torch.stack(others_hz, dim=2),
         wet=wet,
         seconds=seconds,
     )
+
+
+def _on_frames(track: Tensor) -> Tensor:
+    return track[:, :: FRAME_RATE // RATE]
+
+
+def _is_heard(voice: Tensor) -> Tensor:
+    hop = ANALYSIS_RATE // RATE
+    return F.avg_pool1d(voice.square(), hop, padding=hop // 2) > _HEARD * _LEVEL**2
 
 
 def _words(speech: Tensor) -> tuple[Tensor, Tensor]:

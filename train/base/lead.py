@@ -16,7 +16,6 @@ from infer.lead.network import (
     NETWORK_FILE,
     PER_OCTAVE,
     PITCHES,
-    Heard,
     LeadNetwork,
     band_hz,
 )
@@ -30,29 +29,44 @@ from train.engines.compact.base import halved, to_analysis_rate
 _SECONDS_EACH, _CROP, _BANDS_PER_CROP, _LEARNING_RATE = 13, 5 * ANALYSIS_RATE // 2, 100, 8e-3
 
 
-def losses_of(heard: Heard, chorus: Chorus) -> Tensor:
+def losses_of(network: LeadNetwork, chorus: Chorus) -> Tensor:
+    is_sung, truth = chorus.f0_hz > 0, _near(chorus.f0_hz)
+    truth /= truth.sum(dim=2, keepdim=True) + 1e-9
+    # The shares are learnt for the right pitch, so that they follow whichever one is chosen later.
+    is_told = (is_sung & chorus.voiced)[..., None]
+    told = _near(chorus.f0_hz * 2 ** (0.3 * torch.randn_like(chorus.f0_hz) / PER_OCTAVE))
+    told /= told.sum(dim=2, keepdim=True) + 1e-9
+    heard = network(
+        chorus.spectrum, lambda odds, _: torch.where(is_told, told, odds.softmax(dim=2))
+    )
     total = chorus.powers.sum(dim=2, keepdim=True) + 1e-12
     # Loud bands count more, and so do wide ones.
     weights = (total / total.mean(dim=(1, 3), keepdim=True)) ** 0.35 * band_hz() ** 0.25
     shares = -(chorus.powers / total * heard.shares.log_softmax(dim=2)).sum(dim=2, keepdim=True)
-    is_sung = chorus.f0_hz > 0
-    steps = PER_OCTAVE * (chorus.f0_hz.clamp(min=1)[..., None] / band_hz()[:PITCHES]).log2()
-    pitch = -((-steps.square()).softmax(dim=2) * heard.pitch.log_softmax(dim=2)).sum(dim=2)
-    sounds, voiced = (
-        F.binary_cross_entropy_with_logits(odds, truth.float(), reduction="none")
-        for odds, truth in ((heard.sounds, chorus.sounds), (heard.voiced, chorus.voiced))
-    )
+    pitch = -(truth * heard.pitch.log_softmax(dim=2)).sum(dim=2)
     wet, decay = (each.mean(dim=1, keepdim=True) for each in (heard.wet, heard.decay))
     return torch.stack(
         [
             4 * _mean(shares, weights),
             _mean(pitch, is_sung & chorus.voiced),
-            sounds.mean(),
-            _mean(voiced, is_sung),
+            _surprise(heard.others, _near(chorus.others_hz).amax(dim=2)).sum(dim=2).mean() / 6,
+            _surprise(heard.sounds, chorus.sounds).mean(),
+            _mean(_surprise(heard.voiced, chorus.voiced), is_sung),
+            _surprise(heard.backed, chorus.backed).mean(),
             (wet - chorus.wet).abs().mean(),
             _mean((decay - chorus.seconds.log()).square(), chorus.wet) / 2,
         ]
     )
+
+
+def _near(f0_hz: Tensor) -> Tensor:
+    """Add an axis of the pitches, which is 1 at each of those and falls away around it."""
+    steps = PER_OCTAVE * (f0_hz.clamp(min=1)[..., None] / band_hz()[:PITCHES]).log2()
+    return (-steps.square().clamp(max=40)).exp()
+
+
+def _surprise(odds: Tensor, truth: Tensor) -> Tensor:
+    return F.binary_cross_entropy_with_logits(odds, truth.float(), reduction="none")
 
 
 def _mean(values: Tensor, weights: Tensor) -> Tensor:
@@ -71,8 +85,7 @@ def train_lead(speech: Tensor, work: Path, steps: int, batch_size: int) -> LeadN
         return to_analysis_rate(speech[(starts + torch.arange(length)) % len(speech)], _CROP)
 
     def losses(done: float) -> Tensor:
-        chorus = draw_chorus(crops(), crops(), bands)
-        return losses_of(network(chorus.spectrum), chorus)
+        return losses_of(network, draw_chorus(crops(), crops(), bands))
 
     fit(network, losses, steps, _LEARNING_RATE, work / "lead.safetensors")
     return network.eval()
@@ -82,7 +95,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m train.base.lead", description=__doc__)
     parser.add_argument("speech", type=Path, help="the folder with the corpora")
     parser.add_argument("work", type=Path)
-    parser.add_argument("--steps", type=int, default=5000)
+    parser.add_argument("--steps", type=int, default=5500)
     parser.add_argument("--batch-size", type=int, default=4)
     parser.add_argument("--out", type=Path, default=NETWORK_FILE)
     given = parser.parse_args(arguments)

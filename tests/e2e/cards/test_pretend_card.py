@@ -13,8 +13,8 @@ from tests.helpers import formula, published
 NOT_RUN_ON_A_CARD = {"Adapter", "Front", "Positions", "_LinearLayer", "_Networks"}
 # The top octave is added on the processor, and only a new base needs the others.
 NOT_RUN_ON_A_CARD |= {"TopOctave", "ManyVoices", "Student"}
-# Finding the people takes less time than a card would to start.
-NOT_RUN_ON_A_CARD |= {"DiarisationNetwork", "Residual"}
+# Finding the people or a song's lead takes less time than a card would to start.
+NOT_RUN_ON_A_CARD |= {"DiarisationNetwork", "Residual", "LeadNetwork", "Contest"}
 
 
 def test_every_network_gives_the_processors_result_on_the_card(wide_encoder, tmp_path):

@@ -5,6 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 import voicewright as vw
+from infer.audio.waveform import Audio
 from tests.e2e.page.conftest import MARKUP
 from tests.helpers.browsing import (
     button,
@@ -18,8 +19,8 @@ from tests.helpers.browsing import (
     rows,
     unfold,
 )
-from tests.helpers.songs import song
-from tests.helpers.support import measured_pitch_hz, sung, write_audio
+from tests.helpers.songs import duet, song
+from tests.helpers.support import measured_pitch_hz, read_audio, sung, write_audio
 
 
 def test_before_is_the_clip_that_was_converted(visit, ada, tmp_path):
@@ -102,3 +103,30 @@ def test_a_song_is_covered_and_each_stem_plays(visit, ada, tmp_path):
         expect(page.locator("#player b")).to_contain_text(stem)
         assert playing(page) == 2
     photograph(page, "cover")
+
+
+def test_a_duet_gets_voices_octaves_and_a_corrected_note(visit, ada, tmp_path):
+    page = visit()
+    drop(page, "#clip-drop", write_audio(tmp_path / "duet.wav", duet()))
+    page.get_by_label("A song with music").check()
+    press(page, "Find the singers and notes")
+    expect(rows(page, "#cast")).to_have_count(2)
+    page.get_by_label("The voice for Person 1").select_option(label="Leave as they are")
+    expect(button(page, "Convert by person")).to_be_visible()
+    page.get_by_label("The octave for Person 2").select_option(label="Octave -1")
+    page.get_by_label("The notes to show").select_option(index=1)
+    expect(rows(page, "#notes")).to_have_count(15)
+    page.get_by_label("The note at 0:04.5").select_option(label="A5")
+    expect(page.get_by_label("The notes to show")).to_contain_text("1 corrected")
+    photograph(page, "notes")
+    page.reload()
+    page.get_by_label("A song with music").check()
+    press(page, "Convert by person")
+    expect(rows(page, "#results").first).to_contain_text("Person 2: Octave -1 · corrected notes: 1")
+    stem = rows(page, "#results").filter(has_text="Converted vocals").get_by_role("link")
+    sound = read_audio(download(page, stem))
+    new = Audio(sound.samples.mean(axis=1), sound.sample_rate)
+    assert not new.excerpt(0, 3.5).samples.any()
+    assert measured_pitch_hz(new.excerpt(4.6, 0.3)) == pytest.approx(440, rel=0.02)
+    page.get_by_label("Speech or singing").check()
+    expect(button(page, "Convert into “Ada”")).to_be_visible()

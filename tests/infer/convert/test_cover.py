@@ -7,7 +7,7 @@ import voicewright
 from benchmarks.takes import as_played, write_video
 from infer import separation
 from infer.audio.waveform import Audio
-from infer.convert import songs
+from infer.convert.singing import Casting
 from infer.effects.dynamics import lufs
 from infer.effects.key_shift import shift_key
 from infer.effects.mix import add_reverb
@@ -92,7 +92,7 @@ def test_a_new_mix_or_tuning_repeats_only_what_it_changes(covered, tmp_path):
     path = write_audio(tmp_path / "song.wav", song(2))
     with (
         mock.patch.object(separation, "vocals_of", wraps=separation.vocals_of) as separating,
-        mock.patch.object(songs, "sing", wraps=songs.sing) as singing,
+        mock.patch.object(Casting, "sing", autospec=True, side_effect=Casting.sing) as singing,
     ):
         first = read_audio(covered(path).cover).samples
         softer = read_audio(covered(path, vocal_db=-6, reverb=0).cover).samples

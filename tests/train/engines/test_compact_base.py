@@ -11,13 +11,14 @@ from infer.engines.compact.network import CompactNetwork
 from infer.engines.compact.voice import CompactVoice
 from infer.features.frames import Features
 from infer.features.student import StudentEncoder
+from infer.lead import network as lead_network
 from infer.speakers.network import DIARISATION, NETWORK_FILE
 from infer.voice import STUDENT, EncoderSpec
 from runtime.files import tensor_file
 from runtime.messages import Monitor
 from tests.helpers.support import sung, train_in_process, write_audio
 from train.base import __main__ as making
-from train.base import diarisation, pruning, student, takes
+from train.base import diarisation, lead, pruning, student, takes
 from train.base import network as fitting
 from train.engines.compact import engine
 from train.engines.compact.base import read_base_header, start_from
@@ -142,11 +143,18 @@ def test_a_student_is_taught_resumed_and_loaded(small_student, tmp_path, capsys)
     assert StudentEncoder(out, 1).encode(sung(1, 200).samples).shape == (50, 192)
 
 
-def test_the_diarisation_network_can_be_made_again(tmp_path):
+@pytest.mark.parametrize(
+    ("command", "kind", "file", "batch_size"),
+    [
+        (diarisation, DIARISATION, NETWORK_FILE, "10"),
+        (lead, lead_network.LEAD_NETWORK, lead_network.NETWORK_FILE, "1"),
+    ],
+)
+def test_a_small_network_can_be_made_again(tmp_path, command, kind, file, batch_size):
     for number, hz in enumerate((110, 260)):
         write_audio(tmp_path / "librispeech" / f"{number}-1-1.flac", sung(4, hz))
-    out, sizes = tmp_path / "out.safetensors", ["--steps", "3", "--batch-size", "10"]
-    diarisation.main([str(tmp_path), str(tmp_path / "work"), *sizes, "--out", str(out)])
-    made, shipped = (tensor_file.read(path, DIARISATION)[1] for path in (out, NETWORK_FILE))
+    out, sizes = tmp_path / "out.safetensors", ["--steps", "3", "--batch-size", batch_size]
+    command.main([str(tmp_path), str(tmp_path / "work"), *sizes, "--out", str(out)])
+    made, shipped = (tensor_file.read(path, kind)[1] for path in (out, file))
     assert {n: t.shape for n, t in made.items()} == {n: t.shape for n, t in shipped.items()}
     assert all(each.isfinite().all() for each in made.values())

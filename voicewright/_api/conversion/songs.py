@@ -149,10 +149,16 @@ def check_song(
 
     runner, report = Runner(workspace, options, monitor.without_repeats()), None
     with scratch_folder(workspace.root) as scratch:
-        folders = {"scratch": scratch, "cache": workspace.stems, "models": workspace.models}
+        task = SongCheck(
+            file=path,
+            scratch=scratch,
+            cache=workspace.stems,
+            models=workspace.models,
+            options=options,
+        )
         while report is None:
             with runner.attempt() as plan:
-                report = runner.call(SongCheck(file=path, options=options, plan=plan, **folders))()
+                report = runner.call(replace(task, plan=plan))()
         if out is None:
             return report
         samples = [sample_path(scratch, each.number) for each in report.singers]

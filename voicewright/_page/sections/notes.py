@@ -12,7 +12,7 @@ from voicewright._api.conversion.songs import check_song
 from voicewright._api.presets import COVER
 from voicewright._api.results import Clips
 from voicewright._language import _, ngettext
-from voicewright._page.controller import Action, Controller, View
+from voicewright._page.controller import Action, Controller, Handler, View
 from voicewright._page.sections.edits import PEOPLE
 from voicewright._page.sections.job_controls import JobControls
 from voicewright._page.tasks import PageTask
@@ -32,7 +32,7 @@ class NotesSection:
 
     def connect(self) -> None:
         """Call this once all of the job's controls are there."""
-        actions = {"find": self._find, "show": _show, "correct": _correct}
+        actions: dict[str, Handler] = {"find": self._find, "show": _show, "correct": _correct}
         self.controller.answer(self.place, PEOPLE, actions, self.controls.inputs)
 
     def _draw(self, view: View) -> str:
