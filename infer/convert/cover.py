@@ -44,9 +44,8 @@ def make_cover(
 ) -> Cover:
     """Replace the lead by `voice` within the edits, and make the mix as loud as the song."""
     shifting, mixing = reporter.split([3 * bool(options.key_shift), 2])
-    assert song.sung
     singers, sung = parts.backing_singers, _sung_frames(edits)
-    old = lead = without(song.sung, singers) if singers else song.sung
+    old = lead = parts.old_lead(song.whole)
     if is_partial := not sung.all() or len(sung) < int(lead.seconds * FRAME_RATE):
         old = _shaped(lead, ndimage.uniform_filter1d(np.pad(sung, (0, _FADE_FRAMES)), _FADE_FRAMES))
     band = without(song.whole, old)

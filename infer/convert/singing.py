@@ -102,8 +102,7 @@ class Casting:
             moves = np.concatenate(
                 [bends[e.start // ANALYSIS_HOP : e.stop // ANALYSIS_HOP] for e in own]
             )
-            made = load(role.voice).convert(clip, role.options, share, moves)
-            converted[role] = match_loudness(made, clip)
+            converted[role] = load(role.voice).convert(clip, role.options, share, moves)
         starts = (round(each.start * rate / ANALYSIS_RATE) for each in edits)
         lines = zip(starts, script.lines(converted), strict=True)
         silence = Audio(np.zeros(0, np.float32), rate).with_length(old.length_at(rate) + rate)

@@ -31,7 +31,7 @@ REACH = 64
 
 _HARMONICS = (0.5, 1, 1.5, 2, 2.5, 3, 4, 5, 6, 7, 8, 10)
 _BAND_WIDTH, _PITCH_WIDTH, _FRAME_WIDTH, _GATHERED, _SCATTERED = 16, 16, 64, 4, 4
-_TRACKS, _FLOOR = 5, 1e-9
+_TRACKS, _FLOOR = 2, 1e-9
 
 
 class Heard(NamedTuple):
@@ -41,13 +41,9 @@ class Heard(NamedTuple):
     pitch: Tensor  # Log odds, [pitches].
     chosen: Tensor  # The weights of the pitches that the shares are for.
     others: Tensor  # The log odds of a backing singer on each of the pitches.
-    # The log odds that the lead is heard, that it is on a pitch, and that others sing too.
+    # The log odds that the lead is heard, and that it is on a pitch.
     sounds: Tensor
     voiced: Tensor
-    backed: Tensor
-    # The reverb's amplitude beside the lead's, and the logarithm of its seconds.
-    wet: Tensor
-    decay: Tensor
 
 
 def band_hz() -> Tensor:

@@ -1,7 +1,7 @@
 """Share a song's vocals out between the lead singer, the backing singers and the reverb."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import pairwise
 
@@ -16,21 +16,27 @@ from infer.audio.waveform import Audio
 from infer.kernels.stft import waveform
 from infer.kernels.threads import parallel_map
 from infer.lead import network
-from infer.lead.network import BACKING, BANDS, BIN_HZ, LEAD, PER_OCTAVE, RATE, WINDOW_HOPS
+from infer.lead.network import BACKING, BANDS, BIN_HZ, LEAD, PER_OCTAVE, RATE, ROOM, WINDOW_HOPS
+from infer.lead.reverb import SEMITONES, reverb_of
+from infer.separation import without
 from infer.speakers.frames import runs_of
 from runtime.files.lazy_array import LazyArray, blocks, concatenate, joined, map_blocks, pad_or_trim
 from runtime.messages import UNREPORTED, Reporter
 
+# What is left of a lead in the band lies mostly below half of this rate.
+_GHOST_RATE = 8000
 _CHUNK_FRAMES, _CPU = 15 * RATE, torch.device("cpu")
 # In log odds: the price of a leap for each band, and the most that one frame can object.
 _LEAP, _UNLIKELY = 0.25, -8.0
-# Backing singers are a slip unless they have this chance for a second on average.
-_LEAST_BACKED, _BACKING_FRAMES, _FADE_FRAMES = 0.4, RATE + 1, 5
+# Backing singers are a slip unless, for a second of singing, one of their notes has this chance.
+_LEAST_BACKED, _BACKING_FRAMES, _FADE_FRAMES = 0.18, RATE + 1, 5
 # The lead is silenced below the first chance of being heard, and whole from the second.
 _GATE, _GATE_FRAMES = (0.05, 0.3), 3
 # A rough time lasts a second or more, in which the pitch is less sure than this.
 _SURE, _ROUGH_FRAMES = 0.7, RATE + 1
-_DRY = 0.08
+# A row holds the lead's and the backing's share of each band, the lead's and the room's power in
+# each semitone, and then some tracks.
+_POWERS, _TRACKS = 2 * BANDS, 2 * BANDS + 2 * SEMITONES
 
 
 def listen(vocals: Audio, reporter: Reporter = UNREPORTED) -> Audio:
@@ -43,12 +49,20 @@ def listen(vocals: Audio, reporter: Reporter = UNREPORTED) -> Audio:
         chunk, samples = given
         spectrum = network.spectrum_of(gain * torch.from_numpy(samples).T, ANALYSIS_RATE)
         heard = model(spectrum[None], _follow)
-        shares = heard.shares[0].softmax(dim=1)[:, [LEAD, BACKING]]
-        # A pitch's chance counts with that of its neighbours.
-        sure = heard.pitch[0].softmax(dim=1).unfold(1, 5, 1).sum(dim=2).amax(dim=1)
-        chances = (each[0].sigmoid() for each in (heard.sounds, heard.voiced, heard.backed))
-        columns = [shares.flatten(1), heard.chosen[0].argmax(dim=1) / PER_OCTAVE, *chances, sure]
-        return torch.column_stack([*columns, heard.wet[0], heard.decay[0]])[chunk.kept].numpy()
+        shares = heard.shares[0].softmax(dim=1)
+        power = network.power_of(spectrum).mean(dim=0) @ network.band_filters()
+        powers = (shares[:, [LEAD, ROOM]] * power[:, None]).unflatten(2, (SEMITONES, -1)).sum(dim=3)
+        tracks = [
+            heard.chosen[0].argmax(dim=1) / PER_OCTAVE,
+            *(
+                each.sigmoid()
+                for each in (heard.sounds[0], heard.voiced[0], heard.others[0].amax(1))
+            ),
+            # A pitch's chance counts with that of its neighbours.
+            heard.pitch[0].softmax(dim=1).unfold(1, 5, 1).sum(dim=2).amax(dim=1),
+        ]
+        columns = [shares[:, [LEAD, BACKING]].flatten(1), powers.flatten(1), *tracks]
+        return torch.column_stack(columns)[chunk.kept].numpy()
 
     chunks = plan_chunks(_frames_of(vocals), _CHUNK_FRAMES, network.REACH, 2)
     pieces = _pieces(stereo, reporter.over(chunks))
@@ -75,16 +89,16 @@ class Parts:
 
     def __init__(self, vocals: Audio, heard: Audio) -> None:
         self._vocals, self._rows = vocals, heard.samples
-        tracks = np.concatenate([each[:, 2 * BANDS :].copy() for each in blocks(self._rows)]).T
+        tracks = np.concatenate([each[:, _TRACKS:].copy() for each in blocks(self._rows)]).T
         # The first is the lead's pitch, roughly, in octaves above the lowest band.
-        self.octaves, self._sounds, self.voiced, backed, self._sure = tracks[:-2]
-        self._wet, self._decay = tracks[-2:]
+        self.octaves, self._sounds, self.voiced, others, self._sure = tracks
         others, sung = (
-            ndimage.uniform_filter1d(x, _BACKING_FRAMES) for x in (backed, self._sounds)
+            ndimage.uniform_filter1d(each, _BACKING_FRAMES)
+            for each in (others * self.voiced, self.voiced)
         )
-        is_backed = others > _LEAST_BACKED * np.maximum(sung, 0.5)
-        is_backed = ndimage.binary_opening(is_backed, np.ones(_BACKING_FRAMES // 2))
-        is_backed = ndimage.maximum_filter1d(is_backed, _BACKING_FRAMES // 2)
+        is_backed = others > _LEAST_BACKED * np.maximum(sung, 0.2)
+        is_backed = ndimage.binary_opening(is_backed, np.ones(_BACKING_FRAMES))
+        is_backed = ndimage.maximum_filter1d(is_backed, _BACKING_FRAMES)
         self._backed = ndimage.uniform_filter1d(is_backed.astype(np.float32), _FADE_FRAMES).round(3)
 
     @cached_property
@@ -94,7 +108,7 @@ class Parts:
 
         def shares(rows: Samples, first: int) -> Samples:
             own = slice(first, first + len(rows))
-            slips = rows[:, BANDS : 2 * BANDS] * (1 - self._backed[own, None])
+            slips = rows[:, BANDS:_POWERS] * (1 - self._backed[own, None])
             return ((rows[:, :BANDS] + slips) * gate[own, None]).astype(np.float32)
 
         mono = self._vocals.with_channels(1).resampled(ANALYSIS_RATE)
@@ -107,18 +121,41 @@ class Parts:
             return None
 
         def shares(rows: Samples, first: int) -> Samples:
-            return rows[:, BANDS : 2 * BANDS] * self._backed[first : first + len(rows), None]
+            # They get all that is clearly not the lead's, and none of what mostly is.
+            lead, others = np.square(rows[:, :BANDS]), np.square(rows[:, BANDS:_POWERS])
+            return others / (lead + others + 1e-6) * self._backed[first : first + len(rows), None]
 
         vocals = self._vocals
         own = _masked(vocals.resampled(SEPARATION_RATE), map_blocks(self._rows, shares))
         return own.resampled(vocals.sample_rate).with_length(len(vocals.samples))
 
+    def old_lead(self, song: Audio) -> Audio:
+        """Return all that must leave the song: the lead, its reverb, and its ghost in the band.
+
+        The ghost lies on the lead's harmonics, and most where the separator has taken the most.
+        """
+        count, vocals, singers = song.channels, self._vocals, self.backing_singers
+        low = vocals.resampled(_GHOST_RATE).samples
+
+        def apart(block: Samples, first: int) -> Samples:
+            taken = low[first : first + len(block)]
+            return np.concatenate([block - taken, taken], axis=1)
+
+        def weighted(spectrum: Tensor) -> Tensor:
+            left, taken = network.power_of(spectrum).sqrt().split(count)
+            return spectrum[:count] * (taken / (taken + left + 1e-12)).sqrt()
+
+        shares = map_blocks(self._rows, lambda rows, _: rows[:, :BANDS])
+        ghost = _masked(song.resampled(_GHOST_RATE).map_blocks(apart), shares, weighted)
+        ghost = ghost.resampled(song.sample_rate).with_length(len(song.samples))
+        own = without(vocals, singers) if singers else vocals
+        pieces = zip(blocks(own.samples), blocks(ghost.samples), strict=True)
+        return Audio(concatenate(first + second for first, second in pieces), song.sample_rate)
+
     @property
     def reverb(self) -> tuple[float, float]:
         """Return the amplitude of the lead's reverb beside the lead's own, and its seconds."""
-        weights = ndimage.maximum_filter1d(self._sounds, RATE // 2) + 1e-6
-        wet, decay = (float(np.average(x, weights=weights)) for x in (self._wet, self._decay))
-        return (round(min(wet, 1), 2), round(math.exp(decay), 1)) if wet > _DRY else (0.0, 0.0)
+        return reverb_of(each[:, _POWERS:_TRACKS] for each in blocks(self._rows))
 
     def rough(self) -> list[tuple[float, float]]:
         """Return the times in which it is not clear which note is the lead's."""
@@ -145,7 +182,9 @@ def _pieces(audio: Audio, chunks: Iterable[Chunk]) -> Iterator[tuple[Chunk, Samp
         yield chunk, np.asarray(padded[chunk.context_start * hop : stop * hop])
 
 
-def _masked(audio: Audio, shares: LazyArray) -> Audio:
+def _masked(
+    audio: Audio, shares: LazyArray, first: Callable[[Tensor], Tensor] = lambda spectrum: spectrum
+) -> Audio:
     """Keep those shares of [time, channels]. What lies above the bands follows the top one."""
     hop = audio.sample_rate // RATE
     hz, window = (
@@ -157,7 +196,7 @@ def _masked(audio: Audio, shares: LazyArray) -> Audio:
     def kept(given: tuple[Chunk, Samples, Samples]) -> Samples:
         chunk, samples, own = given
         below, above = (torch.from_numpy(own)[:, each.long()] for each in (bands, bands.ceil()))
-        spectrum = network.spectrum_of(torch.from_numpy(samples).T, audio.sample_rate)
+        spectrum = first(network.spectrum_of(torch.from_numpy(samples).T, audio.sample_rate))
         made = waveform(spectrum * (hop * below.lerp(above, bands.frac())), window, hop)
         return made.T[chunk.times(hop).kept].contiguous().numpy()
 

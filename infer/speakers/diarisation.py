@@ -24,7 +24,7 @@ _LEAST_PERSON, _LEAST_SINGER = (40, 0.01), (25, 0.12)
 _SAMPLE, _SAMPLE_PAUSE = 75, 8
 # A change of speaker must gain so much cosine, summed over frames, at this loudness in dB.
 # A singer's voice changes more from note to note.
-_CHANGE_COSTS, _WHEN_SUNG = ((-35.0, -15.0), (0.8, 3.0)), 2.2
+_CHANGE_COSTS, _WHEN_SUNG = ((-35.0, -15.0), (0.8, 3.0)), 1.5
 _UNCLEAR_WEIGHT, _ROUNDS = 0.3, 2
 
 Labels = NDArray[np.int16]

@@ -30,12 +30,8 @@ class Chorus:
     f0_hz: Tensor
     voiced: Tensor
     sounds: Tensor
-    backed: Tensor
     # [crops, frames, 2], which is 0 where that backing singer has no note.
     others_hz: Tensor
-    # These are [crops, 1].
-    wet: Tensor
-    seconds: Tensor
 
 
 def draw_chorus(speech: Tensor, other_speech: Tensor, bands: Tensor) -> Chorus:
@@ -91,10 +87,7 @@ def draw_chorus(speech: Tensor, other_speech: Tensor, bands: Tensor) -> Chorus:
         f0_hz=_on_frames(_hz(melody)) * ~is_spoken,
         voiced=(_on_frames(words[1]) > 0.5) & _is_heard(lead),
         sounds=_is_heard(lead),
-        backed=_is_heard(backing.mean(dim=1)),
         others_hz=torch.stack(others_hz, dim=2),
-        wet=wet,
-        seconds=seconds,
     )
 
 

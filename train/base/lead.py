@@ -44,7 +44,6 @@ def losses_of(network: LeadNetwork, chorus: Chorus) -> Tensor:
     weights = (total / total.mean(dim=(1, 3), keepdim=True)) ** 0.35 * band_hz() ** 0.25
     shares = -(chorus.powers / total * heard.shares.log_softmax(dim=2)).sum(dim=2, keepdim=True)
     pitch = -(truth * heard.pitch.log_softmax(dim=2)).sum(dim=2)
-    wet, decay = (each.mean(dim=1, keepdim=True) for each in (heard.wet, heard.decay))
     return torch.stack(
         [
             4 * _mean(shares, weights),
@@ -52,9 +51,6 @@ def losses_of(network: LeadNetwork, chorus: Chorus) -> Tensor:
             _surprise(heard.others, _near(chorus.others_hz).amax(dim=2)).sum(dim=2).mean() / 6,
             _surprise(heard.sounds, chorus.sounds).mean(),
             _mean(_surprise(heard.voiced, chorus.voiced), is_sung),
-            _surprise(heard.backed, chorus.backed).mean(),
-            (wet - chorus.wet).abs().mean(),
-            _mean((decay - chorus.seconds.log()).square(), chorus.wet) / 2,
         ]
     )
 
@@ -95,7 +91,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m train.base.lead", description=__doc__)
     parser.add_argument("speech", type=Path, help="the folder with the corpora")
     parser.add_argument("work", type=Path)
-    parser.add_argument("--steps", type=int, default=5500)
+    parser.add_argument("--steps", type=int, default=6000)
     parser.add_argument("--batch-size", type=int, default=4)
     parser.add_argument("--out", type=Path, default=NETWORK_FILE)
     given = parser.parse_args(arguments)
