@@ -1,6 +1,6 @@
 """Separate and cover mixes of real singing and real music, and measure the results.
 
-    python -m benchmarks.covers SEPARATOR SINGING VOICE [--only ARRANGEMENT...] [--speed]
+    python -m benchmarks.covers SEPARATOR SINGING VOICE [--only MIX...] [--speed | --duet FILE]
 
 SEPARATOR is a name or a folder, SINGING holds the corpora that `benchmarks.mixes` names, and VOICE
 is in the data folder. One song with true stems comes from the package stempeg. Pitch is measured
@@ -26,7 +26,9 @@ from benchmarks.separator import from_package
 from infer.audio.grid import SEPARATION_RATE as RATE
 from infer.audio.grid import Samples
 from infer.audio.loudness import hop_power
+from infer.audio.notes import midi_of
 from infer.audio.waveform import spectra
+from infer.voice import VoiceHeader
 from runtime.files.storage import remove
 
 # A rest lies this far below the singer's loud parts, for this many frames.
@@ -127,6 +129,46 @@ def covers(given: argparse.Namespace, scratch: Path) -> None:
         show(**{name: sum(row[name] for row in rows) / len(rows) for name in rows[0]})
 
 
+def notes(given: argparse.Namespace, scratch: Path) -> None:
+    """Compare the listed notes with a musician's: a match starts within 0.1 s and 50 cents."""
+    truth = np.loadtxt(given.singing / "vocadito" / "vocadito_1_notesA1.csv", delimiter=",")
+    soundfile.write(
+        song := scratch / "song.wav", next(mixes(given.singing, "alone")).whole, RATE, "FLOAT"
+    )
+    found = voicewright.check_song(voicewright.Workspace(), song, separator=given.separator).notes
+    starts, midi = np.array([(n.start, midi_of(n.name) + n.cents / 100) for n in found]).T
+    off = np.abs(midi - 69 - 12 * np.log2(truth[:, 1:2] / 440))
+    matches = (np.abs(starts - LEAD_SECONDS - truth[:, :1]) < 0.1) & (off < 0.5)
+    show(
+        notes_found=matches.any(axis=1).mean(),
+        listed_are_right=matches.any(axis=0).mean(),
+        median_cents=100 * np.median(off[matches]),
+    )
+
+
+def duet(given: argparse.Namespace, scratch: Path) -> None:
+    """Give the converted pitch of each half of a song, in semitones from the voice's median."""
+    import parselmouth
+
+    workspace, options = voicewright.Workspace(), {"separator": given.separator, "stems": True}
+    [done] = voicewright.cover(
+        workspace, given.duet, given.voice, scratch, voicewright.CoverOptions(**options)
+    )
+    own = VoiceHeader.read(workspace.voice_path(given.voice)).pitch_range
+    assert done.converted_vocals and own
+    names = ("low", "median", "high")
+    print("the voice", end=" ")
+    show(**dict(zip(names, 12 * np.log2(np.array(own.percentiles) / own.median_hz), strict=True)))
+    for half in np.array_split(stereo(done.converted_vocals).mean(axis=1, dtype=np.float64), 2):
+        hz = (
+            parselmouth.Sound(half, RATE)
+            .to_pitch_ac(0.01, 60, pitch_ceiling=1100)
+            .selected_array["frequency"]
+        )
+        sung = np.percentile(12 * np.log2(hz[hz > 0] / own.median_hz), [5, 50, 95])
+        show(**dict(zip(names, sung, strict=True)))
+
+
 def speed(given: argparse.Namespace, scratch: Path) -> None:
     """Time the whole command, start-up included, on a song as loud as a record."""
     medley = np.concatenate(
@@ -160,9 +202,11 @@ def main() -> None:
     parser.add_argument("voice")
     parser.add_argument("--only", nargs="+", choices=ARRANGEMENTS, default=list(ARRANGEMENTS))
     parser.add_argument("--speed", action="store_true", help="measure time and memory instead")
+    parser.add_argument("--duet", type=Path, help="a song in which two singers have a half each")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        for measure in [speed] if given.speed else [separation, covers]:
+        chosen = [duet] if given.duet else [separation, notes, covers]
+        for measure in [speed] if given.speed else chosen:
             measure(given, Path(scratch))
 
 

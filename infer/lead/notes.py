@@ -21,9 +21,9 @@ from runtime.messages import VoicewrightError
 # In frames: the shortest note, about one cycle of vibrato, and the glide into a correction.
 _SHORTEST, _VIBRATO, _GLIDE = 8, 13, 5
 # A new note must fit better by so many semitones, summed over frames. A frame counts one at most.
-_CHANGE_COST, _STEP = 4.0, 0.25
+_CHANGE_COST, _STEP = 6.0, 0.25
 # On one pitch, a new syllable shows as a dip in the loudness.
-_DIP_DB = 5.0
+_DIP_DB = 7.0
 _NEAR_SECONDS, _MOST_SEMITONES = 0.1, 12
 
 

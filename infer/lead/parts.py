@@ -29,14 +29,17 @@ _CHUNK_FRAMES, _CPU = 15 * RATE, torch.device("cpu")
 # In log odds: the price of a leap for each band, and the most that one frame can object.
 _LEAP, _UNLIKELY = 0.25, -8.0
 # Backing singers are a slip unless, for a second of singing, one of their notes has this chance.
-_LEAST_BACKED, _BACKING_FRAMES, _FADE_FRAMES = 0.18, RATE + 1, 5
-# The lead is silenced below the first chance of being heard, and whole from the second.
-_GATE, _GATE_FRAMES = (0.05, 0.3), 3
+_LEAST_BACKED, _BACKING_FRAMES, _FADE_FRAMES = 0.055, RATE + 1, 5
+# A note on one of the lead's own harmonics, or an octave below, does not count.
+_OWN_STEPS = PER_OCTAVE * torch.tensor([0.5, 1, 2, 3, 4]).log2()
+# In a reverb, the lead is silenced below the first chance of being heard, and whole from the
+# second. That stops at this frequency, since a soft consonant lies higher than a tail's pitch.
+_GATE, _GATE_FRAMES, _GATED_HZ = (0.3, 0.6), 3, 2500
 # A rough time lasts a second or more, in which the pitch is less sure than this.
 _SURE, _ROUGH_FRAMES = 0.7, RATE + 1
-# A row holds the lead's and the backing's share of each band, the lead's and the room's power in
-# each semitone, and then some tracks.
-_POWERS, _TRACKS = 2 * BANDS, 2 * BANDS + 2 * SEMITONES
+# A row holds the lead's, the backing's and the room's share of each band, the lead's and the
+# room's power in each semitone, and then some tracks.
+_POWERS, _TRACKS = 3 * BANDS, 3 * BANDS + 2 * SEMITONES
 
 
 def listen(vocals: Audio, reporter: Reporter = UNREPORTED) -> Audio:
@@ -52,16 +55,16 @@ def listen(vocals: Audio, reporter: Reporter = UNREPORTED) -> Audio:
         shares = heard.shares[0].softmax(dim=1)
         power = network.power_of(spectrum).mean(dim=0) @ network.band_filters()
         powers = (shares[:, [LEAD, ROOM]] * power[:, None]).unflatten(2, (SEMITONES, -1)).sum(dim=3)
+        pitch = heard.chosen[0].argmax(dim=1)
+        apart = torch.arange(network.PITCHES)[:, None] - pitch[:, None, None] - _OWN_STEPS
+        others = heard.others[0].masked_fill((apart.abs() <= 2).any(dim=2), -math.inf).amax(dim=1)
         tracks = [
-            heard.chosen[0].argmax(dim=1) / PER_OCTAVE,
-            *(
-                each.sigmoid()
-                for each in (heard.sounds[0], heard.voiced[0], heard.others[0].amax(1))
-            ),
+            pitch / PER_OCTAVE,
+            *(each.sigmoid() for each in (heard.sounds[0], heard.voiced[0], others)),
             # A pitch's chance counts with that of its neighbours.
             heard.pitch[0].softmax(dim=1).unfold(1, 5, 1).sum(dim=2).amax(dim=1),
         ]
-        columns = [shares[:, [LEAD, BACKING]].flatten(1), powers.flatten(1), *tracks]
+        columns = [shares[:, [LEAD, BACKING, ROOM]].flatten(1), powers.flatten(1), *tracks]
         return torch.column_stack(columns)[chunk.kept].numpy()
 
     chunks = plan_chunks(_frames_of(vocals), _CHUNK_FRAMES, network.REACH, 2)
@@ -103,13 +106,24 @@ class Parts:
 
     @cached_property
     def lead(self) -> Audio:
-        """Return the lead without its reverb, in mono at the analysis rate."""
+        """Return the lead without its reverb, in mono at the analysis rate.
+
+        The network takes some consonants for drums, so what is dry and alone stays as it is.
+        """
+        is_wet, is_low = bool(self.reverb[0]), network.band_hz().numpy() < _GATED_HZ
         gate = np.interp(ndimage.maximum_filter1d(self._sounds, _GATE_FRAMES), _GATE, (0, 1))
 
         def shares(rows: Samples, first: int) -> Samples:
-            own = slice(first, first + len(rows))
-            slips = rows[:, BANDS:_POWERS] * (1 - self._backed[own, None])
-            return ((rows[:, :BANDS] + slips) * gate[own, None]).astype(np.float32)
+            own = slice(first, first + len(rows)), None
+            lead, backing, room = np.split(rows[:, :_POWERS], 3, axis=1)
+            bleed = (1 - lead - backing - room) * self.voiced[own] * self._backed[own]
+            kept = (
+                1
+                - bleed
+                - backing * self._backed[own]
+                - room * np.maximum(self._backed[own], is_wet)
+            )
+            return np.asarray(kept * (1 - is_wet * is_low * (1 - gate[own])), np.float32)
 
         mono = self._vocals.with_channels(1).resampled(ANALYSIS_RATE)
         return _masked(mono, map_blocks(self._rows, shares)).map_blocks(lambda x, _: x[:, 0])
@@ -122,7 +136,7 @@ class Parts:
 
         def shares(rows: Samples, first: int) -> Samples:
             # They get all that is clearly not the lead's, and none of what mostly is.
-            lead, others = np.square(rows[:, :BANDS]), np.square(rows[:, BANDS:_POWERS])
+            lead, others, _ = np.split(np.square(rows[:, :_POWERS]), 3, axis=1)
             return others / (lead + others + 1e-6) * self._backed[first : first + len(rows), None]
 
         vocals = self._vocals
@@ -152,7 +166,7 @@ class Parts:
         pieces = zip(blocks(own.samples), blocks(ghost.samples), strict=True)
         return Audio(concatenate(first + second for first, second in pieces), song.sample_rate)
 
-    @property
+    @cached_property
     def reverb(self) -> tuple[float, float]:
         """Return the amplitude of the lead's reverb beside the lead's own, and its seconds."""
         return reverb_of(each[:, _POWERS:_TRACKS] for each in blocks(self._rows))

@@ -8,10 +8,10 @@ from infer.audio.grid import Samples
 from infer.lead.network import BANDS, PER_OCTAVE, RATE
 
 SEMITONES = BANDS * 12 // PER_OCTAVE
-_TRIED_SECONDS = np.geomspace(0.7, 2, 12)
+_TRIED_SECONDS = np.geomspace(0.6, 2, 14)
 # A separator cuts tails short, and the network finds a little room in any voice. These undo that,
 # as fitted to reverbs of 0.8 to 3 s behind Spleeter.
-_DRY_SHARE, _WET_GAIN, _TIME_GAIN, _TIME_POWER = 0.045, 1.3, 0.88, 2.2
+_DRY_SHARE, _WET_GAIN, _TIME_GAIN, _TIME_POWER = 0.045, 1.15, 1.05, 1.8
 
 
 def reverb_of(powers: Iterable[Samples]) -> tuple[float, float]:

@@ -17,7 +17,7 @@ from runtime.files.lazy_array import map_blocks
 # A turn begins with a breath. The rest of a pause goes with the turn before, whose reverb it holds.
 _BREATH_SECONDS = 0.25
 # How much a singer's register counts beside their timbre.
-_REGISTER = 0.38
+_REGISTER = 0.4
 _SURE = 10.0  # In log odds.
 
 

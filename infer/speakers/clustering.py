@@ -15,7 +15,7 @@ _SURELY_ALIKE, _MOST_GROUPS = 0.55, 80
 _IN_CONVERSATION, _APART, _OTHER_MANNER = 0.58, 0.52, 0.35
 _LEAST_TURNS = 3
 # The singers of one song share its production, and singing makes voices more alike.
-_IN_A_SONG = 0.66
+_IN_A_SONG = 0.65
 # Much speech always has a few odd stretches. A group is a stray beside so many times as much.
 _STRAY, _STRAY_RATIO, _MOST_STRAY_FRAMES = 0.3, 10, 300
 # So many frames' embedding is half noise.
