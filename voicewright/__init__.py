@@ -17,7 +17,7 @@ from voicewright._api.cards import VoiceCard, voice_card
 from voicewright._api.conversion.clips import Converter, PitchReport, check_pitch, convert
 from voicewright._api.conversion.live import Stream
 from voicewright._api.conversion.songs import SongFiles, check_song, cover, separate
-from voicewright._api.conversion.speech import ReaderInfo, list_readers, say
+from voicewright._api.conversion.speech import ReaderInfo, list_readers, say, say_script
 from voicewright._api.drafts import draft
 from voicewright._api.hardware import (
     HardwareReport,

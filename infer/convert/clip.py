@@ -16,6 +16,7 @@ from infer.audio.write import safe_gain
 from infer.convert.cast import Cast, Script, with_speaker
 from infer.convert.edits import Edit, apply_edits, check_lengths, edit_of_span, line_of
 from infer.convert.results import CONVERTING
+from infer.convert.silence import Shortened
 from infer.effects.dynamics import match_loudness
 from infer.effects.mix import mix_backing
 from infer.engines.base import LoadedVoice
@@ -106,8 +107,8 @@ class ClipConverter:
         kind = OUTPUT_FORMATS[format := format_for(options, source.origin)]
         rate = source.audio.sample_rate
         if not options.keeps_form:
-            own = VoiceHeader.read(edits[0].voice).sample_rate
-            rate = max(own, backing.sample_rate if backing else 0)
+            of_voice = VoiceHeader.read(edits[0].voice).sample_rate
+            rate = max(of_voice, backing.sample_rate if backing else 0)
         rate = options.sample_rate or kind.rate_for(rate)
         apart = options.keeps_form and (channels := source.unmixed.channels) > 1
         if apart and channels > kind.max_channels:
@@ -121,8 +122,9 @@ class ClipConverter:
         lines = [self.cast.roles_in(line_of(e, source, path), e.voice, e.options) for e in edits]
         script, converted = Script(lines, rate), {}
         for role, clip, share in script.clips(reporter):
-            voice = self.load(role.voice)
-            converted[role] = voice.convert(clip, self.cast.options_for(role, voice.header), share)
+            voice, short = self.load(role.voice), Shortened(clip)
+            own = self.cast.options_for(role, voice.header)
+            converted[role] = short.restored(voice.convert(short.clip, own, share))
         made = script.lines(converted)
         if options.has_span:
             whole = (source.unmixed if apart else source.audio).resampled(rate)

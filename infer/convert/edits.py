@@ -16,7 +16,7 @@ from infer.effects.dynamics import lufs, match_loudness
 from infer.effects.mix import splice, with_room_tone
 from infer.features.analysis import sounding_part
 from infer.options import ConvertOptions, Span
-from infer.tts.script import clock
+from infer.tts.lines import clock
 from runtime.messages import Message, Reporter, UnusableAudio
 
 _TAKE_MARGIN_SECONDS = 0.06

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from infer.options import Span
-from infer.tts.script import clock, read_text_file
+from infer.tts.lines import clock, read_text_file
 from runtime.messages import Message, VoicewrightError, sentences
 
 MAX_SPANS = 5000

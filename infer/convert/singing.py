@@ -24,7 +24,7 @@ from infer.lead.report import Note
 from infer.options import ConvertOptions, CoverOptions, Span
 from infer.speakers.diarisation import NOBODY
 from infer.speakers.report import no_such_person
-from infer.tts.script import clock
+from infer.tts.lines import clock
 from infer.voice import PitchRange, VoiceHeader
 from runtime.messages import UNREPORTED, Message, Reporter, VoicewrightError
 

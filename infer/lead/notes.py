@@ -15,7 +15,7 @@ from infer.lead.report import Note
 from infer.lead.singers import Singers
 from infer.speakers.diarisation import best_path
 from infer.speakers.frames import runs_of
-from infer.tts.script import clock
+from infer.tts.lines import clock
 from runtime.messages import VoicewrightError
 
 # In frames: the shortest note, about one cycle of vibrato, and the glide into a correction.

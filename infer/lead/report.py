@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from infer.speakers.report import Person
-from infer.tts.script import clock
+from infer.tts.lines import clock
 from runtime.messages import Message
 
 LISTENING = Message("Listening to the song")

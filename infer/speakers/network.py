@@ -9,7 +9,7 @@ from torch.nn import functional as F
 from torchaudio.functional import melscale_fbanks
 
 from infer.audio.grid import ANALYSIS_HOP, ANALYSIS_RATE, Chunk, Samples, plan_chunks
-from infer.audio.loudness import loudness_db
+from infer.audio.loudness import FLOOR_DB, loudness_db
 from infer.audio.waveform import Audio
 from infer.kernels.threads import parallel_map
 from infer.speakers.frames import KINDS, STRIDE, WIDTH
@@ -102,6 +102,8 @@ def listen(audio: Audio, reporter: Reporter = UNREPORTED) -> LazyArray:
 
     def rows_of(given: tuple[Chunk, Samples]) -> np.ndarray:
         chunk, piece = given
+        if not piece.any():  # Nothing in such rows counts but that they are below all hearing.
+            return np.full((chunk.stop - chunk.start, WIDTH + len(KINDS) + 1), FLOOR_DB, np.float16)
         embeddings, odds = network(torch.from_numpy(piece)[None])
         loudest_db = loudness_db(piece).reshape(-1, STRIDE).max(axis=1)
         rows = np.column_stack([embeddings[0].numpy(), odds[0].numpy(), loudest_db])

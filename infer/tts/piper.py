@@ -19,6 +19,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 import soundfile
 
@@ -82,7 +83,7 @@ class _Running:
         variables["ESPEAK_DATA_PATH"] = espeak_data()
         flags: list[object] = ["--model", model, "--no-normalize"]
         flags += [] if setting.speaker is None else ["--speaker", setting.speaker]
-        flags += ["--length-scale", settings_of(model)[0] / speed]
+        flags += ["--length-scale", settings_of(model).length_scale / speed]
         flags += ["--sentence-silence", SENTENCE_PAUSE_SECONDS / speed]
         # Without its noise, a text always sounds the same, and a line's length can be planned.
         flags += ["--noise-scale", 0, "--noise-w-scale", 0]
@@ -152,11 +153,21 @@ def close_piper() -> None:
             _running.pop().close()
 
 
-def settings_of(model: Path) -> tuple[float, str]:
-    """Return the reader's own length scale, and the kind of its phonemes."""
+class Settings(NamedTuple):
+    length_scale: float
+    phoneme_type: str
+    language: str
+
+
+def settings_of(model: Path) -> Settings:
     try:
         config = json.loads(config_of(model).read_bytes())
-        return float(config.get("inference", {}).get("length_scale", 1)), config.get("phoneme_type")
+        language = config.get("language", {}).get("code") or config.get("espeak", {}).get("voice")
+        return Settings(
+            float(config.get("inference", {}).get("length_scale", 1)),
+            config.get("phoneme_type"),
+            re.split("[-_]", language or "")[0],
+        )
     except (ValueError, TypeError, AttributeError) as error:
         raise DamagedDownload(config_of(model)) from error
 

@@ -1,152 +1,138 @@
-"""Turn typed text, a text file or subtitles into the lines to be read."""
+"""Read a script: a table with a name, a line and perhaps a voice in each row."""
 
-import html
+import csv
+import io
 import re
-import textwrap
 import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from runtime.files.storage import read_text
-from runtime.messages import Message, VoicewrightError, about
+from infer.audio.formats import OUTPUT_FORMATS
+from infer.tts.lines import Line, check_length, lines_of_text, read_text_file
+from runtime.files.archives import portable
+from runtime.messages import Message, Notify, VoicewrightError, sentences
 
-MAX_CHARACTERS, MAX_FILE_BYTES = 200_000, 2_000_000
-# A reader's memory grows with the square of a sentence's length.
-_LINE_CHARACTERS = 300
-_SUBTITLES = {".srt": "srt", ".vtt": "vtt"}
-_TAG = re.compile(r"</?[A-Za-z][\w:-]*(\s[^<>]*)?/?>")
-_LINK = re.compile(r"\[([^\[\]]+)\]\([^()\s]+\)")
-# A dash that opens speech, a bullet or a heading's mark. A minus before a number is none of them.
-_OPENER = re.compile(r"^\s*([-–—]+(?!\d)|[•>]+|#+\s)", re.MULTILINE)
-# Markdown's marks, and the brackets in which Piper would expect phonemes.
-_MARKS = re.compile(r"(?<![\d*])\*+|\*+(?!\d)|[_`\[\]{}]")
-_SENTENCE_END = re.compile(r"(?<=[.!?…]) |(?<=[。！？])")
-_THE_TEXT = Message("The text")
-_SAVE_AS_UTF8 = Message("Save it as plain text, and choose UTF-8 as the encoding")
+SUFFIXES, MAX_ROWS = (".csv", ".tsv"), 5000
+# The columns in their usual order, each with its titles from the surest one on.
+_TITLES = {
+    "name": ("file", "filename", "file name", "id", "key", "name", "names"),
+    "line": ("text", "dialogue", "dialog", "line", "lines"),
+    "voice": ("voice", "voices"),
+}
+_SEPARATORS, _HEAD_ROWS, _NAME_BYTES = "\t;,|", 20, 200
+_RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|\..*", re.IGNORECASE)
+_USE_QUOTES = Message("If its line holds a comma, put the line in quotes.")
 
-
-@dataclass(frozen=True)
-class Line:
-    text: str
-    # A subtitle has its own start and end, in seconds. Other lines follow one another.
-    window: tuple[float, float] | None = None
+Table = list[tuple[int, list[str]]]
 
 
-def lines_of_text(text: str, name: str = _THE_TEXT) -> list[Line]:
-    _check_length(len(text), name)
-    paragraphs: list[list[str]] = []
-    for row in _speakable(text).splitlines():
-        # An editor's hard wrap goes on in lower case. A list's next item or a verse does not.
-        if paragraphs and row.strip()[:1].islower():
-            paragraphs[-1].append(row)
-        else:
-            paragraphs.append([row])
-    joined = (" ".join(" ".join(rows).split()) for rows in paragraphs)
-    return _checked([Line(piece) for each in joined for piece in pieces_of(each)], name)
+@dataclass(frozen=True, kw_only=True)
+class Row:
+    # As a spreadsheet counts.
+    number: int
+    # Of its file, without the extension, which `format` is if the name had one.
+    name: str
+    format: str | None
+    lines: Sequence[Line]
+    voice: str
 
 
-def lines_of_file(path: Path) -> list[Line]:
-    text, name = read_text_file(path), f"“{path.name}”"
-    # Notepad saves subtitles as "film.srt.txt".
-    looks_timed = re.match(r"\s*\d+\s+[\d:,.]+ *-->", text)
-    kind = _SUBTITLES.get(path.suffix.lower(), "srt" if looks_timed else None)
-    return _subtitles(text, kind, name) if kind else lines_of_text(text, name)
+def failed(number: int, name: str, why: object) -> str:
+    start = Message("Row {number}, “{name}”, was not made.", number=number, name=name[:60])
+    return sentences(start, why)
 
 
-def pieces_of(paragraph: str) -> list[str]:
-    """Cut a paragraph into pieces of bounded length, after sentences where it can."""
-    pieces = [""]
-    for sentence in _SENTENCE_END.split(paragraph):
-        for part in textwrap.wrap(sentence, _LINE_CHARACTERS):
-            if len(pieces[-1]) + len(part) > _LINE_CHARACTERS:
-                pieces.append("")
-            pieces[-1] = f"{pieces[-1]} {part}".strip()
-    return list(filter(_has_words, pieces))
-
-
-def clock(seconds: float, decimals: int = 1) -> str:
-    minutes, rest = divmod(round(seconds, decimals), 60)
-    return f"{int(minutes)}:{rest:0{3 + decimals}.{decimals}f}"
-
-
-def _subtitles(text: str, kind: str, name: str) -> list[Line]:
-    import pysubs2  # Late: only subtitles need it.
-
-    lines, events = [], pysubs2.SSAFile.from_string(text, format_=kind)
-    # The parser takes a row of times that it cannot read for words, or leaves it out.
-    rows = [row.strip() for row in text.splitlines() if "->" in row and re.search(r"\d:\d", row)]
-    if len(rows) != len(events) or not events:
-        unread = (row for row in rows if not pysubs2.SSAFile.from_string(row, format_=kind))
-        problem = f"a wrong time, “{wrong}”" if (wrong := next(unread, "")) else "no usable times"
+def read_script(
+    path: Path, voices: Sequence[str], usual_voice: str | None, notify: Notify
+) -> list[Row]:
+    """Return the rows that can be made, and name the others."""
+    check_length(len(text := read_text_file(path)), f"“{path.name}”")
+    table, columns, width = _table_in(unicodedata.normalize("NFC", text), path.name)
+    if len(table) > MAX_ROWS:
+        raise VoicewrightError(f"“{path.name}” has more than {MAX_ROWS} rows. Split it into parts.")
+    known = {name.casefold(): name for name in voices} | {name: name for name in voices}
+    rows: dict[str, Row] = {}
+    for number, cells in table:
+        given = {key: "".join(cells[place : place + 1]) for key, place in columns.items()}
+        try:
+            if any(cells[width:]):
+                raise VoicewrightError(sentences(Message("It has too many cells."), _USE_QUOTES))
+            row = _row(number, given, known, usual_voice)
+            if (first := rows.setdefault(row.name.casefold(), row)) is not row:
+                raise VoicewrightError(
+                    "Row {number} has that name too. Give each its own.", number=first.number
+                )
+        except VoicewrightError as error:
+            notify(failed(number, given["name"], error))
+    if not rows:
         raise VoicewrightError(
-            f"{name} has {problem}. Write each as 00:01:02,500 --> 00:01:04,000."
+            "“{name}” has no row that can be made. Give each a name and a line.", name=path.name
         )
-    for event in sorted(events):
-        window = event.start / 1000, event.end / 1000
-        if event.end <= event.start:
-            raise VoicewrightError(
-                f"{name} has a line at {clock(window[0])} that ends before it starts. "
-                "Correct its times."
-            )
-        lines.append(Line(" ".join(_speakable(event.plaintext).split()), window))
-    _check_length(sum(len(line.text) for line in lines), name)
-    return _checked(lines, name)
+    return [*rows.values()]
 
 
-def read_text_file(path: Path) -> str:
-    if not path.is_file():
-        raise VoicewrightError(f"“{path}” is not a file. Check the spelling of the path.")
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise VoicewrightError(
-            f"“{path.name}” is larger than {MAX_FILE_BYTES / 1e6:g} MB. Split it into parts."
-        )
-    refusal = VoicewrightError(
-        about(path.name, Message("is not plain text in UTF-8"), _SAVE_AS_UTF8)
+def _row(number: int, given: Mapping[str, str], known: Mapping[str, str], usual: str | None) -> Row:
+    stem, _, ending = (name := portable(given["name"])).rpartition(".")
+    format = ending.lower() if stem and ending.lower() in OUTPUT_FORMATS else None
+    name = (stem if format else name).rstrip(". ")
+    if not name or _RESERVED.fullmatch(name) or len(name.encode()) > _NAME_BYTES:
+        raise VoicewrightError(Message("That is no name for a file. Give a short, plain one."))
+    typed = given.get("voice", "")
+    if not (voice := (known.get(typed) or known.get(typed.casefold())) if typed else usual):
+        if not typed:
+            raise VoicewrightError(Message("No voice is given. Name one, as with --voice."))
+        unknown = Message("There is no voice named “{name}”.", name=typed[:60])
+        raise VoicewrightError(sentences(unknown, _USE_QUOTES))
+    lines = lines_of_text(given["line"])
+    return Row(number=number, name=name, format=format, lines=lines, voice=voice)
+
+
+def _table_in(text: str, name: str) -> tuple[Table, dict[str, int], int]:
+    """Return the rows below any titles, each column's place, and the number of columns."""
+    tables = {each: [*_rows(text, each, name)] for each in _SEPARATORS if each in text}
+    for separator, table in tables.items():
+        for index, (_, cells) in enumerate(table[:_HEAD_ROWS]):
+            if {"name", "line"} <= (columns := _columns(cells)).keys():
+                return _unbroken(table[index + 1 :], separator, name), columns, len(cells)
+    for separator, table in tables.items():
+        # Lines hold commas and semicolons, but a name does not.
+        if (
+            sum(len(cells) > 1 and not {*cells[0]} & {*"\t;,"} for _, cells in table)
+            > len(table) / 2
+        ):
+            places = {key: place for place, key in enumerate(_TITLES)}
+            return _unbroken(table, separator, name), places, len(places)
+    raise VoicewrightError(
+        "“{name}” is not a table. Save it as CSV, with the columns name, line and voice.", name=name
     )
+
+
+def _rows(text: str, separator: str, name: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     try:
-        text = read_text(path)
-    except ValueError as error:
-        raise refusal from error
-    if "\0" in text or text.startswith(("{\\rtf", "%PDF")):
-        raise refusal
-    return "\n".join(text.splitlines())
-
-
-def _speakable(text: str) -> str:
-    """Leave out markup and emoji, whose names a reader would say."""
-    plain = html.unescape(_TAG.sub(_space_for, _LINK.sub(r"\1", text)))
-    plain = unicodedata.normalize("NFC", _MARKS.sub(" ", _OPENER.sub("", plain)))
-    # Some symbols stand for letters, as ℃ and № do.
-    spelt = (
-        unicodedata.normalize("NFKC", c) if unicodedata.category(c) == "So" else c for c in plain
-    )
-    return "".join(filter(_is_read, "".join(spelt)))
-
-
-def _space_for(tag: re.Match[str]) -> str:
-    return "" if re.match(r"</?(b|i|u|em|strong|span|font|a)\b", tag[0], re.IGNORECASE) else " "
-
-
-def _is_read(character: str) -> bool:
-    kind = unicodedata.category(character)
-    is_symbol = kind in ("So", "Sk", "Me") or "\ufe00" <= character <= "\ufe0f"
-    return character in "°´" or character.isspace() or not (is_symbol or kind.startswith("C"))
-
-
-def _has_words(text: str) -> bool:
-    return any(map(str.isalnum, text))
-
-
-def _checked(lines: list[Line], name: str) -> list[Line]:
-    if not (spoken := [line for line in lines if _has_words(line.text)]):
+        for number, cells in enumerate(reader, 1):
+            if any(stripped := [each.strip() for each in cells]):
+                yield number, stripped
+    except csv.Error as error:
         raise VoicewrightError(
-            "{text} has no words to read. Emoji and markup are not read.", text=name
-        )
-    return spoken
+            f"“{name}” has a cell that is too long. Check its quotes."
+        ) from error
 
 
-def _check_length(characters: int, name: str) -> None:
-    if characters > MAX_CHARACTERS:
-        raise VoicewrightError(
-            f"{name} has more than {MAX_CHARACTERS} characters. Split it into shorter parts."
-        )
+def _columns(cells: Sequence[str]) -> dict[str, int]:
+    typed = [re.sub(r"[\s_-]+", " ", each.casefold()) for each in cells]
+    found = {key: [each for each in titles if each in typed] for key, titles in _TITLES.items()}
+    return {key: typed.index(titles[0]) for key, titles in found.items() if titles}
+
+
+def _unbroken(table: Table, separator: str, name: str) -> Table:
+    """Refuse a quote that is left open, since it takes the following rows for its own words."""
+    for number, cells in table:
+        if any(re.search(rf"\n[^\s,;]+{re.escape(separator)}\S", each) for each in cells):
+            raise VoicewrightError(
+                "Row {number} of “{name}” opens a quote and does not close it. Close it.",
+                number=number,
+                name=name,
+            )
+    return table

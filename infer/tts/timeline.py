@@ -1,6 +1,8 @@
 """Have lines read, and lay them out in time: one after another, or each at its subtitle's time."""
 
 import math
+import re
+import textwrap
 import wave
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
@@ -10,7 +12,7 @@ import numpy as np
 
 from infer.audio.grid import Samples
 from infer.audio.waveform import Audio
-from infer.tts.script import Line, clock, pieces_of
+from infer.tts.lines import Line, clock, has_words, pieces_of, sentences_of
 from runtime.files.lazy_array import LazyArray, Spool, blocks, pad_or_trim, part_of
 from runtime.messages import Message, Notify, Reporter, VoicewrightError
 
@@ -21,7 +23,11 @@ RATE = 22_050
 _SPEAKING_RATES = (1.0, 1.15, 1.35, 1.65, 2.0)
 _PAUSE_SECONDS, _EDGE_SECONDS, _SILENT_SHARE = 0.35, 0.04, 0.015
 _NOTICED_SECONDS, _MAX_NOTICES = 0.05, 20
-_FASTEST_CHARACTERS_A_SECOND = 25
+_FASTEST_LETTERS_A_SECOND, _DIGIT_LETTERS = 25, 3
+# So many letters show a reader's pace, though the rest may go by this much faster.
+_PACE_LETTERS, _FASTER = 1500, 1.05
+# A stream begins with a piece of at most so many characters, for which a listener waits.
+_FIRST_CHARACTERS = 70
 _GAIN = 0.9
 
 
@@ -32,21 +38,32 @@ def write_speech(
     max_seconds: float,
     reporter: Reporter,
     notify: Notify,
-) -> None:
-    """Write the reading as a WAV file. It is never held in memory as a whole."""
-    sounds = (_timed if lines[0].window else _in_turn)(lines, read, reporter, notify)
+) -> float:
+    """Write the reading as a WAV file, line by line, and return its seconds."""
+    sounds = (
+        _timed(lines, read, reporter, notify)
+        if lines[0].window
+        else _in_turn(lines, read, max_seconds, reporter)
+    )
     # Python's own writer, because libsndfile does not say that a disk is full.
     with path.open("wb") as opened, wave.open(opened, "wb") as file:
         file.setparams((1, 2, RATE, 0, "NONE", ""))
         for sound in sounds:
             file.writeframes((32767 * (_GAIN * sound).clip(-1, 1)).round().astype("<i2").tobytes())
             _check_seconds(file.getnframes() / RATE, max_seconds)
+        return file.getnframes() / RATE
 
 
 def refuse_if_too_long(lines: Sequence[Line], speed: float, max_seconds: float) -> None:
     """Refuse what is certainly too long, before any of it is read."""
-    least = sum(len(line.text) for line in lines) / (speed * _FASTEST_CHARACTERS_A_SECOND)
-    _check_seconds(max([line.window[1] for line in lines if line.window] or [least]), max_seconds)
+    ends = [line.window[1] for line in lines if line.window]
+    fastest = speed * _FASTEST_LETTERS_A_SECOND * (_SPEAKING_RATES[-1] if ends else 1)
+    _check_seconds(max([sum(map(_letters, lines)) / fastest, *ends]), max_seconds)
+
+
+def _letters(line: Line) -> int:
+    """Count the letters that it would have if it were spelt as it is said."""
+    return len(line.text) + _DIGIT_LETTERS * sum(map(str.isdecimal, line.text))
 
 
 def _check_seconds(seconds: float, most: float) -> None:
@@ -58,11 +75,30 @@ def _check_seconds(seconds: float, most: float) -> None:
 
 
 def _in_turn(
-    lines: Sequence[Line], read: Read, reporter: Reporter, notify: Notify
+    lines: Sequence[Line], read: Read, max_seconds: float, reporter: Reporter
 ) -> Iterator[Samples]:
     pause = np.zeros(round(_PAUSE_SECONDS * RATE / 2), np.float32)
+    total, done, seconds = sum(map(_letters, lines)), 0, 0.0
     for line in reporter.over(lines):
-        yield np.concatenate([pause, _spoken(line, read, 1), pause])
+        yield (sound := np.concatenate([pause, _spoken(line, read, 1), pause]))
+        done, seconds = done + _letters(line), seconds + len(sound) / RATE
+        if done > _PACE_LETTERS:
+            _check_seconds(seconds * total / done / _FASTER, max_seconds)
+
+
+def streamed(lines: Sequence[Line], read: Read, max_seconds: float) -> Iterator[Samples]:
+    """Yield the reading a sentence at a time, each with the pause that follows it."""
+    pieces, seconds = [each for line in lines for each in sentences_of(line.text)], 0.0
+    if len(first := pieces[0]) > _FIRST_CHARACTERS:
+        clause = re.match(r".{15,}[,;:，、](?!\d)", first[:_FIRST_CHARACTERS])
+        head = clause[0] if clause else textwrap.wrap(first, _FIRST_CHARACTERS)[0]
+        # With a comma, the reader's voice does not fall as if the sentence had ended.
+        pieces[:1] = [head if clause else f"{head},", first[len(head) :].strip()]
+    for piece in filter(has_words, pieces):
+        pause = 0 if piece.endswith(",") or piece[-1].isalnum() else _PAUSE_SECONDS
+        sound = np.pad(_GAIN * _spoken(Line(piece), read, 1), (0, round(pause * RATE)))
+        _check_seconds(seconds := seconds + len(sound) / RATE, max_seconds)
+        yield sound
 
 
 def _timed(

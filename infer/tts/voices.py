@@ -3,8 +3,6 @@
 import json
 import math
 import re
-import unicodedata
-from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -23,8 +21,6 @@ _CARD, _INDEX = "MODEL_CARD", "voices.json"
 _NAME = re.compile(r"(([a-z]{2,3})_[A-Z]{2})-(\w+)-(x_low|low|medium|high)")
 _LANGUAGE = re.compile(r"[a-z]{2,3}([_-][a-z]{2})?", re.IGNORECASE)
 _USUAL_HZ = 160
-# By the first word of a letter's name in Unicode.
-_LANGUAGES_BY_SCRIPT = {"HIRAGANA": "ja", "KATAKANA": "ja", "CJK": "zh", "HANGUL": "ko"}
 READER_IS = Message("The reader is “{name}”. {terms}", name="", terms="")
 
 
@@ -53,21 +49,6 @@ def hub_readers(store: WeightStore, language: str = "") -> list[str]:
         known = ", ".join(sorted({name.partition("_")[0] for name in speakers}))
         raise VoicewrightError(f"No reader speaks “{language}”. Choose one of: {known}.")
     return sorted(names, key=lambda name: (speakers[name] > 1, "-medium" not in name, name))
-
-
-def language_of(text: str, latin: str = "en") -> str:
-    """Tell the language from the letters, where they show it. Latin ones are taken for `latin`."""
-    scripts = Counter(unicodedata.name(c, "?").split()[0] for c in text[:5000] if c.isalpha())
-    if scripts["HIRAGANA"] + scripts["KATAKANA"] > scripts.total() / 20:
-        return "ja"
-    if scripts["CJK"] > scripts.total() / 5:  # One of them is a whole syllable or word.
-        return "zh"
-    [(script, _)] = scripts.most_common(1) or [("LATIN", 0)]
-    if script != "LATIN" and script not in _LANGUAGES_BY_SCRIPT:
-        raise VoicewrightError(
-            "The text's letters do not tell its language. Give it as the reader, such as ru."
-        )
-    return _LANGUAGES_BY_SCRIPT.get(script, latin)
 
 
 def choose_reader(choice: str, voice_hz: float | None, store: WeightStore) -> str | Path:

@@ -9,7 +9,15 @@ import voicewright
 from tests.helpers import formula
 from tests.helpers.manual import PAGES, commands_in, programs_in
 from tests.helpers.songs import duet, song, stock_separator
-from tests.helpers.support import TINY_STEPS, invoke, serving_page, sung, wait_until, write_audio
+from tests.helpers.support import (
+    TINY_STEPS,
+    invoke,
+    read_audio,
+    serving_page,
+    sung,
+    wait_until,
+    write_audio,
+)
 from tests.helpers.talk import conversation
 from voicewright._api.jobs import Job
 
@@ -29,6 +37,7 @@ def home(trained, recordings, tmp_path, monkeypatch):
     write_audio(Path("song.mp3"), song(2))
     write_audio(Path("duet.mp3"), duet())
     Path("film.srt").write_text("1\n00:00:01,000 --> 00:00:03,000\nYes.\n")
+    Path("lines.csv").write_text("name,line\nyes,Yes.\n")
     stock_separator(trained.models)
     shutil.copy(formula.INDEX, "added_Bea_v2.index")
     voicewright.import_voice(
@@ -50,7 +59,7 @@ def test_the_commands(home, reader, page):
             assert Path(arguments[arguments.index("--out") + 1]).exists(), arguments
 
 
-def test_the_programs(home, capsys):
+def test_the_programs(home, reader, capsys):
     training, converting, calling = programs_in(PAGES["docs/reference/api.md"])
     exec(training.replace("minutes=5", f"steps={TINY_STEPS + 1}"), names := {})
     exec(converting, names)
@@ -58,6 +67,9 @@ def test_the_programs(home, capsys):
     assert len(names["converted"]) == 3 * names["converted_rate"]
     assert len(names["heard"]) == names["stream"].block_samples
     with serving_page(home) as url:
+        [speaking] = programs_in(PAGES["docs/guide/other-programs.md"])
+        exec(speaking.replace("http://127.0.0.1:7860", url.rstrip("/")), {})
+        assert read_audio("morning.mp3").seconds > 0.5
         exec(calling.replace("http://127.0.0.1:7860", url), names)
         assert capsys.readouterr().out.endswith("running\n")
         names["client"].predict(names["job"], api_name="/stop")

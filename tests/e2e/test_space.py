@@ -171,6 +171,7 @@ def test_two_visitors_each_train_and_convert_and_see_only_their_own(
         assert other not in page.locator("body").inner_text()
         assert str(space.home) not in page.content() + "".join(asked)
     photograph(ada, "space")
+    check_the_calls_of_programs(space, ada, tmp_path)
 
     press(ada, "Export the voice, to keep or share")
     links = [ada.locator(f"{place} a[download]") for place in ("#voice-message", "#results")]

@@ -11,9 +11,13 @@ import psutil
 import pytest
 
 import voicewright
-from infer.tts import piper
+from infer.audio.waveform import Audio
+from infer.convert.silence import Shortened
+from infer.tts import piper, timeline
+from infer.tts.lines import lines_of_text
 from runtime.bundled import Extra
 from runtime.environment import LAUNCHER_VARIABLE
+from runtime.messages import UNREPORTED
 from tests.helpers.support import (
     COMMAND,
     READER,
@@ -55,6 +59,47 @@ def test_subtitles_keep_their_times(trained, reader, tmp_path):
     starts = heard[np.diff(heard, prepend=-9) > 5]
     assert starts.tolist() == [10, 40, 70] and 55 <= heard[heard < 70].max() <= 60
     assert [words[:18] for words in said if "too long" in words] == ["The line at 0:07.0"]
+
+
+def test_a_script_gives_a_file_for_each_row_in_its_voice(trained, reader, tmp_path):
+    voicewright.blend_voices(trained, "Ada", "Ada", "Bea")
+    rows = [
+        "name,line,voice",
+        "one,Yes.,Ada",
+        f"two.ogg,{TEXT},Bea",
+        "three,No.,Cleo",
+        "four,東京,Ada",
+    ]
+    (script := tmp_path / "game.csv").write_text("\n".join(rows), "utf-8")
+    done = invoke(trained, "say", "--script", script, "--out", tmp_path / "out", "--reader", "en")
+    one, two = map(Path, done.stdout.splitlines())
+    assert (one.name, two.name) == ("one.wav", "two.ogg") and len([*one.parent.iterdir()]) == 2
+    assert read_audio(one).seconds < 1.5 < read_audio(two).seconds
+    assert "Row 4, “three”, was not made" in done.stderr and "Row 5, “four”" in done.stderr
+
+
+def test_long_silence_is_not_converted_and_keeps_its_place():
+    tone = np.sin(np.arange(16_000, dtype=np.float32))
+    whole = Audio(np.r_[np.zeros(40_000), tone, np.zeros(4_800_000), tone].astype("f"), 16_000)
+    short = Shortened(whole)
+    assert short.clip.seconds < 4.3
+    made = short.restored(short.clip.resampled(32_000)).resampled(16_000)
+    assert len(made.samples) == len(whole.samples) and rms(made.samples[:] - whole.samples) < 1e-3
+
+
+def test_a_text_that_is_too_long_is_refused_before_much_is_read(trained, reader, tmp_path):
+    with pytest.raises(VoicewrightError, match="longer than 360 minutes"):
+        voicewright.say(trained, "7 " * 99_000, "Ada", tmp_path / "a.wav", speed=0.9)
+    read = []
+
+    def slowly(text, rate):
+        read.append(text)
+        return Audio(np.ones(len(text) * timeline.RATE // 8, np.float32), timeline.RATE)
+
+    with pytest.raises(VoicewrightError, match="longer than 360 minutes"):
+        lines = lines_of_text(f"{TEXT} " * 4400)
+        timeline.write_speech(tmp_path / "a.wav", lines, slowly, 6 * 3600, UNREPORTED, print)
+    assert len(read) < 10
 
 
 def test_what_cannot_be_said_gets_a_sentence(trained, reader, tmp_path):

@@ -116,14 +116,17 @@ def with_presets(
         store_preset(Workspace(), save_as, options, notify=stderr_console().print)
 
 
-@with_flags(ConvertOptions, "pitch", "speaker", "device", "sample_rate", *_SOUND)
+@with_flags(ConvertOptions, "pitch", "speaker", "device", "sample_rate", "format", *_SOUND)
 def say(
     given: dict[str, Any],
-    voice: VoiceName,
-    out: Annotated[Path, Option(help="The file for the result, such as hello.wav or hello.mp3.")],
+    out: Annotated[
+        Path, Option(help="The file for the result, such as hello.mp3, or a script's folder.")
+    ],
     text: str | None = Argument(None, help="What to say, in quotes."),
-    text_file: Path | None = Option(
-        None, help="Say this file of text instead, or these subtitles (.srt)."
+    voice: str | None = Option(None, help="The name of a trained voice."),
+    text_file: Path | None = Option(None, help="Say this file of text or subtitles instead."),
+    script: Path | None = Option(
+        None, help="Make a file of each row of this CSV or TSV: a name, a line and any voice."
     ),
     speed: float = Option(1.0, help="From 0.5 to 2. 1 is the reader's own.", **number(float)),
     reader: str = Option(
@@ -131,18 +134,19 @@ def say(
     ),
 ) -> None:
     """Say typed text in a voice. Once a reader is downloaded, this needs no internet."""
+    options = ConvertOptions(**given)
+    if script and (text or text_file):
+        raise VoicewrightError("There is both a text and a script. Give only one of them.")
+    if not script and options.format not in (None, out.suffix[1:].lower()):
+        raise VoicewrightError("The end of --out chooses the format. --format is for a script.")
     with TerminalProgress() as terminal:
-        speech.say(
-            Workspace(),
-            text,
-            voice,
-            out,
-            ConvertOptions(**given),
-            text_file=text_file,
-            reader=reader,
-            speed=speed,
-            **terminal.callbacks,
-        )
+        how: dict[str, Any] = {"reader": reader, "speed": speed, **terminal.callbacks}
+        if script:
+            speech.say_script(Workspace(), script, voice, out, options, **how)
+        elif voice:
+            speech.say(Workspace(), text, voice, out, options, text_file=text_file, **how)
+        else:
+            raise VoicewrightError("No voice is given. Name one with --voice.")
 
 
 def readers(

@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from infer.lead.report import SongReport
 from infer.options import SEPARATION_OPTIONS, CoverOptions
-from infer.tts.script import clock
+from infer.tts.lines import clock
 from runtime.messages import VoicewrightError
 from voicewright._api.conversion import songs
 from voicewright._api.workspace import Workspace

@@ -12,15 +12,21 @@ from urllib.parse import quote
 from starlette.middleware import Middleware
 
 from infer.convert.results import CONVERTING
+from infer.tts.languages import language_of
+from infer.tts.lines import Line
 from runtime.files.storage import remove
 from runtime.messages import Message, Monitor, Progress, VoicewrightError
 from train.options import TrainOptions
 from voicewright._api import results
-from voicewright._api.conversion.speech import MAX_SECONDS
+from voicewright._api.conversion.speech import AUTO, MAX_SECONDS
 from voicewright._api.jobs import Job
 from voicewright._api.workspace import Workspace
 
 WAITING = Message("Waiting for its turn, as number {place} in the queue", place=1)
+
+
+class Busy(VoicewrightError):
+    """The same work would be taken a little later."""
 
 
 def too_large(name: str, megabytes: float) -> Message:
@@ -132,6 +138,20 @@ class Host:
 
     def check_quota(self) -> None:
         """Raise if the workspace is full. Call this before adding anything to it."""
+
+    def reader(self, typed: str, lines: Sequence[Line], usual_language: str = "en") -> str:
+        """Return the reader or the language that is to read the lines."""
+        if (choice := typed.strip()).lower() not in ("", AUTO):
+            return choice
+        return language_of(" ".join(line.text for line in lines), usual_language)
+
+    def key(self) -> str:
+        """Return what a program must add to any password, to act for the current visitor."""
+        return ""
+
+    def admit(self, key: str) -> str | None:
+        """Act from now on, in this context, for whoever has that key. Return the password in it."""
+        return key
 
     def limit_options(self, options: TrainOptions) -> TrainOptions:
         return options

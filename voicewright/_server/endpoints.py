@@ -33,7 +33,7 @@ def add_endpoints(host: Host) -> None:
         with _as_gradio_error():
             files = _taken(host, recordings or [])
             try:
-                chosen = host.limit_options(_parse_options(TrainOptions, options))
+                chosen = host.limit_options(parse_options(TrainOptions, options))
                 with host.starting_job():
                     job_id = start_training(host.workspace, files, name or "", chosen)
             except Exception:
@@ -91,7 +91,7 @@ def _convert(
     workspace, files = host.workspace, _taken(host, list(filter(None, [source, backing])))
     clips, out = files[:1] if source else [], host.folder_for_a_call()
     try:
-        chosen = _parse_options(ConvertOptions, options, backing=files[-1] if backing else None)
+        chosen = parse_options(ConvertOptions, options, backing=files[-1] if backing else None)
         with host.converting(clips, monitor, chosen.preview):
             if any(map(is_zip, clips)):
                 raise VoicewrightError(
@@ -122,7 +122,7 @@ def _let_go(host: Host, files: list[Path], job: Job | None = None) -> None:
         results.let_go(files)
 
 
-def _parse_options(kind: Any, options: Any, **uploads: Path | None) -> Any:
+def parse_options(kind: Any, options: Any, **uploads: Path | None) -> Any:
     known = options_of(kind).keys() - _PATH_OPTIONS
     if not isinstance(options := options or {}, dict) or set(options) - known:
         raise VoicewrightError(

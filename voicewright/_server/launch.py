@@ -18,6 +18,7 @@ from voicewright._server.middleware import (
     HostCheck,
     MissingFiles,
 )
+from voicewright._server.openai import speech_routes
 from voicewright._server.routes import page_routes
 from voicewright._server.space.host import SpaceHost
 from voicewright._server.space.visitors import on_space
@@ -42,7 +43,11 @@ def serve(
         Middleware(MissingFiles),
     ]
     page, hosted = build_page(host), host.start(middleware)
-    hosted["app_kwargs"]["routes"] = [live_route(host), *page_routes(host)]
+    hosted["app_kwargs"]["routes"] = [
+        live_route(host),
+        *page_routes(host),
+        speech_routes(host, access),
+    ]
     with page:
         add_endpoints(host)
     page.space_id = None  # With it, Gradio adds a badge whose fonts come from other hosts.

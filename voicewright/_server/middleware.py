@@ -22,6 +22,7 @@ _RELAYING = re.compile(r"/(proxy=|file[=/]\s*https?:)", re.IGNORECASE)
 
 _FILE_ROUTE = re.compile(r"/file[=/](?:.*[/\\])?(.*)", re.DOTALL)
 
+FOR_PROGRAMS = "/v1"
 LOGIN_HINT = Message("Type the password that Voicewright was started with. It needs no name.")
 # Gradio times each control's wait on every frame, and for ever if the control is hidden meanwhile.
 # The page shows no such time.
@@ -67,7 +68,7 @@ class HostCheck:
     access: Access
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "websocket" and (self._refusal(scope) or _is_cross_site(scope)):
+        if scope["type"] == "websocket" and (self._refusal(scope) or is_cross_site(scope)):
             return await WebSocketClose()(scope, receive, send)
         refusal = self._refusal(scope) if scope["type"] == "http" else None
         if not refusal and is_login(scope):
@@ -86,8 +87,8 @@ class HostCheck:
         return None
 
 
-def _is_cross_site(scope: Scope) -> bool:
-    """A browser lets any site open a socket to any address, and only says which site it is."""
+def is_cross_site(scope: Scope) -> bool:
+    """A browser lets any site post or open a socket anywhere, and only says which site it is."""
     headers = Headers(scope=scope)
     own = headers.get("host"), headers.get("x-forwarded-host")
     return "origin" in headers and headers["origin"].partition("://")[2] not in own

@@ -7,7 +7,7 @@ import pytest
 import voicewright
 from infer.pretrained.store import WeightStore, downloads_folder
 from infer.tts.piper import fetch_pinyin_files
-from infer.tts.voices import choose_reader, describe_reader, fetch_reader, language_of, speaker_for
+from infer.tts.voices import choose_reader, describe_reader, fetch_reader, speaker_for
 from runtime.messages import Monitor
 from tests.helpers.hub import folder_of
 from voicewright import VoicewrightError
@@ -83,10 +83,3 @@ def test_readers_are_listed_and_a_wrong_one_is_named(store, workspace, tmp_path)
     for choice, words in (("xx", "Choose one of: pt"), (str(tmp_path), "is not a reader")):
         with pytest.raises(VoicewrightError, match=words):
             choose_reader(choice, None, store)
-
-
-def test_the_letters_tell_the_language_where_they_can():
-    texts = ("Hello", "42", "今日は晴れです", "我喜欢 Python", "안녕")
-    assert [*map(language_of, texts)] == ["en", "en", "ja", "zh", "ko"]
-    with pytest.raises(VoicewrightError, match="do not tell its language"):
-        language_of("Привет")

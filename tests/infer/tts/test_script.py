@@ -1,73 +1,73 @@
 import pytest
 
-from infer.tts.script import MAX_CHARACTERS, Line, lines_of_file, lines_of_text
+from infer.tts.script import read_script
 from voicewright import VoicewrightError
 
-SUBTITLES = """1
-00:00:01,000 --> 00:00:02,500
-<i>Café</i> for
-two, please.
 
-2
-00:00:03,000 --> 00:00:04,000
-{\\an8}- Right away ♪
-"""
-LINES = [Line("Café for two, please.", (1, 2.5)), Line("Right away", (3, 4))]
+@pytest.fixture
+def read(tmp_path):
+    def run(text, notify=pytest.fail, encoding="utf-8"):
+        (path := tmp_path / "lines.csv").write_text(text, encoding)
+        rows = read_script(path, ["Ada", "Bea"], "Ada", notify)
+        return [(row.name, " ".join(x.text for x in row.lines), row.voice) for row in rows]
 
-
-@pytest.mark.parametrize(
-    ("typed", "read"),
-    [
-        ("63 ℃ at № 7", ["63 °C at No 7"]),
-        ("--help me", ["help me"]),
-        ("-5 °C, 2*3 < 7", ["-5 °C, 2*3 < 7"]),
-        ('She said "no", didn\'t she?', ['She said "no", didn\'t she?']),
-        ("<p>un<b>real</b> &amp; [[odd]]</p>", ["unreal & odd"]),
-        ("# Title\n\n**Bold** [link](https://a.test) 👍🏽❤️", ["Title", "Bold link"]),
-        ("A line that\nwraps.\n- Eggs\n- Milk", ["A line that wraps.", "Eggs", "Milk"]),
-        ("soft\u00adly\u00a0now\x07", ["softly now"]),
-    ],
-)
-def test_only_the_words_are_read(typed, read):
-    assert [line.text for line in lines_of_text(typed)] == read
-
-
-@pytest.mark.parametrize("typed", ["", " \n", "😀🎉", "1️⃣"[1:], "<br/>", "…!?"])
-def test_a_text_without_words_says_so(typed):
-    with pytest.raises(VoicewrightError, match="has no words to read"):
-        lines_of_text(typed)
-
-
-@pytest.mark.parametrize("unit", ["Some words here. ", "word ", "字", "好的。"])
-def test_a_long_text_is_read_in_short_pieces_and_nothing_is_lost(unit):
-    pieces = [line.text for line in lines_of_text(unit * 500)]
-    assert max(map(len, pieces)) <= 301
-    assert "".join(pieces).replace(" ", "") == (unit * 500).replace(" ", "")
-    with pytest.raises(VoicewrightError, match="more than 200000 characters"):
-        lines_of_text(unit * (MAX_CHARACTERS + 1))
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize("name", ["film.SRT", "film.srt.txt"])
-def test_subtitles_open_as_people_save_them(tmp_path, encoding, newline, name):
-    (tmp_path / name).write_text(SUBTITLES, encoding, newline=newline)
-    assert lines_of_file(tmp_path / name) == LINES
+    return run
 
 
 @pytest.mark.parametrize(
-    ("stored", "words"),
+    "text",
     [
-        (SUBTITLES.encode("cp1252", "replace"), "choose UTF-8"),
-        (b"{\\rtf1 Hello}", "not plain text"),
-        (SUBTITLES.replace("00:00:03,000", "00:03").encode(), "a wrong time, “00:03 --> 00:00:04"),
-        (SUBTITLES.replace("04,000", "02,000").encode(), "at 0:03.0 that ends before it starts"),
-        (b"Only words", "no usable times"),
-        (b"a" * 2_000_001, "larger than 2 MB"),
+        'name,line,voice\nhi,"Yes, sir; no.",\nbye,Go.,Bea\n',
+        'hi,"Yes, sir; no."\nbye,Go.,bea',
+        "hi\tYes, sir; no.\nbye\tGo.\tBea\n",
+        "sep=;\nAct one;;\n\nVoice;Notes;Text;File name\n"
+        ';;"Yes, sir; no.";hi\n;;;\nBea;sad;Go.;bye.ogg',
+        'ID , Name , Line , Voice\nhi , Guard , "Yes, sir;\nno."\nbye , Cook , Go. , Bea',
     ],
-    ids=range(6),
 )
-def test_a_file_that_cannot_be_read_says_why(tmp_path, stored, words):
-    (tmp_path / "film.srt").write_bytes(stored)
-    with pytest.raises(VoicewrightError, match=f"“film.srt” .*{words}"):
-        lines_of_file(tmp_path / "film.srt")
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_script_opens_as_spreadsheets_save_it(read, text, encoding):
+    assert read(text, encoding=encoding) == [("hi", "Yes, sir; no.", "Ada"), ("bye", "Go.", "Bea")]
+
+
+def test_a_failed_row_is_named_and_the_rest_stay(read):
+    rows = [
+        "a,Yes.",
+        "A,Again.",
+        "b,🎉",
+        "c,Hello, you",
+        "d,One, two, three",
+        ",No name",
+        "con,No",
+        "x/../y,Fine.",
+    ]
+    said = []
+    assert [name for name, _, _ in read("\n".join(["name,line,voice", *rows]), said.append)] == [
+        "a",
+        "x_.._y",
+    ]
+    causes = [
+        "Row 2 has that",
+        "no words",
+        "voice named “you”",
+        "too many cells",
+        "no name",
+        "no name",
+    ]
+    for number, (notice, cause) in enumerate(zip(said, causes, strict=True), 3):
+        assert notice.startswith(f"Row {number}, ") and cause in notice
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("Just a sentence.", "is not a table"),
+        ("name,line\n", "no row that can be made"),
+        ('a,"Hello\nb,Bye\nc,Then', "Row 1 .* does not close it"),
+        ("a,b\n" * 5001, "more than 5000 rows"),
+    ],
+    ids=range(4),
+)
+def test_what_is_no_script_says_why(read, text, words):
+    with pytest.raises(VoicewrightError, match=words):
+        read(text)

@@ -13,7 +13,7 @@ from voicewright._api import results
 
 JOB = "Kind of job"
 SETTINGS = {
-    "cover": {"Key shift (semitones)": 2, "Vocal level (dB)": -3, "Reverb": 0.6, "Octave": -1},
+    "cover": {"Key shift (semitones)": 2, "Vocal level (dB)": -3, "Reverb": 0.5, "Octave": -1},
     "separation": {"File format": "mp3", "Separator": "htdemucs"},
     "text": {"Reader": "es", "Speed": 1.5, "Pitch": "semitones", "Semitones": 3},
     "clip": {"Autotune key": "D", "Scale": "minor", "Breathiness": 0.5, "Pitch": "octave"}
@@ -127,6 +127,15 @@ def test_a_span_of_a_videos_other_track_comes_back_as_a_video(page, trained, tmp
     halves = as_played(newest(trained), 1)[: 2 * RATE].reshape(2, -1)
     assert [measured_pitch_hz(Audio(x, RATE)) for x in halves] == pytest.approx([160, 220], 0.03)
     assert played(page.press("After: take → Ada")).seconds == 2
+
+
+def test_a_script_lists_each_row_under_its_own_voice(page, trained, reader, tmp_path):
+    vw.blend_voices(trained, "Ada", "Ada", "Bea")
+    (script := tmp_path / "game.csv").write_text("hi,Yes.\nbye,No.,Bea\nlost,No.,Cleo\n")
+    page.set(JOB, "text").drop("text-file", script).press("Say it as")
+    assert sorted(results.files_to_pack(trained, None)) == ["bye (Bea).wav", "hi (Ada).wav"]
+    said = page["conversion-message"]
+    assert "2 clips converted" in said and "Row 3, “lost”" in said
 
 
 def test_an_empty_text_is_refused_and_a_file_takes_the_place_of_the_box(page, reader, tmp_path):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from infer.convert.labels import in_order, read_labels
 from infer.options import ConvertOptions, CoverOptions, Span
-from infer.tts.script import clock, lines_of_text
+from infer.tts.lines import clock, lines_of_text
 from runtime.files.archives import is_zip
 from runtime.files.user_files import find_files, pasted_path
 from runtime.messages import Message, Monitor, VoicewrightError

@@ -22,6 +22,7 @@ from voicewright._api.conversion.clips import check_pitch
 from voicewright._api.conversion.edits import People, with_edits
 from voicewright._api.conversion.runner import new_batch, run_batch
 from voicewright._api.conversion.songs import with_corrections
+from voicewright._api.conversion.speech import options_for_rows
 from voicewright._api.history import training_history
 from voicewright._api.presets import CLIP, COVER, SEPARATION, TEXT
 from voicewright._api.results import Conversion
@@ -200,45 +201,67 @@ def _run(
     task: PageTask,
 ) -> str:
     """Convert the clips, or what `speak` makes, and list each result as soon as it is written."""
-    workspace, out = action.workspace, action.workspace.results / conversion.folder
-    people, spans = edits.people, edits.spans
-    conversion, credit = _described(workspace, conversion, options), ""
+    workspace, credit, count = action.workspace, "", 0
+    # By voice, since a script's rows may have others. The selected one may be renamed meanwhile.
+    records = {conversion.voice: _described(workspace, conversion, options)}
 
-    def keep(done: Converted) -> None:
-        nonlocal conversion
-        renamed = replace(conversion, voice=conversion.voice and task.voice.name)
-        conversion = results.add_result(workspace, renamed, done)
+    def keep(voice: str, done: Converted) -> None:
+        nonlocal count
+        name = task.voice.name if voice and voice == conversion.voice else voice
+        records[voice] = results.add_result(workspace, replace(records[voice], voice=name), done)
+        count += 1
 
     def notify(notice: str) -> None:
         nonlocal credit
         if getattr(notice, "id", "") == READER_IS.id:  # That is no warning.
-            credit = markup.hint(translate(notice))
+            credit += markup.hint(translate(notice))
         else:
             task.notices.append(notice)
 
-    monitor = replace(task.monitor(), deliver=keep, notify=notify)
+    def convert(voice: str, sources: list[Path], options: VoiceOptions, scratch: Path) -> None:
+        if voice not in records:
+            other, sources = results.begin_conversion(workspace, voice, sources)
+            records[voice] = _described(workspace, other, options)
+        name = (task.voice.name if voice == conversion.voice else voice) if voice else None
+        out = workspace.results / records[voice].folder
+        batch = new_batch(workspace, sources, name, out, options, notify)
+        if edits.octaves or edits.notes:
+            batch = with_corrections(batch, edits.octaves, edits.notes)
+        if edits.people or edits.spans:
+            people, spans, most = (
+                edits.people or None,
+                edits.spans or None,
+                action.host.clip_seconds,
+            )
+            batch = with_edits(workspace, batch, name, people, spans, scratch, monitor, most)
+        # Uploads lie in no tree.
+        run_batch(
+            workspace, replace(batch, root=None), replace(monitor, deliver=partial(keep, voice))
+        )
+
+    monitor = replace(task.monitor(), notify=notify).without_repeats()
     is_preview = isinstance(options, ConvertOptions) and options.preview
-    takes = [Path(each.take) for each in spans if each.take]
+    takes = [Path(each.take) for each in edits.spans if each.take]
     try:
         with (
             action.host.converting([*clips, *takes], monitor, is_preview),
             scratch_folder(workspace.root) as scratch,
         ):
-            sources = [speak(task.voice.name, out, monitor)] if speak else clips
-            voice = task.voice.name if conversion.voice else None
-            batch = new_batch(workspace, sources, voice, out, options, monitor.notify)
-            if edits.octaves or edits.notes:
-                batch = with_corrections(batch, edits.octaves, edits.notes)
-            if people or spans:
-                most = action.host.clip_seconds
-                batch = with_edits(
-                    workspace, batch, voice, people or None, spans or None, scratch, monitor, most
+            if speak and isinstance(options, ConvertOptions):
+                read = speak(
+                    selected := task.voice.name, workspace.results / conversion.folder, monitor
                 )
-            run_batch(workspace, replace(batch, root=None), monitor)  # Uploads lie in no tree.
+                for (voice, format), sources in read.items():
+                    own = options_for_rows(options, format, is_own := voice == selected)
+                    convert(conversion.voice if is_own else voice, sources, own, scratch)
+                    if monitor.should_stop():
+                        break
+            else:
+                convert(conversion.voice, clips, options, scratch)
     finally:
-        if not any((workspace.results / each.after).exists() for each in conversion.results):
-            remove(out)
-    count = len(conversion.results)
+        for record in records.values():
+            if not any((workspace.results / each.after).exists() for each in record.results):
+                remove(workspace.results / record.folder)
     words = ngettext("{count} clip converted.", "{count} clips converted.", count)
     if not conversion.voice:
         words = ngettext("{count} song separated.", "{count} songs separated.", count)

@@ -9,7 +9,7 @@ import gradio as gr
 from infer.convert.labels import read_labels
 from infer.options import OCTAVES, Span
 from infer.speakers.report import Person
-from infer.tts.script import clock
+from infer.tts.lines import clock
 from runtime.files.storage import scratch_folder
 from runtime.messages import Message, VoicewrightError
 from voicewright._api import results

@@ -5,7 +5,7 @@ from itertools import groupby
 from infer.audio.notes import midi_of, note_name
 from infer.lead.report import LISTENING, Note
 from infer.options import CoverOptions
-from infer.tts.script import clock
+from infer.tts.lines import clock
 from runtime.files.storage import scratch_folder
 from voicewright._api import results
 from voicewright._api.conversion.songs import check_song

@@ -14,7 +14,7 @@ from PIL import Image
 
 from infer.audio.notes import midi_of, note_name
 from infer.lead.report import Note
-from infer.tts.script import clock
+from infer.tts.lines import clock
 from voicewright._api.conversion.clips import PitchReport
 from voicewright._api.history import CheckpointInfo
 from voicewright._language import _

@@ -4,6 +4,7 @@ import math
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ from gradio.context import LocalContext
 from starlette.middleware import Middleware
 
 from infer.options import PREVIEW_SECONDS
+from infer.tts.lines import Line
+from infer.tts.voices import usual_readers
 from runtime.environment import current_limits, set_limits
 from runtime.files.archives import is_zip
 from runtime.files.storage import remove, size_of
@@ -21,7 +24,7 @@ from voicewright._api.conversion.runner import gpu_function
 from voicewright._api.jobs import Job
 from voicewright._api.workspace import Workspace
 from voicewright._language import _
-from voicewright._page.host import Host, too_large
+from voicewright._page.host import Busy, Host, too_large
 from voicewright._server.space.middleware import (
     ALIAS,
     COOKIE,
@@ -35,6 +38,9 @@ _BUSY_TRAINING = Message(
     "This Space is busy training other visitors' voices. Your uploads are kept; "
     "try again in a few minutes."
 )
+_TOKEN_LENGTH = 32
+# The visitor for whom a program calls, which has no cookie.
+_admitted = ContextVar("admitted", default="")
 
 
 class SpaceHost(Host):
@@ -65,10 +71,27 @@ class SpaceHost(Host):
 
     @property
     def visitor(self) -> Visitor:
+        return self.visitors.seen(self.key())
+
+    def key(self) -> str:
         request = LocalContext.request.get(None)
-        if request is None or not (token := request.request.cookies.get(COOKIE)):
+        if not (token := _admitted.get() or (request and request.request.cookies.get(COOKIE))):
             raise VoicewrightError(NEEDS_COOKIE)
-        return self.visitors.seen(token)
+        return str(token)
+
+    def admit(self, key: str) -> str | None:
+        password, token = key[:-_TOKEN_LENGTH], key[-_TOKEN_LENGTH:]
+        if not self.visitors.knows(token):
+            return None
+        _admitted.set(token)
+        return password
+
+    def reader(self, typed: str, lines: Sequence[Line], usual_language: str = "en") -> str:
+        """A stranger may neither name a folder of the server, nor fill its disk with readers."""
+        choice, offered = super().reader(typed, lines, usual_language), usual_readers()
+        if choice not in (*offered, *(name.partition("_")[0] for name in offered)):
+            raise VoicewrightError(_("This Space has only the readers in the list. Choose one."))
+        return choice
 
     @property
     def workspace(self) -> Workspace:
@@ -181,9 +204,7 @@ class SpaceHost(Host):
         self.check_quota()
         with self._joining:
             if workspace in self._queued or len(self._queued) >= space_limit("conversions"):
-                raise VoicewrightError(
-                    Message("This Space is busy converting. Try again in a minute.")
-                )
+                raise Busy(Message("This Space is busy converting. Try again in a minute."))
             self._queued.add(workspace)
         try:
             with super().converting(clips, monitor):

@@ -28,7 +28,7 @@ from runtime.hardware.machine import GB
 from runtime.hardware.system import free_disk_bytes
 from runtime.messages import Message
 from voicewright._language import _, current_language, language_of, translate, use_language
-from voicewright._server.middleware import is_login, replay_body
+from voicewright._server.middleware import FOR_PROGRAMS, is_login, replay_body
 from voicewright._server.space.visitors import Visitor, Visitors, space_limit
 
 COOKIE = "voicewright_visitor"
@@ -81,7 +81,8 @@ class VisitorMiddleware:
     visitors: Visitors
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
+        # Programs have a key instead of the cookie, and their routes check that.
+        if scope["type"] != "http" or scope["path"].startswith(f"{FOR_PROGRAMS}/"):
             return await self.app(scope, receive, send)
         request = Request(scope, receive)
         token = request.cookies.get(COOKIE, "")

@@ -89,6 +89,9 @@ class Visitors:
             visitor.last_seen = time.time()
             return visitor
 
+    def knows(self, token: str) -> bool:
+        return token in self._by_token
+
     def claim(self, session: str, visitor: Visitor) -> bool:
         """Return whether the session is theirs. It carries results, so its first user owns it."""
         with self._lock:
