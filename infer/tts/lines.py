@@ -28,6 +28,8 @@ _TAG = re.compile(
     r"|<!--[^<>]*-->|<!doctype[^<>]*>",
     re.IGNORECASE,
 )
+# A terminal's colours stay in what is saved from it.
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _LINK = re.compile(r"\[([^\[\]]+)\]\([^()\s]+\)")
 # A dash that opens speech, a bullet or a heading's mark. A minus before a number is none of them.
 _OPENER = re.compile(r"[-–—]+(?!\d)|[•>]+|[#*]+\s")
@@ -114,7 +116,7 @@ def read_text_file(path: Path) -> str:
         raise refusal from error
     if "\0" in text or text.startswith(("{\\rtf", "%PDF")):
         raise refusal
-    return "\n".join(text.splitlines())
+    return "\n".join(_COLOUR.sub("", text).splitlines())
 
 
 def speakable(row: str) -> str:
@@ -132,7 +134,7 @@ def speakable(row: str) -> str:
 def _without_tags(text: str) -> str:
     closed = {*re.findall(r"</([\w:-]+)>", text)}
     text = re.sub(r"<([\w:-]+)>", lambda tag: f"</{tag[1]}>" if tag[1] in closed else tag[0], text)
-    return _TAG.sub(_space_for, _LINK.sub(r"\1", text))
+    return _TAG.sub(_space_for, _LINK.sub(r"\1", _COLOUR.sub("", text)))
 
 
 def _space_for(tag: re.Match[str]) -> str:

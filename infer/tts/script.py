@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from infer.audio.formats import OUTPUT_FORMATS
-from infer.tts.lines import Line, check_length, lines_of_text, read_text_file
+from infer.tts.lines import Line, check_length, has_words, lines_of_text, read_text_file
 from runtime.files.archives import portable
 from runtime.messages import Message, Notify, VoicewrightError, sentences
 
@@ -112,8 +112,8 @@ def _rows(text: str, separator: str, name: str) -> Iterator[tuple[int, list[str]
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     try:
         for number, cells in enumerate(reader, 1):
-            if any(stripped := [each.strip() for each in cells]):
-                yield number, stripped
+            if any(map(has_words, cells)):
+                yield number, [each.strip() for each in cells]
     except csv.Error as error:
         raise VoicewrightError(
             f"“{name}” has a cell that is too long. Check its quotes."

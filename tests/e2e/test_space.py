@@ -128,6 +128,37 @@ def test_the_front_matter_and_the_limits(space, recordings, tmp_path):
         assert not re.search("Folder of RVC|Run the self-test", web.get("/config").text)
 
 
+def check_the_calls_of_programs(space, page, folder):
+    page.get_by_label("Typed text or").check()
+    page.get_by_text("For other programs").click()
+    [key] = re.findall("[0-9a-f]{32}", page.locator("#program-key").inner_text())
+    page.get_by_label("Speech or singing").check()
+    short, long = (write_audio(folder / "a.wav", sung(n, 130)).read_bytes() for n in (1, 13))
+    headers = {"authorization": f"Bearer {key}"}
+    with httpx.Client(
+        base_url=f"{space.url}/v1", headers=headers, trust_env=False, timeout=60
+    ) as web:
+        assert [each["id"] for each in web.get("audio/voices").json()["data"]] == ["Ada"]
+        assert web.get("models", headers={"authorization": "Bearer " + "0" * 32}).status_code == 401
+        for voice, clip, status in (
+            ("Ada", short, 200),
+            ("Bea", short, 404),
+            ("Ada", long, 400),
+            ("Ada", bytes(4_100_000), 413),
+        ):
+            assert web.post(f"audio/conversion?voice={voice}", content=clip).status_code == status
+        for model, text, words in (
+            ("pt", "Sim.", "only the readers"),
+            ("en", "Yes. " * 99, "0.2 minutes"),
+        ):
+            assert (
+                words
+                in web.post(
+                    "audio/speech", json={"model": model, "voice": "Ada", "input": text}
+                ).text
+            )
+
+
 def test_two_visitors_each_train_and_convert_and_see_only_their_own(
     space, browser, recordings, tmp_path
 ):

@@ -8,6 +8,7 @@ from voicewright import VoicewrightError
     ("typed", "read"),
     [
         ("63 ℃ at № 7", ["63 °C at No 7"]),
+        ("\x1b[32mgreen\x1b[0m", ["green"]),
         ("--help me", ["help me"]),
         ("-5 °C, 2*3 < 7", ["-5 °C, 2*3 < 7"]),
         ('She said "no", didn\'t she?', ['She said "no", didn\'t she?']),

@@ -2,6 +2,7 @@ import pytest
 
 from infer.tts.lines import Line
 from infer.tts.subtitles import lines_of, lines_of_file
+from tests.helpers.support import SHARED
 from voicewright import VoicewrightError
 
 SUBTITLES = """1
@@ -100,3 +101,21 @@ def test_sounds_and_names_are_left_out_with_a_notice():
 
 def test_prose_with_times_is_no_subtitles():
     assert lines_of("Doors open 7:30 -> 8:00.\n9:00 -> 9:30", print)[0].window is None
+
+
+@pytest.mark.skipif(not SHARED.exists(), reason="The reported files are not here.")
+@pytest.mark.parametrize(
+    ("name", "read"),
+    [
+        ("rolling.vtt", ["the boat leaves early", "so bring a coat"]),
+        ("film.ass", ["The boat leaves early."]),
+        ("sdh.srt", ["The boat leaves early.", "Bring a coat.", "I will."]),
+        *(
+            (name, ["The boat leaves early.", "Bring a coat."])
+            for name in ("notes.vtt", "film.sbv", "zero.srt", "meeting-times.vtt")
+        ),
+    ],
+)
+def test_the_reported_files_give_their_dialogue(name, read):
+    lines = lines_of_file(SHARED / "reported" / name, print)
+    assert [each.text for each in lines] == read and all(each.window for each in lines)
