@@ -27,7 +27,7 @@ _FASTEST_LETTERS_A_SECOND, _DIGIT_LETTERS = 25, 3
 # So many letters show a reader's pace, though the rest may go by this much faster.
 _PACE_LETTERS, _FASTER = 1500, 1.05
 # A stream begins with a piece of at most so many characters, for which a listener waits.
-_FIRST_CHARACTERS = 70
+_FIRST_CHARACTERS = 45
 _GAIN = 0.9
 
 
