@@ -1,6 +1,5 @@
 """Take the vocals out of a song, with Spleeter or HTDemucs. The backing is what is left."""
 
-import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -176,7 +175,6 @@ def find_separator(choice: str, store: WeightStore) -> SeparatorFiles:
     return SeparatorFiles(name, tuple(paths), tuple(map(version_of, paths)))
 
 
-@functools.lru_cache(maxsize=1)
 def load_separator(files: SeparatorFiles, device: torch.device) -> Separator:
     return HTDemucs(files.paths[0], device) if files.name == HTDEMUCS else Spleeter(*files.paths)
 

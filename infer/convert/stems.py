@@ -15,6 +15,7 @@ from infer.voice import PitchRange
 from runtime.files import tensor_file
 from runtime.files.lazy_array import map_blocks
 from runtime.files.storage import DamagedFile, version_of
+from runtime.hardware.system import return_freed_memory
 from runtime.messages import Text
 
 
@@ -61,6 +62,8 @@ class StemCache:
         }
         samples = map_blocks(made.audio.samples, lambda block, _: np.asarray(block, np.float32))
         tensor_file.write_arrays(path, STEM, header, {"samples": samples})
+        del made, samples
+        return_freed_memory()  # The next step's threads cannot reuse what this one's have freed.
         return read_stem(path)
 
 
