@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from scipy import ndimage
 from torch import Tensor
+from torch.nn import functional as F
 
 from infer.audio.grid import ANALYSIS_RATE, SEPARATION_RATE, Chunk, Samples, plan_chunks
 from infer.audio.loudness import levelling_gain
@@ -29,8 +30,10 @@ _CHUNK_FRAMES, _CPU = 15 * RATE, torch.device("cpu")
 # In log odds: the price of a leap for each band, and the most that one frame can object.
 _LEAP, _UNLIKELY = 0.25, -8.0
 # Backing singers are a slip unless, for a second of singing, one of their notes has this chance.
-_LEAST_BACKED, _BACKING_FRAMES, _FADE_FRAMES = 0.055, RATE + 1, 5
-# A note on one of the lead's own harmonics, or an octave below, does not count.
+_LEAST_BACKED, _BACKING_FRAMES, _FADE_FRAMES = 0.035, RATE + 1, 5
+# A note on one of the lead's own harmonics, or an octave below, does not count. Nor does one that
+# the lead has just left, which may be its reverb.
+_RINGING_FRAMES = RATE
 _OWN_STEPS = PER_OCTAVE * torch.tensor([0.5, 1, 2, 3, 4]).log2()
 # In a reverb, the lead is silenced below the first chance of being heard, and whole from the
 # second. That stops at this frequency, since a soft consonant lies higher than a tail's pitch.
@@ -57,7 +60,9 @@ def listen(vocals: Audio, reporter: Reporter = UNREPORTED) -> Audio:
         powers = (shares[:, [LEAD, ROOM]] * power[:, None]).unflatten(2, (SEMITONES, -1)).sum(dim=3)
         pitch = heard.chosen[0].argmax(dim=1)
         apart = torch.arange(network.PITCHES)[:, None] - pitch[:, None, None] - _OWN_STEPS
-        others = heard.others[0].masked_fill((apart.abs() <= 2).any(dim=2), -math.inf).amax(dim=1)
+        own = (apart.abs() <= 2).any(dim=2).float().T
+        ringing = F.max_pool1d(F.pad(own, (_RINGING_FRAMES - 1, 0)), _RINGING_FRAMES, 1).T > 0
+        others = heard.others[0].masked_fill(ringing, -math.inf).amax(dim=1)
         tracks = [
             pitch / PER_OCTAVE,
             *(each.sigmoid() for each in (heard.sounds[0], heard.voiced[0], others)),

@@ -6,7 +6,7 @@ import torch
 from torch.nn import functional as F
 
 import voicewright
-from benchmarks import covers
+from benchmarks import covers, mixes
 from benchmarks.separator import make_separator
 from infer.audio.waveform import Audio
 from infer.kernels.graph import Graph
@@ -28,9 +28,9 @@ def real(tmp_path_factory):
 
 def test_real_weights_separate_as_well_as_the_reference(real, tmp_path):
     cases = [(*covers.true_stems(tmp_path), 4.6)]
-    if covers.MUSIC.exists() and SHARED.exists():
-        mixes = covers.mixes(SHARED / "voices" / "singing", 0)
-        cases += [(*next(mixes)[1:], reference) for reference in (8.5, 11.3)]
+    if mixes.MUSIC.exists() and SHARED.exists():
+        own = mixes.mixes(SHARED / "voices" / "singing", "alone", 0)
+        cases += [(x.lead, x.whole, db) for db, x in zip((8.5, 11.3), own, strict=False)]
     for voice, mix, reference_db in cases:
         assert covers.sdr(voice, vocals_of(Audio(mix, RATE), real).samples[:]) > reference_db - 0.5
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 import pytest
 
 import voicewright as vw
+from infer.audio.grid import FRAME_RATE
 from infer.convert.stems import read_stem
 from tests.helpers.songs import song, stock_separator
 from tests.helpers.support import sung, train_in_process, write_audio
@@ -150,5 +151,6 @@ def test_nothing_is_lost_and_what_is_deleted_is_gone(trained, tmp_path, seed):
         user.delete(name)
     left = {path.relative_to(trained.root).parts[0] for path in contents(trained.root)}
     assert left <= {"models", "hardware.json", ".hardware.lock", "stems"}
-    # The song's own vocals may stay. They are in stereo, and converted ones are not.
-    assert all(read_stem(path).audio.channels == 2 for path in trained.root.glob("stems/*"))
+    # What was heard in the song may stay, and so may its vocals. Only converted ones are in mono.
+    stems = [read_stem(path).audio for path in trained.root.glob("stems/*")]
+    assert all(each.channels > 1 or each.sample_rate == FRAME_RATE for each in stems)

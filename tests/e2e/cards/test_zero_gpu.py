@@ -11,7 +11,8 @@ import pytest
 
 import voicewright
 from infer import separation
-from infer.convert import cover, songs
+from infer.convert import cover
+from infer.convert.singing import Casting
 from tests.helpers import simulation
 from tests.helpers.songs import song, stock_separator
 from tests.helpers.support import environment, read_audio, sung, tasks_in_process, write_audio
@@ -79,7 +80,7 @@ def test_a_cover_holds_the_card_only_to_sing(trained, card, tmp_path):
     steps, out = [], tmp_path / "out"
     voicewright.separate(trained, write_audio(tmp_path / "a.wav", song(1, 180)), out)
     hit = write_audio(tmp_path / "hit.wav", song(1))
-    with noting(separation, "vocals_of"), noting(songs, "sing"), noting(cover, "add_reverb"):
+    with noting(separation, "vocals_of"), noting(Casting, "sing"), noting(cover, "add_reverb"):
         for reverb in (0.2, 0.5):
             [done] = voicewright.cover(
                 trained, hit, "Ada", out, voicewright.CoverOptions(reverb=reverb)

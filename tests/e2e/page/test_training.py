@@ -163,7 +163,9 @@ def test_the_checkpoint_in_use_stays_in_sight_and_keeps_the_focus(visit, ada, mo
     button(page, f"Use this one: Step {TINY_STEPS}").press("Enter")
     expect(page.locator(kept)).to_contain_text(f"Step {TINY_STEPS}")
     expect(page.locator(f"{kept} button")).to_be_focused()
-    page.locator("#history .vw-rows").evaluate("list => list.scrollTo(0, 0)")
+    page.locator("#history .vw-rows").evaluate(
+        "list => { list.scrollIntoView(); list.scrollTo(0, 0); }"
+    )
     expect(page.locator(kept)).to_be_in_viewport(ratio=0.9)
 
 

@@ -197,7 +197,7 @@ def test_a_preset_holds_the_sound_and_says_what_is_wrong_with_an_edit(workspace)
         ('"formant_shift": 2.0', '"formant_shift": "2"', "formant shift is the text “2”"),
         ('"formant_shift"', '"formants"', "“formants” is not a setting"),
         ('"seed": 0', '"seed": 0.5', "whole number"),
-        ('"version": 4', '"version": 4;', "line 3"),
+        ('"version":', '"version";', "line 3"),
     ]:
         path.write_text(saved.replace(old, new))
         with pytest.raises(VoicewrightError, match=rf"a\.json.*{said}"):

@@ -35,7 +35,7 @@ def test_any_set_downloads_together(page, trained, clips):
 def test_covers_name_their_source_voice_and_key_and_come_with_their_stems(page, trained, hit):
     page.drop("clip-drop", hit).set("Kind of job", "cover").press("Cover in").press("Cover in")
     page.set("Key shift (semitones)", 2).press("Cover in")
-    assert page.rows("results")[0].startswith("hit → Ada hit.wav · WAV · cover · reverb 0.2 · +2 s")
+    assert page.rows("results")[0].startswith("hit → Ada hit.wav · WAV · cover · +2 semitones")
     names = zipped(trained).namelist()
     assert len(set(names)) == 12 and "hit (Ada, +2, converted vocals).wav" in names
     assert [link.attributes["download"] for link in page.markup("results").links[:8]] == names[:8]
