@@ -198,4 +198,4 @@ class TrainOptions(DeviceOptions):
         if self.base_discriminator and not own_base:
             raise VoicewrightError("A discriminator is only half a base. Give its generator too.")
         if own_base and self.preset == NARROW:
-            raise VoicewrightError("No base fits the narrow preset. Choose one or the other.")
+            raise VoicewrightError("RVC's bases do not fit narrow. Choose one or the other.")

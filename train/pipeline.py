@@ -18,7 +18,7 @@ from train.engines.protocol import ModelSize
 from train.engines.registry import ENGINES, workload_of
 from train.loop.budget import Budget
 from train.options import TrainOptions
-from train.planning.plan import IF_RISKY, assess
+from train.planning.plan import IF_RISKY, NEVER, assess
 from train.project.history import INDEX, TRAINING, history_folder
 from train.project.record import (
     Project,
@@ -147,10 +147,15 @@ def _prepare(task: PrepareTask, hardware: HardwareCache) -> Prepared:
             "further. It still converts. Choose another name to train a new voice."
         )
     project = Project.load(paths.project)
-    if project.speakers and (options.add or not task.files):
-        options = replace(options, speakers=True)
-    engine = project.spec.engine if project.spec and begun else options.chosen_engine
-    engine = engine or assess(hardware, options, IF_RISKY).plan.engine
+    if project.spec and begun:
+        engine = project.spec.engine
+    else:
+        if project.speakers and (options.add or not task.files):
+            options = replace(options, speakers=True)
+        advised = assess(hardware, options, NEVER if options.chosen_engine else IF_RISKY)
+        engine, task = advised.plan.engine, replace(task, options=advised.options(options))
+        if advised.instead:
+            monitor.notify(advised.instead)
     overrides = Overrides(device=options.device, backend=options.backend)
     first = replace(plan_inference(hardware.machine(), overrides), engine=engine)
     fallbacks = Fallbacks(first, monitor.notify)

@@ -58,6 +58,12 @@ def make_plan(machine: Machine, workloads: Workloads, overrides: Overrides) -> P
     )
 
 
+def too_heavy(machine: Machine, workloads: Workloads, overrides: Overrides) -> str | None:
+    """Say why the preferred workload is too slow or too large here, or return None if it is not."""
+    engine, reason = _engine(machine, _devices(machine, overrides)[0], workloads)
+    return None if engine == workloads.preferred.engine else reason
+
+
 def plan_inference(machine: Machine, overrides: Overrides) -> Plan:
     """Plan features and conversion, which are always in fp32 and need no trial."""
     devices, device_reason = _devices(machine, overrides)

@@ -15,15 +15,14 @@ from infer.audio.grid import ANALYSIS_RATE, FRAME_RATE, FRAMES_PER_CONTENT
 from infer.audio.loudness import ACTIVE_DB
 from infer.engines.compact.config import CompactConfig
 from infer.engines.compact.network import CompactNetwork
-from infer.engines.compact.vocoder import (
+from infer.engines.compact.top_octave import (
     KNOWN_EDGES_HZ,
     TOP_EDGES_HZ,
     WIDE_RATE,
-    Vocoder,
     band_means,
-    points_at,
     slopes,
 )
+from infer.engines.vocoder import Vocoder, points_at
 from infer.features.frames import TRACKS
 from infer.pretrained.catalogue import WAV2VEC2, encoders
 from infer.voice import EncoderSpec
@@ -35,8 +34,9 @@ from train.base.speaker import train_speaker_network
 from train.base.takes import CREDIT, Take, find_people, prepare_takes
 from train.dataset.examples import spread
 from train.engines.compact import engine as shipped
-from train.engines.compact.base import BASE, BaseHeader, halved, start_from
+from train.engines.compact.base import BaseHeader, halved, start_from
 from train.engines.compact.engine import Compact
+from train.engines.protocol import BASE
 from train.loop.compute import Compute
 
 _CLIPS, _FRAMES = 160, 6 * FRAME_RATE

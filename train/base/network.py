@@ -9,13 +9,15 @@ from torch import Tensor, nn
 
 from infer.audio.grid import ANALYSIS_HOP, ANALYSIS_RATE, FRAME_RATE
 from infer.engines.compact.network import Block, CompactNetwork
-from infer.engines.compact.vocoder import WIDE_RATE, Vocoder
+from infer.engines.compact.top_octave import WIDE_RATE
+from infer.engines.vocoder import Vocoder
 from infer.features.frames import Features
 from runtime.files import tensor_file
 from runtime.files.tensor_file import nest, unnest
 from train.base.takes import Take
-from train.engines.compact.base import BASE, SpeakerNetwork, distance, moments, to_analysis_rate
-from train.engines.compact.losses import ReconstructionLoss
+from train.engines.compact.base import SpeakerNetwork, distance, moments, to_analysis_rate
+from train.engines.losses import ReconstructionLoss
+from train.engines.protocol import BASE
 
 _WARMUP_STEPS, _CHECKPOINT_STEPS = 100, 250
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import functools
+import multiprocessing
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import torch
@@ -15,16 +17,18 @@ from torch import Tensor
 
 from infer.audio.grid import ANALYSIS_RATE, FRAMES_PER_CONTENT, VOICED, Samples
 from infer.audio.loudness import ACTIVE_DB
-from infer.engines.compact.vocoder import WIDE_RATE
+from infer.engines.compact.top_octave import WIDE_RATE
 from infer.features.frames import Features
 from infer.options import COMPACT
 from infer.voice import EncoderSpec
+from runtime.hardware.system import usable_cores
 from runtime.messages import VoicewrightError
 from train.dataset.examples import Example, read_examples, write_examples
 
 if TYPE_CHECKING:
     from infer.features.analysis import FeatureExtractor
 
+T = TypeVar("T")
 LIBRISPEECH_CREDIT = (
     "Trained on LibriSpeech (© 2014 Vassil Panayotov, read by LibriVox volunteers, CC BY 4.0)"
 )
@@ -66,6 +70,12 @@ class Person:
             if sum(map(len, pieces)) >= seconds * sample_rate:
                 break
         return np.concatenate(pieces)[: int(seconds * sample_rate)]
+
+
+def on_every_core(work: Callable[[Person], T], people: list[Person]) -> list[T]:
+    fresh = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(usable_cores(), fresh, torch.set_num_threads, (1,)) as pool:
+        return list(pool.map(work, people))
 
 
 def find_people(folder: Path) -> list[Person]:
@@ -126,7 +136,7 @@ def prepare_takes(
     people: list[Person], work: Path, encoder: EncoderSpec, device: torch.device
 ) -> list[Path]:
     """Return the takes' files, after making the missing ones. Both speeds follow one another."""
-    extractor = functools.cache(lambda: _load_extractor(work, encoder, device))
+    extractor = functools.cache(lambda: base_extractor(work, encoder, device))
     paths: list[Path] = []
     for number, person in enumerate(people):
         count, rate = (_LONG_TAKES, WIDE_RATE) if person.is_full_band else (1, ANALYSIS_RATE)
@@ -136,11 +146,12 @@ def prepare_takes(
                 paths.append(work / "takes" / f"{person.name}-{index}-{speed:g}.safetensors")
                 if not paths[-1].exists():
                     size = -(-len(speech()) // count)
-                    _extract(speech()[index * size :][:size], rate, speed, extractor(), paths[-1])
+                    take = example_at(speed, speech()[index * size :][:size], rate, extractor())
+                    write_examples(paths[-1], take, [take.features.frames])
     return paths
 
 
-def _load_extractor(work: Path, encoder: EncoderSpec, device: torch.device) -> FeatureExtractor:
+def base_extractor(work: Path, encoder: EncoderSpec, device: torch.device) -> FeatureExtractor:
     # Late: a machine that only trains has no audio packages.
     from infer.features.analysis import load_extractor
     from infer.pretrained.store import WeightStore
@@ -148,11 +159,8 @@ def _load_extractor(work: Path, encoder: EncoderSpec, device: torch.device) -> F
     return load_extractor(COMPACT, encoder, "swiftf0", WeightStore(work / "models"), device)
 
 
-def _extract(
-    samples: Samples, rate: int, speed: float, extractor: FeatureExtractor, to: Path
-) -> None:
+def example_at(speed: float, samples: Samples, rate: int, extractor: FeatureExtractor) -> Example:
     from infer.audio.waveform import Audio
 
     audio = Audio(samples, round(rate * speed))
-    features = extractor.features(audio.on_grid(ANALYSIS_RATE))
-    write_examples(to, Example(audio.on_grid(rate), features), [features.frames])
+    return Example(audio.on_grid(rate), extractor.features(audio.on_grid(ANALYSIS_RATE)))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Protocol
 from pydantic import Field
 
 from infer.engines.full.config import V2_WIDTH
+from runtime.files.storage import Format
 from runtime.hardware.plan import Costs
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 # An engine's preset from configs/: its `network` and its `training`. Checkpoints store it.
 Settings = dict[str, Any]
+BASE = Format("base", 1, "Install Voicewright again")
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -39,8 +41,9 @@ class TrainingEngine(Protocol):
     stops_early: bool
     # The self-test trains for this many steps, which is enough to show that training works.
     self_test_steps: int
-    # The content encoder of a new voice, unless another is asked for.
-    usual_encoder: str
+
+    def usual_encoder(self, preset: str | None) -> str:
+        """Return the content encoder of a new voice, unless another is asked for."""
 
     def size(self, preset: str | None, sample_rate: int | None) -> ModelSize:
         """Return a new voice's size. Without a rate, the commonest stands in for it."""
@@ -51,6 +54,10 @@ class TrainingEngine(Protocol):
 
     def reason_against(self, options: TrainOptions) -> str | None:
         """Say why the planner must not choose this engine, or return None if it may."""
+        return None
+
+    def lighter_preset(self, options: TrainOptions) -> str | None:
+        """Return the preset for a computer that is too slow, if the options leave that open."""
         return None
 
     def default_base(self, sample_rate: int) -> str | None:

@@ -15,8 +15,15 @@ from runtime.hardware.plan import (
     Workloads,
     changed,
 )
-from runtime.hardware.planner import Measurement, choose_batch, make_plan, sizes_to_try
-from runtime.messages import Message, Monitor, Progress, Text
+from runtime.hardware.planner import (
+    CHOSEN,
+    Measurement,
+    choose_batch,
+    make_plan,
+    sizes_to_try,
+    too_heavy,
+)
+from runtime.messages import Message, Monitor, Progress, Text, sentences
 from runtime.processes import parent
 from runtime.processes.probe import HardwareCache
 from runtime.processes.task import Task
@@ -128,6 +135,11 @@ class Assessment:
     plan: Plan
     size: ModelSize
     trial: Trial | None
+    # Why the engine gets a lighter preset than its usual one, if it does.
+    instead: str | None = None
+
+    def options(self, given: TrainOptions) -> TrainOptions:
+        return replace(given, preset=self.size.preset) if self.instead else given
 
     def estimate(self, options: TrainOptions) -> tuple[int, float] | None:
         """Return the steps and seconds of a new voice's training loop, if a trial has run."""
@@ -167,6 +179,12 @@ def assess(
         trial = trial_of(hardware, plan, size, options.batch_size is not None, may_run)
         return Assessment(plan=trial.apply_to(plan) if trial else plan, size=size, trial=trial)
 
+    lighter = not size and engine == PREFERRED.name and PREFERRED.lighter_preset(options)
+    if lighter and (reason := too_heavy(hardware.machine(), workloads, overrides)):
+        found = assess(hardware, replace(options, preset=lighter), trying)
+        instead = sentences(reason, Message("So it gets the preset {preset}.", preset=lighter))
+        reasons = found.plan.reasons | {"engine": sentences(CHOSEN, instead)}
+        return replace(found, plan=replace(found.plan, reasons=reasons), instead=instead)
     first_choice = make_plan(hardware.machine(), workloads, overrides).engine
     if overrides.engine or first_choice == FALLBACK.name:
         return plan_and_try(workloads)

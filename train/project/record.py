@@ -17,7 +17,7 @@ from runtime.messages import Message, Text, VoicewrightError
 from train.options import Cleaning
 
 PROJECT = Format("project", 8, "Restore it from a backup, or train under another name")
-CHECKPOINT = Format("checkpoint", 6, "The one before it is used instead, if there is one")
+CHECKPOINT = Format("checkpoint", 7, "The one before it is used instead, if there is one")
 CONTENT_DIGITS, _ID_DIGITS = 24, 10
 # This ends the digest of a recording whose music has been taken out.
 SEPARATED = "-vocals"

@@ -38,6 +38,7 @@ class HardwareReport:
     estimate_steps, estimate_seconds: the length of the training loop. None without a trial.
     machine: the probe's own figures. Its keys may change.
     text: all of it, to paste into a bug report. It holds no paths.
+    preset: the one that a Full voice would get.
     """
 
     plan: Plan
@@ -49,6 +50,7 @@ class HardwareReport:
     trial_seconds: float | None
     machine: dict[str, Any]
     text: str
+    preset: str | None = None
 
 
 def check_hardware(
@@ -84,6 +86,7 @@ def check_hardware(
     sections = ([f"Voicewright {our_version()}", *found], problems, choices, [estimate])
     return HardwareReport(
         plan=plan,
+        preset=assessment.size.preset,
         found=tuple(found),
         problems=tuple(problems),
         estimate=estimate,

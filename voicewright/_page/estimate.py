@@ -1,5 +1,7 @@
 """Estimate the whole wait for a voice: the first downloads, preparing, and training."""
 
+from dataclasses import replace
+
 from infer.pretrained.catalogue import catalogue
 from infer.voice import STUDENT
 from runtime.hardware.machine import Device
@@ -26,7 +28,7 @@ _ENCODER_GFLOP, _PROCESSOR_SECONDS = 18, 0.04
 def next_budget(report: HardwareReport | None, voice: VoiceState, options: TrainOptions) -> Budget:
     """Return the budget that training would now work through. It may be an unfinished one."""
     engine = voice.engine or options.chosen_engine or (report.plan.engine if report else None)
-    preset = voice.preset or options.preset
+    preset = voice.preset or options.preset or (report.preset if report else None)
     steps = workload_of(ENGINES[engine].size(preset, None)).steps if engine else None
     return (voice.budget or Budget(seed=0)).with_budget(options.minutes, options.steps, steps)
 
@@ -35,6 +37,8 @@ def describe_wait(
     shared: Workspace, report: HardwareReport, voice: VoiceState, options: TrainOptions
 ) -> str:
     store, budget = shared.weights(), next_budget(report, voice, options)
+    if options.asks_for_full and not (voice.engine or options.preset) and options.base == "auto":
+        options = replace(options, preset=report.preset)
     needed = [] if voice.engine else ENGINES[report.plan.engine].weights_needed(options)
     megabytes = sum(catalogue()[name].megabytes for name in needed if not store.find(name))
     training = budget.seconds_left
@@ -43,7 +47,8 @@ def describe_wait(
         training = (budget.last_step - budget.step) * step_seconds
     audio_seconds = voice.unprepared_seconds if voice.recordings else WANTED_SECONDS
     per_second, engine = _PROCESSOR_SECONDS, voice.engine or report.plan.engine
-    encoder = ENGINES[engine].usual_encoder if options.encoder == "auto" else options.encoder
+    usual = ENGINES[engine].usual_encoder(voice.preset or options.preset)
+    encoder = usual if options.encoder == "auto" else options.encoder
     if encoder != STUDENT.name:
         per_second += _ENCODER_GFLOP / device_of(report).gflops
     seconds = _STARTING_SECONDS + audio_seconds * per_second

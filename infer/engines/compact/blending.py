@@ -6,9 +6,9 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from infer.engines.compact.vocoder import between_points, level_at, points_hz
 from infer.engines.compact.voice import CompactVoice
 from infer.engines.pooling import pool
+from infer.engines.vocoder import between_points, level_at, points_hz
 
 _EMBEDDING = ("content_in.weight", "content_deviation")
 # The last points of a filter lie in the slope of the recordings' own low-pass filter.

@@ -16,8 +16,8 @@ from infer.engines.compact import adapter as adapters
 from infer.engines.compact import enhance
 from infer.engines.compact.network import ROOM_FRAMES
 from infer.engines.compact.retrieval import fit_map
-from infer.engines.compact.vocoder import WINDOW_HOPS, frame_phase
 from infer.engines.compact.voice import CompactVoice, Synthesiser
+from infer.engines.vocoder import WINDOW_HOPS, frame_phase
 from infer.features.analysis import analyse
 from infer.features.frames import Features
 from infer.live.analysis import PAST_FRAMES, RunningMean, last, slide

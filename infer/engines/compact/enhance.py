@@ -8,7 +8,7 @@ from infer.audio.grid import VOICED
 from infer.audio.loudness import REFERENCE_DBFS
 from infer.engines.compact.config import Enhancement
 from infer.engines.compact.network import CompactNetwork
-from infer.engines.compact.vocoder import HARMONIC, NEPERS_PER_DB, NOISE, Vocoder, points_hz
+from infer.engines.vocoder import HARMONIC, NEPERS_PER_DB, NOISE, Vocoder, points_hz
 from infer.features.frames import Features
 from infer.voice import PitchRange
 from runtime.files.lazy_array import LazyArray, blocks

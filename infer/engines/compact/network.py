@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from infer.audio.grid import ANALYSIS_RATE, FRAME_RATE, FRAMES_PER_CONTENT
 from infer.engines.compact.config import CompactConfig
-from infer.engines.compact.vocoder import NEPERS_PER_DB, Vocoder
+from infer.engines.vocoder import NEPERS_PER_DB, Vocoder
 from infer.features.frames import Features
 
 ROOM_FRAMES = 12

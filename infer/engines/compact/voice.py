@@ -13,11 +13,12 @@ from torch.nn import functional as F
 from infer.audio import grid
 from infer.audio.grid import ANALYSIS_RATE, CONTENT_RATE, FRAME_RATE, FRAMES_PER_CONTENT, Samples
 from infer.audio.loudness import ACTIVE_DB
-from infer.engines.compact import enhance, vocoder
+from infer.engines.compact import enhance
 from infer.engines.compact.config import CompactConfig
 from infer.engines.compact.network import ROOM_FRAMES, CompactNetwork
 from infer.engines.compact.retrieval import PooledRetrieval, Retrieval, match_clip, trust_in
-from infer.engines.compact.vocoder import WIDE_RATE, WINDOW_HOPS, TopOctave, Vocoder, frame_phase
+from infer.engines.compact.top_octave import MATRIX_SHAPE, WIDE_RATE, TopOctave
+from infer.engines.vocoder import WINDOW_HOPS, Vocoder, frame_phase
 from infer.features.frames import Features
 from infer.voice import VOICE, Voice, VoiceHeader
 from runtime.files import tensor_file
@@ -90,10 +91,7 @@ class CompactVoice(Voice):
             voice.retrieval_vectors.shape == (vectors, config.channels)
             and voice.retrieval_loudness_db.shape == (vectors, FRAMES_PER_CONTENT)
             and voice.mean_spectrum.shape == (config.filter_points,)
-            and (
-                matrix is None
-                or (matrix.shape, header.sample_rate) == (vocoder.MATRIX_SHAPE, WIDE_RATE)
-            )
+            and (matrix is None or (matrix.shape, header.sample_rate) == (MATRIX_SHAPE, WIDE_RATE))
             and all(tensor.isfinite().all() for tensor in tensors.values())
         ):
             raise VOICE.damaged(path)

@@ -39,9 +39,13 @@ class FullConfig:
     residual_dilations: tuple[tuple[int, ...], ...]
     speaker_slots: int
     speaker_width: int
-    # These two exist only in so-vits-svc.
+    # RVC's networks have none of the rest.
     takes_volume: bool = False
     predicts_pitch: bool = False
+    # The points of the filters that shape the source, or 0 for a sine.
+    filter_points: int = 0
+    # The frames to each side that a layer attends to, or 0 for all.
+    attention_reach: int = 0
 
     def __post_init__(self) -> None:
         for name in ("upsample_rates", "upsample_kernels", "residual_kernels"):
@@ -60,10 +64,11 @@ class FullConfig:
         channels = (
             *(self.content_width, self.spectrogram_bins, self.latent_channels, self.heads),
             *(self.hidden_channels, self.feed_forward_channels, self.decoder_channels),
-            *(self.speaker_slots, self.speaker_width),
+            *(self.speaker_slots, self.speaker_width, self.filter_points or 1),
         )
         layers = (self.attention_layers, self.flow_depth, *map(len, lists_and_dilations))
         reaches = (self.feed_forward_kernel, *(n for each in lists_and_dilations for n in each))
+        reaches += (self.attention_reach or 1,)
         limits = ((channels, _MAX_CHANNELS), (layers, _MAX_LAYERS), (reaches, _MAX_REACH))
         return all(type(n) is int and 0 < n <= most for values, most in limits for n in values)
 
@@ -84,7 +89,7 @@ def preset_rates(preset: str) -> list[int]:
         return [int(rate) for rate in config["presets"][preset]["rates"]]
 
 
-def preset_settings(preset: str, sample_rate: int) -> dict[str, Any]:
+def preset_settings(preset: str, sample_rate: int, has_base: bool = True) -> dict[str, Any]:
     """Return a preset's `network` (a FullConfig without its content width) and `training`."""
     with reading_config("full") as shared:
         own = shared["presets"][preset]
@@ -97,6 +102,7 @@ def preset_settings(preset: str, sample_rate: int) -> dict[str, Any]:
         }
         checked = parse_settings(FullConfig, network | {"content_width": V2_WIDTH})
         training = shared["training"] | own.get("training", {}) | layout
+        training |= {} if has_base else own.get("from_nothing", {})
         return {
             "preset": preset,
             "network": {name: getattr(checked, name) for name in network},
@@ -109,6 +115,10 @@ def why_not_exportable(header: VoiceHeader) -> str | None:
     if (family := header.config.get("family")) != RVC:
         kind = "so-vits-svc" if family else header.engine.title()
         return f"it is a {kind} voice, a network that they do not have"
+    if any(
+        header.config.get(name) for name in ("takes_volume", "filter_points", "attention_reach")
+    ):
+        return "it is a narrow voice, a network that they do not have"
     standard_width = header.config["content_width"] in (V1_WIDTH, V2_WIDTH)
     if header.encoder.name != CONTENTVEC or not standard_width:
         return f"it was trained with the encoder {header.encoder.name} and not their ContentVec"

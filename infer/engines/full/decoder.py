@@ -9,43 +9,10 @@ from torch.nn import functional as F
 from infer.engines.full.config import SOVITS, FullConfig
 from infer.engines.full.convolution import Conv, Upsample
 
-_SINE_LEVEL, _VOICED_NOISE, _UNVOICED_NOISE = 0.1, 0.003, 0.1 / 3
 _SLOPE, _LAST_SLOPE = 0.1, 0.01
 _OUTER_KERNEL = 7
-
-
-class HarmonicSource(nn.Module):
-    def __init__(self, sines: int, hop: int, sample_rate: int) -> None:
-        super().__init__()
-        self.sines, self.hop, self.sample_rate = sines, hop, sample_rate
-        self.merge = nn.Linear(sines, 1)
-        # By chance a new weight could be near zero, and the decoder would hear no pitch.
-        nn.init.constant_(self.merge.weight, 3.0)
-        nn.init.zeros_(self.merge.bias)
-
-    def frame_phase(self, f0_hz: Tensor, offsets: Tensor | None = None) -> Tensor:
-        """Return each sine's phase in cycles as each frame begins, [batch, frames, sines].
-
-        Summed in float64, and so on the CPU, because float32 drifts audibly within a minute.
-        """
-        cycles = (f0_hz.cpu().double() * self.hop / self.sample_rate).cumsum(dim=1)
-        phase = F.pad(cycles[:, :-1], (1, 0))[..., None] * torch.arange(1, self.sines + 1)
-        if offsets is not None:
-            phase = phase + offsets[:, None]
-        return phase.frac().float().to(f0_hz.device)
-
-    def forward(self, f0_hz: Tensor, phase: Tensor, noise: Tensor) -> Tensor:
-        """Return the excitation, [batch, 1, samples]. White `noise` is [batch, samples, sines]."""
-        device = f0_hz.device
-        with torch.autocast(device.type, enabled=False):
-            f0_hz = f0_hz[..., None, None]
-            seconds = torch.arange(1, self.hop + 1, device=device)[:, None] / self.sample_rate
-            multiples = torch.arange(1, self.sines + 1, device=device)
-            cycles = phase[:, :, None] + f0_hz * seconds * multiples
-            noise = noise.reshape(cycles.shape)
-            tone = _SINE_LEVEL * torch.sin(2 * math.pi * cycles) + _VOICED_NOISE * noise
-            excitation = torch.where(f0_hz > 0, tone, _UNVOICED_NOISE * noise)
-            return self.merge(excitation.flatten(1, 2)).tanh().transpose(1, 2)
+# A shaped source has the level of speech, which is about this much of what suits the layers.
+_CORRECTION = 0.1
 
 
 class ResidualBlock(nn.Module):
@@ -73,6 +40,8 @@ class Decoder(nn.Module):
     def __init__(self, config: FullConfig) -> None:
         super().__init__()
         self.config = config
+        # A shaped source reads its window, and two frames of pitch beyond that.
+        self.source_reach = 2 if config.filter_points else 0
         channels, sovits = config.decoder_channels, config.family == SOVITS
         self.entry = Conv(config.latent_channels, channels, _OUTER_KERNEL, normalised=sovits)
         self.speaker_in = Conv(config.speaker_width, channels)
@@ -89,11 +58,13 @@ class Decoder(nn.Module):
                 ResidualBlock(channels, *shape, config.paired_residuals) for shape in shapes
             )
         self.out = Conv(channels, 1, _OUTER_KERNEL, bias=sovits, normalised=sovits)
+        if config.filter_points:  # It starts by leaving the source as it is.
+            nn.init.zeros_(self.out.weight)
 
     @property
     def context_frames(self) -> int:
         """Return how many input frames to each side a sample can depend on."""
-        return math.ceil(_OUTER_KERNEL / 2 + sum(self._stage_reaches()))
+        return math.ceil(_OUTER_KERNEL / 2 + sum(self._stage_reaches())) + self.source_reach
 
     def _stage_reaches(self) -> list[float]:
         config, reaches, steps_per_frame = self.config, [], 1
@@ -111,10 +82,11 @@ class Decoder(nn.Module):
         hop, first_frame = self.config.hop, 0
         hidden = self.entry(latent) + self.speaker_in(speaker)
         count = len(self.config.residual_kernels)
+        gain = 1 / _CORRECTION if self.config.filter_points else 1
         for stage, upsample in enumerate(self.upsamples):
             hidden = upsample(F.leaky_relu(hidden, _SLOPE))
             if source is not None:
-                hidden = hidden + self.source_ins[stage](source)
+                hidden = hidden + self.source_ins[stage](gain * source)
             first, *others = (self.blocks[stage * count + n](hidden) for n in range(count))
             hidden = sum(others, first) / count
             if kept and stage == 0:  # The later stages do most of the work, and reach far less.
@@ -123,7 +95,11 @@ class Decoder(nn.Module):
                 steps = self.config.upsample_rates[0]
                 hidden = hidden[..., first_frame * steps : stop * steps]
                 source = None if source is None else source[..., first_frame * hop : stop * hop]
-        sound = self.out(F.leaky_relu(hidden, _LAST_SLOPE))[:, 0].float().tanh()
+        with torch.autocast(hidden.device.type, enabled=False):  # bf16 would give 8-bit sound.
+            sound = self.out(F.leaky_relu(hidden, _LAST_SLOPE).float())
+        if source is not None and self.config.filter_points:
+            sound = source + _CORRECTION * sound
+        sound = sound[:, 0].tanh()
         if kept:
             return sound[:, (kept.start - first_frame) * hop : (kept.stop - first_frame) * hop]
         return sound

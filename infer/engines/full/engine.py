@@ -18,6 +18,7 @@ from infer.effects.excitation import restore_notes
 from infer.effects.timbre import without_noise
 from infer.effects.tuning import transposed
 from infer.engines.base import LoadedVoice, usual_hz
+from infer.engines.full.config import SOVITS
 from infer.engines.full.synthesis import Synthesiser
 from infer.engines.full.voice import FullVoice
 from infer.features.analysis import analyse
@@ -66,7 +67,7 @@ class LoadedFull(LoadedVoice):
 
         synthesiser = Synthesiser(self.voice, options, self.device, self.plan.chunk_seconds)
         inputs, config = synthesiser.inputs(moved), self.voice.config
-        if config.takes_volume:
+        if config.takes_volume and config.family == SOVITS:  # It hears the level as recorded.
             volume = frame_volume(mirrored(audio.on_grid(rate), _PAD_SECONDS * rate), config.hop)
             inputs = replace(inputs, volume=torch.from_numpy(volume[: len(inputs.f0_hz)]))
         kept = slice(_PAD_SECONDS * rate, _PAD_SECONDS * rate + audio.length_at(rate))

@@ -5,8 +5,9 @@ from torch import Tensor, nn
 
 from infer.engines.full.config import SOVITS, FullConfig
 from infer.engines.full.convolution import Conv
-from infer.engines.full.decoder import Decoder, HarmonicSource
+from infer.engines.full.decoder import Decoder
 from infer.engines.full.prior import Frames, RvcPrior, SovitsPrior
+from infer.engines.full.source import HarmonicSource, ShapedSource
 
 _COUPLINGS = 4
 _KERNEL = 5
@@ -78,11 +79,15 @@ class FullNetwork(nn.Module):
         self.config, sovits = config, config.family == SOVITS
         self.sines = 9 if sovits else 1
         self.speakers = nn.Embedding(config.speaker_slots, config.speaker_width)
+        # At torch's usual size the rows would be codes to memorise, and their mean nobody's voice.
+        nn.init.normal_(self.speakers.weight, std=0.05)
         self.prior = SovitsPrior(config) if sovits else RvcPrior(config)
         self.flow = Flow(config)
-        self.source = (
-            HarmonicSource(self.sines, config.hop, sample_rate) if config.pitched else None
-        )
+        self.source: HarmonicSource | ShapedSource | None = None
+        if config.pitched and config.filter_points:
+            self.source = ShapedSource(config, sample_rate)
+        elif config.pitched:
+            self.source = HarmonicSource(self.sines, config.hop, sample_rate)
         self.decoder = Decoder(config)
 
     def speaker(self, rows: list[int]) -> Tensor:
@@ -110,7 +115,8 @@ class FullNetwork(nn.Module):
         if self.source is None:
             return self.decoder(latent, None, speaker, kept)
         phase = self.source.frame_phase(f0_hz) if phase is None else phase
-        return self.decoder(latent, self.source(f0_hz, phase, noise), speaker, kept)
+        source = self.source(f0_hz, phase, noise, latent, speaker)
+        return self.decoder(latent, source, speaker, kept)
 
 
 def meta_network(config: FullConfig, sample_rate: int) -> FullNetwork:

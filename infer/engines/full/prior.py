@@ -9,10 +9,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from infer.audio.loudness import REFERENCE_DBFS
 from infer.engines.full.config import FullConfig
 from infer.engines.full.convolution import Conv
 
 _MASKED_SCORE = -1e4
+_USUAL_VOLUME = 0.01
 PITCH_BINS = 256
 _LOWEST_MEL, _HIGHEST_MEL = (math.log1p(hz / 700) for hz in (50, 1100))
 # The pitch predictor works on the mel scale, in units of 500 mel.
@@ -89,12 +91,14 @@ class Layer(nn.Module):
 class Transformer(nn.ModuleList):
     def __init__(self, config: FullConfig, *, window: int = 0, causal: bool = False) -> None:
         super().__init__(Layer(config, window, causal) for _ in range(config.attention_layers))
-        self.causal = causal
+        self.causal, self.reach = causal, config.attention_reach
 
     def forward(self, hidden: Tensor, mask: Tensor) -> Tensor:
         visible = (mask[..., None] * mask[:, :, None]).bool()
         if self.causal:
             visible = visible.tril()
+        if self.reach:
+            visible = visible.tril(self.reach).triu(-self.reach)
         hidden = hidden * mask
         for layer in self:
             hidden = layer(hidden, mask, visible)
@@ -122,6 +126,10 @@ class Gaussian(NamedTuple):
         return self.mean + self.log_deviation.exp() * noise
 
 
+def volume_of(loudness_db: Tensor) -> Tensor:
+    return 10 ** ((loudness_db + REFERENCE_DBFS) / 20)
+
+
 def coarse_pitch(f0_hz: Tensor) -> Tensor:
     """Quantise f0 to bins 1 to 255, whatever the input: an index out of range would crash a GPU."""
     share = (torch.log1p(f0_hz.float() / 700) - _LOWEST_MEL) / (_HIGHEST_MEL - _LOWEST_MEL)
@@ -136,6 +144,7 @@ class RvcPrior(nn.Module):
         channels = config.hidden_channels
         self.content_in = nn.Linear(config.content_width, channels)
         self.pitch_in = nn.Embedding(PITCH_BINS, channels) if config.pitched else None
+        self.volume_in = nn.Linear(1, channels) if config.takes_volume else None
         self.layers = Transformer(config, window=10)
         self.out = Conv(channels, 2 * config.latent_channels)
         if self.pitch_in:  # At torch's usual size it would drown the content.
@@ -145,6 +154,9 @@ class RvcPrior(nn.Module):
         hidden = self.content_in(frames.content)
         if self.pitch_in:
             hidden = hidden + self.pitch_in(coarse_pitch(frames.f0_hz))
+        if self.volume_in:
+            assert frames.volume is not None
+            hidden = hidden + self.volume_in((frames.volume[..., None] / _USUAL_VOLUME).log10())
         hidden = F.leaky_relu(hidden * math.sqrt(hidden.shape[-1]), 0.1).transpose(1, 2)
         return Gaussian(*(self.out(self.layers(hidden, mask)) * mask).float().chunk(2, dim=1))
 

@@ -7,9 +7,8 @@ import torch
 from torch import Tensor
 
 from infer.audio.grid import FRAME_RATE, FRAMES_PER_CONTENT, VOICED, Chunk, Samples, plan_chunks
-from infer.audio.loudness import REFERENCE_DBFS
 from infer.engines.full.config import SOVITS
-from infer.engines.full.prior import Frames, SovitsPrior
+from infer.engines.full.prior import Frames, SovitsPrior, volume_of
 from infer.engines.full.voice import FullVoice
 from infer.features.frames import Features
 from infer.kernels.threads import lanes_on, parallel_map
@@ -77,7 +76,7 @@ class Synthesiser:
             content_rows=at.long() // FRAMES_PER_CONTENT,
             f0_hz=f0_hz,
             voiced=voiced,
-            volume=10 ** ((features.loudness_db[nearest] + REFERENCE_DBFS) / 20),
+            volume=volume_of(features.loudness_db[nearest]),
         )
 
     @torch.no_grad()

@@ -90,7 +90,7 @@ def _ready_network(
     if device.type == "cpu":
         tune_for_processor(network)
     fold_weights(network.requires_grad_(False))
-    return network.eval()
+    return network.to(device).eval()
 
 
 def to_float16(weights: dict[str, Tensor]) -> dict[str, Tensor]:

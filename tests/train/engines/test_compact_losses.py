@@ -10,8 +10,8 @@ import torch
 import voicewright
 from infer.audio.read import decode
 from infer.engines.compact.retrieval import PooledRetrieval
-from infer.engines.compact.vocoder import HARMONIC, NOISE, Vocoder
 from infer.engines.compact.voice import CompactVoice
+from infer.engines.vocoder import HARMONIC, NOISE, Vocoder
 from infer.features.frames import Features
 from infer.pretrained.catalogue import CAMPPLUS, catalogue
 from runtime.bundled import ASSETS
@@ -24,8 +24,9 @@ from train.engines.compact import engine
 from train.engines.compact.base import load_speaker_network
 from train.engines.compact.campplus import CamPlusPlus, OnnxGraph
 from train.engines.compact.engine import Compact
-from train.engines.compact.losses import Periodicity, ReconstructionLoss, SpeakerLoss, SpeakerMemory
 from train.engines.compact.practice import Others
+from train.engines.compact.speaker_loss import SpeakerLoss, SpeakerMemory
+from train.engines.losses import Periodicity, ReconstructionLoss
 from train.loop.budget import Budget
 from train.loop.compute import Compute
 from train.planning.trial import synthetic_trainer

@@ -12,11 +12,11 @@ from torchaudio.functional import melscale_fbanks
 from infer.audio.grid import ANALYSIS_HOP, ANALYSIS_RATE
 from infer.engines.compact.config import CompactConfig
 from infer.engines.compact.network import CompactNetwork
-from infer.engines.compact.vocoder import between_points, level_at, points_hz
+from infer.engines.vocoder import between_points, level_at, points_hz
 from infer.kernels.stft import powers
 from infer.voice import STUDENT, EncoderSpec
 from runtime.files import tensor_file
-from runtime.files.storage import Format
+from train.engines.protocol import BASE
 
 BANDS, EMBEDDING_WIDTH = 80, 128
 # The features of each layer that `hear` returns.
@@ -24,7 +24,6 @@ WIDTHS = (1280, 960, 960, 640, 640, 256, 256, 512)
 _WINDOW, _FFT_SIZE = 400, 480
 _FLOOR = 1e-8
 
-BASE = Format("base", 1, "Install Voicewright again")
 # These describe the voice's own recordings, and its trainer has set them.
 _OWN = ("content_mean", "median_f0_hz", "room.taps")
 _ENCODERS = ("content_in.weight", "content_deviation")

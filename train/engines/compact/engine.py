@@ -57,9 +57,11 @@ class FromBase:
 
 class Compact(TrainingEngine):
     name = COMPACT
-    usual_encoder = STUDENT.name
     stops_early = True
     self_test_steps = 60
+
+    def usual_encoder(self, preset: str | None) -> str:
+        return STUDENT.name
 
     def size(self, preset: str | None, sample_rate: int | None) -> ModelSize:
         return ModelSize(engine=self.name, preset=None, sample_rate=sample_rate or 48_000)

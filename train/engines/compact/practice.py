@@ -12,7 +12,7 @@ from infer.effects.tuning import pitch_range
 from infer.engines.compact import enhance
 from infer.engines.compact.network import CompactNetwork, zero_what_is_missing
 from infer.engines.compact.retrieval import Retrieval, match_clip
-from infer.engines.compact.vocoder import Vocoder
+from infer.engines.vocoder import Vocoder
 from infer.features.frames import TRACKS, Features
 from infer.options import ConvertOptions
 from train.dataset.examples import Example
@@ -24,7 +24,8 @@ from train.engines.compact.base import (
 )
 from train.engines.compact.campplus import CamPlusPlus
 from train.engines.compact.engine import BASE_FILE, BASE_FOLDER, OTHERS_FILE, SPEAKER_FILE
-from train.engines.compact.losses import Periodicity, SpeakerLoss, SpeakerMemory
+from train.engines.compact.speaker_loss import SpeakerLoss, SpeakerMemory
+from train.engines.losses import Periodicity
 from train.loop.compute import Compute
 
 _RENEWAL, _FLUTTER_WEIGHT = 0.02, 9.0

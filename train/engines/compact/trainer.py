@@ -16,7 +16,7 @@ from infer.engines.compact import enhance
 from infer.engines.compact.config import CompactConfig
 from infer.engines.compact.network import CompactNetwork
 from infer.engines.compact.retrieval import PooledRetrieval, embed_all
-from infer.engines.compact.vocoder import WIDE_RATE
+from infer.engines.compact.top_octave import WIDE_RATE
 from infer.engines.compact.voice import CompactVoice, Synthesiser
 from infer.engines.pooling import pool
 from infer.features.frames import Features
@@ -29,8 +29,9 @@ from train.engines.compact import engine as shipped
 from train.engines.compact.base import read_part, start_from
 from train.engines.compact.campplus import CamPlusPlus
 from train.engines.compact.engine import CompactTraining
-from train.engines.compact.losses import ReconstructionLoss, SpeakerMemory
 from train.engines.compact.practice import Anchor, Practice
+from train.engines.compact.speaker_loss import SpeakerMemory
+from train.engines.losses import ReconstructionLoss
 from train.loop.budget import Budget
 from train.loop.compute import Compute, Updater
 from train.loop.trainer import Trainer

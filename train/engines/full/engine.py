@@ -5,12 +5,13 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING
 
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from infer.engines.full.config import V1_WIDTH, V2_WIDTH, preset_rates, preset_settings
 from infer.options import FULL
 from infer.pretrained.catalogue import CONTENTVEC, RMVPE, base_name, base_rates
-from runtime.bundled import reading_config
+from infer.voice import STUDENT
+from runtime.bundled import ASSETS, reading_config
 from runtime.hardware.plan import Costs
 from runtime.validation import parse_settings
 from train.engines.protocol import ModelSize, Settings, Share, TrainingEngine
@@ -22,6 +23,11 @@ if TYPE_CHECKING:
     from train.dataset.examples import Corpus
     from train.loop.compute import Compute
     from train.loop.trainer import Trainer
+
+
+# The narrow preset's base.
+BASE_FILE, BASE_RATE = ASSETS / "base" / "narrow.safetensors", 32_000
+_STUDENT_WIDTH = 192
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,27 +49,42 @@ class FullTraining:
     default_steps: PositiveInt
     heldout_frames: PositiveInt
     checkpoint_seconds: float
+    # RVC has neither of these.
+    detail_weight: NonNegativeFloat = 0.0
+    content_dropout: Share = 0.0
 
 
-def checked_settings(preset: str, sample_rate: int) -> Settings:
-    settings = preset_settings(preset, sample_rate)
+def checked_settings(preset: str, sample_rate: int, has_base: bool = True) -> Settings:
+    settings = preset_settings(preset, sample_rate, has_base)
     with reading_config("full"):
         return settings | {"training": asdict(parse_settings(FullTraining, settings["training"]))}
+
+
+def fits_own_base(options: TrainOptions) -> bool:
+    return (
+        options.base == "auto"
+        and options.sample_rate in (None, BASE_RATE)
+        and options.encoder.lower() in ("auto", STUDENT.name)
+        and options.use_pitch is not False
+    )
 
 
 class Full(TrainingEngine):
     name = FULL
     # The held-out error cannot see what the discriminators add, so a run does not end early.
-    usual_encoder = CONTENTVEC
     stops_early = False
     self_test_steps = 3
 
+    def usual_encoder(self, preset: str | None) -> str:
+        return STUDENT.name if preset == NARROW else CONTENTVEC
+
     def size(self, preset: str | None, sample_rate: int | None) -> ModelSize:
         preset = preset or "v2"
+        usual = BASE_RATE if preset == NARROW else 40_000
         rate = sample_rate if sample_rate in preset_rates(preset) else None
-        width = V1_WIDTH if preset == "v1" else V2_WIDTH
+        width = {"v1": V1_WIDTH, NARROW: _STUDENT_WIDTH}.get(preset, V2_WIDTH)
         return ModelSize(
-            engine=self.name, preset=preset, sample_rate=rate or 40_000, content_width=width
+            engine=self.name, preset=preset, sample_rate=rate or usual, content_width=width
         )
 
     def settings(self, size: ModelSize) -> Settings:
@@ -79,6 +100,9 @@ class Full(TrainingEngine):
             return "RVC's bases do not fit the sample rate or the encoder that you chose."
         return None
 
+    def lighter_preset(self, options: TrainOptions) -> str | None:
+        return NARROW if options.preset is None and fits_own_base(options) else None
+
     def default_base(self, sample_rate: int) -> str:
         return base_name("v2", sample_rate, pitched=True)
 
@@ -86,7 +110,9 @@ class Full(TrainingEngine):
         size = self.size(options.preset, options.sample_rate)
         is_rvc = size.preset != NARROW
         method = options.pitch_method or (RMVPE if is_rvc else None)
-        names = [CONTENTVEC, RMVPE] if method == RMVPE else [CONTENTVEC]
+        names = [CONTENTVEC] * (is_rvc or options.encoder == CONTENTVEC) + [RMVPE] * (
+            method == RMVPE
+        )
         if is_rvc and options.base == "auto" and size.sample_rate in base_rates(str(size.preset)):
             names.append(
                 base_name(str(size.preset), size.sample_rate, options.use_pitch is not False)

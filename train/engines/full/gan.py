@@ -1,5 +1,6 @@
 """Hold the networks that train the Full engine, and take one adversarial step with them."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,10 +11,14 @@ from infer.engines.full.config import FullConfig
 from infer.engines.full.convolution import Conv
 from infer.engines.full.network import FullNetwork, GatedStack
 from infer.engines.full.prior import Frames, Gaussian
+from infer.features.frames import Features
 from train.engines.full import losses
 from train.engines.full.engine import FullTraining
 from train.engines.full.losses import Discriminators, Spectrogram
+from train.engines.losses import Errors, ReconstructionLoss
 from train.loop.compute import Compute, Updater
+
+_ANY_HZ = 150.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +39,7 @@ class Batch:
 class Generated:
     real: Tensor
     fake: Tensor
+    f0_hz: Tensor
     real_mel: Tensor
     fake_mel: Tensor
     kl_loss: Tensor
@@ -56,37 +62,43 @@ class Gan:
         self, config: FullConfig, training: FullTraining, sample_rate: int, compute: Compute
     ) -> None:
         self.segment_frames, self.direct_share = training.segment_frames, training.direct_share
-        self.compute = compute
+        self.compute, self.detail_weight = compute, training.detail_weight
+        self.last_error = math.nan
         self.generator = compute.place(FullNetwork(config, sample_rate))
-        self.posterior = compute.place(Posterior(config, training.posterior_depth))
+        self.posterior = None
+        if self.direct_share < 1:
+            self.posterior = compute.place(Posterior(config, training.posterior_depth))
         discriminators = Discriminators(training.periods, training.discriminator_channels)
         self.discriminators = compute.place(discriminators)
         spectrogram = Spectrogram(sample_rate, training.fft_size, training.mel_bands)
         self.spectrogram = compute.place(spectrogram)
-        self.networks: dict[str, nn.Module] = {
-            "generator": self.generator,
-            "posterior": self.posterior,
-            "discriminator": self.discriminators,
-        }
+        self.reconstruction = ReconstructionLoss(sample_rate).to(compute.device)
+        self.networks: dict[str, nn.Module] = {"generator": self.generator}
+        self.networks |= {"posterior": self.posterior} if self.posterior else {}
+        generating = nn.ModuleList(self.networks.values())
+        self.networks["discriminator"] = self.discriminators
         adamw: dict[str, Any] = {
             "lr": training.learning_rate,
             "betas": (0.8, 0.99),
             "eps": 1e-9,
             "fused": compute.device.type != "mps",
         }
-        generating = [*self.generator.parameters(), *self.posterior.parameters()]
         self.optimisers: dict[str, torch.optim.Optimizer] = {
-            "generator": torch.optim.AdamW(generating, **adamw),
+            "generator": torch.optim.AdamW(generating.parameters(), **adamw),
             "discriminator": torch.optim.AdamW(self.discriminators.parameters(), **adamw),
         }
         self.update = {name: Updater(each, compute) for name, each in self.optimisers.items()}
-        self.synced_generator = compute.group.wrap_ddp(self.generator, self.posterior)
+        self.synced_generator = compute.group.wrap_ddp(*generating)
         self.synced_discriminators = compute.group.wrap_ddp(self.discriminators)
 
     def step(self, batch: Batch, adversarial: bool = True) -> dict[str, Tensor] | None:
         """Return the losses of one update, or None if one was not finite and was skipped."""
         made = self.synced_generator(lambda: self.generate(batch))
+        with torch.set_grad_enabled(self.detail_weight > 0):
+            errors = self.errors(made.fake, made.real, made.f0_hz)
+        self.last_error = float(errors.reported.detach())
         own = {"mel": losses.mel_loss(made.real_mel, made.fake_mel), "kl": made.kl_loss}
+        own |= {"detail": self.detail_weight * errors.total} if self.detail_weight else {}
         others, is_valid = {}, True
         if adversarial:
             loss = self.synced_discriminators(lambda: self.discriminator_loss(made))
@@ -95,6 +107,16 @@ class Gan:
         # Even after a bad loss, because DDP expects a backward pass for each forward one.
         is_valid &= self.update["generator"](torch.stack(list(own.values())).sum())
         return {name: loss.detach() for name, loss in (own | others).items()} if is_valid else None
+
+    def errors(self, made: Tensor, real: Tensor, f0_hz: Tensor) -> Errors:
+        """Compare the spectra and the periodicity, which tells a buzz from a voice."""
+        given = Features(
+            content=None,
+            f0_hz=torch.where(f0_hz > 0, f0_hz, _ANY_HZ),
+            voicing=(f0_hz > 0).float(),
+            loudness_db=torch.zeros_like(f0_hz),
+        )
+        return self.reconstruction(made, real, given)
 
     def dry_run(self, batch: Batch) -> tuple[Tensor, list[Tensor]]:
         """Return the audio and both optimisers' gradients, without an update."""
@@ -119,25 +141,28 @@ class Gan:
 
         network, mask = self.generator, batch.mask
         speaker = network.speaker(batch.speakers)
-        f0_hz = segment(batch.frames.f0_hz)
+        f0_hz, kl_loss = segment(batch.frames.f0_hz), mask.new_zeros(())
         with self.compute.autocast():
-            prior = network.prior(batch.frames, mask)
-            posterior = self.posterior(batch.magnitudes, mask, speaker)
-            rendered = latent = posterior.sample(batch.posterior_noise) * mask
-            flowed = network.flow(latent, mask, speaker)
-            if count := int(self.direct_share * len(latent)):
-                # As in conversion. From scratch, the flow otherwise learns to do without the prior.
+            prior, parts = network.prior(batch.frames, mask), []
+            if count := int(self.direct_share * len(mask)):
+                # As in conversion. In a short run, the flow otherwise learns to ignore the prior.
                 drawn = prior.sample(batch.posterior_noise * network.prior.noise_scale)
-                direct = network.flow.inverse(drawn[:count], mask[:count], speaker[:count])
-                rendered = torch.cat([direct, latent[count:]])
-            fake = network.render(segment(rendered), f0_hz, speaker, batch.source_noise)
+                parts.append(network.flow.inverse(drawn[:count], mask[:count], speaker[:count]))
+            if self.posterior:
+                posterior = self.posterior(batch.magnitudes, mask, speaker)
+                latent = posterior.sample(batch.posterior_noise) * mask
+                flowed = network.flow(latent, mask, speaker)
+                kl_loss = losses.kl_loss(flowed, posterior, prior, mask)
+                parts.append(latent[count:])
+            fake = network.render(segment(torch.cat(parts)), f0_hz, speaker, batch.source_noise)
         log_mel = self.spectrogram.log_mel
         return Generated(
             real=segment(batch.audio, network.config.hop),
             fake=fake,
+            f0_hz=f0_hz,
             real_mel=log_mel(segment(batch.magnitudes)),
             fake_mel=log_mel(self.spectrogram(fake)),
-            kl_loss=losses.kl_loss(flowed, posterior, prior, mask),
+            kl_loss=kl_loss,
         )
 
     def discriminator_loss(self, made: Generated) -> Tensor:

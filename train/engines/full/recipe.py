@@ -18,14 +18,16 @@ from infer.pretrained.store import WeightStore
 from infer.voice import STUDENT, EncoderSpec
 from runtime.bundled import read_config
 from runtime.messages import VoicewrightError
+from train.engines.full.engine import BASE_FILE, BASE_RATE, fits_own_base
 from train.engines.full.gan import Posterior
 from train.engines.full.losses import Discriminators
 from train.options import NARROW, TrainOptions
 from train.project.record import Recipe
 
 _FROM_SCRATCH = {
-    NARROW: "The narrow preset starts from nothing. It needs long training, and without a "
-    "graphics card Compact sounds better in far less time.",
+    NARROW: "This voice starts from nothing, because narrow's base is for 32000 Hz, the student "
+    "encoder and voices with pitch. That needs hours of training. To use the base, leave those "
+    "settings out.",
     None: "This voice starts from nothing, with no base. That needs many hours of recordings and "
     "days on a graphics card before it sounds like a person.",
 }
@@ -42,6 +44,15 @@ class Base:
 
 def full_recipe(options: TrainOptions, recorded_rate: int, store: WeightStore) -> Recipe:
     preset, pitched = options.preset or "v2", options.use_pitch is not False
+    if preset == NARROW and fits_own_base(options):
+        return Recipe(
+            engine=FULL,
+            sample_rate=BASE_RATE,
+            encoder=STUDENT,
+            pitch_method=options.pitch_method or PITCH_METHODS[0],
+            settings=preset_settings(preset, BASE_RATE),
+            base_files=(BASE_FILE,),
+        )
     offered = preset_rates(preset) if preset == NARROW else base_rates(preset)
     rate = options.sample_rate or min(rate for rate in offered if rate >= recorded_rate)
     files = _base_files(options, preset, rate, pitched, store)
@@ -52,8 +63,9 @@ def full_recipe(options: TrainOptions, recorded_rate: int, store: WeightStore) -
         rate, settings = base.sample_rate, base.settings
     else:
         _check_rate(rate, preset_rates(preset), f"The preset {preset}")
-        settings = preset_settings(preset, rate)
+        settings = preset_settings(preset, rate, has_base=False)
         settings["network"]["pitched"] = pitched
+        settings["network"] |= {} if pitched else {"filter_points": 0}
         store.monitor.notify(_FROM_SCRATCH[preset if preset == NARROW else None])
     encoder = _encoder(options.encoder, settings["preset"], store)
     if base:
@@ -162,11 +174,13 @@ def _check_base_fits(base: Base, options: TrainOptions, path: Path) -> None:
 
 
 def _encoder(choice: str, preset: str, store: WeightStore) -> EncoderSpec:
+    if preset == NARROW:
+        return STUDENT if choice == "auto" else choose_encoder(choice, store)
     if (encoder := choose_encoder(choice, store)) == STUDENT:
-        raise VoicewrightError("The student is Compact's own encoder. Choose another one for Full.")
+        raise VoicewrightError("The student is for Compact and narrow. Choose another encoder.")
     if preset == "v1":
         return replace(encoder, layers=(9,), projected=True)
-    return encoder if preset == NARROW else replace(encoder, layers=encoder.layers[-1:])
+    return replace(encoder, layers=encoder.layers[-1:])
 
 
 def _check_encoder(encoder: EncoderSpec, base: Base, store: WeightStore) -> None:

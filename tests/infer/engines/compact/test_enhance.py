@@ -8,7 +8,7 @@ import torch
 from infer.audio.loudness import loudness_db
 from infer.engines.compact.config import Enhancement
 from infer.engines.compact.enhance import hold_pitch, lift_voiced, quieten_pauses, sharpen
-from infer.engines.compact.vocoder import HARMONIC, NEPERS_PER_DB, NOISE, Vocoder
+from infer.engines.vocoder import HARMONIC, NEPERS_PER_DB, NOISE, Vocoder
 from infer.features.frames import Features
 
 SIZES = {"content_width": 4, "channels": 4, "content_blocks": 1, "frame_blocks": 1}

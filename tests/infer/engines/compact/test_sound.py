@@ -13,7 +13,7 @@ from infer.engines.compact.network import Room
 from infer.features.frames import Features
 from infer.voice import PitchRange
 from tests.helpers.support import converted, loaded, rms, sung, train_in_process
-from train.engines.compact.losses import Periodicity
+from train.engines.losses import Periodicity
 from voicewright import ConvertOptions
 
 

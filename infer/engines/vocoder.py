@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from infer.audio.grid import ANALYSIS_RATE, FRAME_RATE
+from infer.audio.grid import FRAME_RATE
 from infer.kernels import stft
 
 HARMONIC, NOISE = 0, 1
@@ -16,13 +16,6 @@ NEPERS_PER_DB = math.log(10) / 20
 _WARP_HZ = 1500
 # Below this voicing the pulses fade out, so that no harmonics leak into breaths and pauses.
 _FULLY_VOICED = 0.3
-
-WIDE_RATE = 2 * ANALYSIS_RATE
-# The known bands end where the recordings' own low-pass filter begins.
-KNOWN_EDGES_HZ = (300, 2000, 4000, 5200, 6200, 7200)
-TOP_EDGES_HZ = (7200, 8000, 9000, 10_000, 11_500, 13_000, 14_500, 16_001)
-MATRIX_SHAPE = (len(KNOWN_EDGES_HZ) - 1, len(TOP_EDGES_HZ) - 1)
-_SILENT = -20.0
 
 
 class Vocoder(nn.Module):
@@ -84,7 +77,7 @@ def frame_phase(f0_hz: Tensor) -> Tensor:
     Summed in float64, and so on the CPU, because float32 drifts audibly within a minute.
     """
     precise = f0_hz.cpu().double()
-    cycles = (precise + _next_frame(precise)) / (2 * FRAME_RATE)
+    cycles = (precise + next_pitch(precise)) / (2 * FRAME_RATE)
     return F.pad(cycles.cumsum(-1)[..., :-1], (1, 0)).frac().float().to(f0_hz.device)
 
 
@@ -92,18 +85,20 @@ def pulse_train(f0_hz: Tensor, phase: Tensor, sample_rate: int) -> Tensor:
     """Return [..., samples] for [..., frames]: all harmonics below Nyquist, at a power near 1."""
     hop = sample_rate // FRAME_RATE
     within = torch.arange(hop, device=f0_hz.device) / hop
-    start_hz, glide_hz = f0_hz[..., None], (_next_frame(f0_hz) - f0_hz)[..., None]
+    start_hz, glide_hz = f0_hz[..., None], (next_pitch(f0_hz) - f0_hz)[..., None]
     cycles = phase[..., None] + (start_hz + glide_hz * within / 2) * within / FRAME_RATE
     angle = (math.pi * (cycles - cycles.round())).flatten(-2)
     per_sample = ((start_hz + glide_hz * within) / sample_rate).flatten(-2)
     # The Dirichlet kernel sums all the harmonics at once; the 1 is its constant term.
-    terms = 2 * (0.5 / per_sample).floor() + 1
+    terms = 2 * (0.5 / per_sample.clamp(min=1e-6)).floor() + 1
     kernel = torch.where(angle.abs() < 1e-6, terms, torch.sin(terms * angle) / torch.sin(angle))
     return (kernel - 1) * per_sample.sqrt()
 
 
-def _next_frame(f0_hz: Tensor) -> Tensor:
-    return torch.cat([f0_hz[..., 1:], f0_hz[..., -1:]], dim=-1)
+def next_pitch(f0_hz: Tensor) -> Tensor:
+    """Return each frame's successor. The pitch holds before a frame that has none."""
+    following = F.pad(f0_hz[..., 1:], (0, 1))
+    return torch.where(following > 0, following, f0_hz)
 
 
 def points_hz(points: int, sample_rate: int) -> Tensor:
@@ -127,45 +122,3 @@ def points_at(sample_rate: int, points: int, filter_rate: int) -> int:
 
 def _warped_top(sample_rate: int) -> float:
     return math.log1p(sample_rate / 2 / _WARP_HZ)
-
-
-def band_means(hz: Tensor, edges: tuple[int, ...]) -> Tensor:
-    """Return the [frequencies, bands] matrix that averages over each band."""
-    inside = F.one_hot(torch.bucketize(hz, torch.tensor(edges), right=True), len(edges) + 1)[
-        :, 1:-1
-    ]
-    return inside / inside.sum(dim=0).clamp(min=1)
-
-
-def slopes(levels: Tensor) -> Tensor:
-    """Return the known bands' log magnitudes relative to the last, whose place a constant takes."""
-    return F.pad(levels[..., :-1] - levels[..., -1:], (0, 1), value=1)
-
-
-class TopOctave(nn.Module):
-    """This gives a voice that was recorded at 16 kHz the octave above its recordings.
-
-    Up there a voice is mostly air, and its level follows from the bands below. A small matrix,
-    which the base has fitted to full-band speech, tells how.
-    """
-
-    def __init__(self, matrix: Tensor, points: int) -> None:
-        super().__init__()
-        self.points = points_at(WIDE_RATE, points, ANALYSIS_RATE)
-        hz, edges = points_hz(self.points, WIDE_RATE), torch.tensor(TOP_EDGES_HZ)
-        self.known_points = int((hz < KNOWN_EDGES_HZ[-1]).sum())
-        distances = (hz[self.known_points :] - (edges[1:, None] + edges[:-1, None]) / 2) / 600
-        self.matrix = nn.Buffer(matrix.float())
-        self.to_known = nn.Buffer(band_means(hz[:points], KNOWN_EDGES_HZ))
-        self.to_points = nn.Buffer((-distances.square()).softmax(dim=0))
-
-    def forward(self, filters: Tensor, voicing: Tensor) -> Tensor:
-        """Map [..., 2, points] filters for 16 kHz to those for twice that rate."""
-        filters = filters + level_at(WIDE_RATE, ANALYSIS_RATE)
-        pulses, noise = (2 * filters).exp().unbind(dim=-2)
-        power = pulses * pulse_gate(voicing)[..., None].square() + noise
-        levels = (power @ self.to_known + 1e-20).log() / 2
-        # Air that rose above the last known band would be heard as a hiss apart from the voice.
-        air = ((slopes(levels) @ self.matrix).clamp(max=0) + levels[..., -1:]) @ self.to_points
-        top = torch.stack([torch.full_like(air, _SILENT), air], dim=-2)
-        return torch.cat([filters[..., : self.known_points], top], dim=-1)

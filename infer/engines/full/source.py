@@ -1,0 +1,87 @@
+"""Make the excitation that drives the decoder: RVC's sine, or pulses that the latent has shaped."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from infer.engines.full.config import FullConfig
+from infer.engines.full.convolution import Conv
+from infer.engines.vocoder import Vocoder, frame_phase, next_pitch
+
+_SINE_LEVEL, _VOICED_NOISE, _UNVOICED_NOISE = 0.1, 0.003, 0.1 / 3
+_FIRST_LOG_GAINS = -3.0, -4.5
+
+
+class HarmonicSource(nn.Module):
+    def __init__(self, sines: int, hop: int, sample_rate: int) -> None:
+        super().__init__()
+        self.sines, self.hop, self.sample_rate = sines, hop, sample_rate
+        self.merge = nn.Linear(sines, 1)
+        # By chance a new weight could be near zero, and the decoder would hear no pitch.
+        nn.init.constant_(self.merge.weight, 3.0)
+        nn.init.zeros_(self.merge.bias)
+
+    def frame_phase(self, f0_hz: Tensor, offsets: Tensor | None = None) -> Tensor:
+        """Return each sine's phase in cycles as each frame begins, [batch, frames, sines].
+
+        Summed in float64, and so on the CPU, because float32 drifts audibly within a minute.
+        """
+        cycles = (f0_hz.cpu().double() * self.hop / self.sample_rate).cumsum(dim=1)
+        phase = F.pad(cycles[:, :-1], (1, 0))[..., None] * torch.arange(1, self.sines + 1)
+        if offsets is not None:
+            phase = phase + offsets[:, None]
+        return phase.frac().float().to(f0_hz.device)
+
+    def forward(self, f0_hz: Tensor, phase: Tensor, noise: Tensor, *_: Tensor) -> Tensor:
+        """Return the excitation, [batch, 1, samples]. White `noise` is [batch, samples, sines]."""
+        device = f0_hz.device
+        with torch.autocast(device.type, enabled=False):
+            f0_hz = f0_hz[..., None, None]
+            seconds = torch.arange(1, self.hop + 1, device=device)[:, None] / self.sample_rate
+            multiples = torch.arange(1, self.sines + 1, device=device)
+            cycles = phase[:, :, None] + f0_hz * seconds * multiples
+            noise = noise.reshape(cycles.shape)
+            tone = _SINE_LEVEL * torch.sin(2 * math.pi * cycles) + _VOICED_NOISE * noise
+            excitation = torch.where(f0_hz > 0, tone, _UNVOICED_NOISE * noise)
+            return self.merge(excitation.flatten(1, 2)).tanh().transpose(1, 2)
+
+
+class ShapedSource(nn.Module):
+    """It filters pulses and noise as the latent says, so the decoder has only to correct them.
+
+    From a sine, a decoder needs days on a card to learn harmonics.
+    """
+
+    def __init__(self, config: FullConfig, sample_rate: int) -> None:
+        super().__init__()
+        channels, points = 2 * config.hidden_channels, config.filter_points
+        self.entry = Conv(config.latent_channels, channels)
+        self.speaker_in = Conv(config.speaker_width, channels)
+        self.out = Conv(channels, 2 * points)
+        with torch.no_grad():  # Start as quiet, flat filters.
+            self.out.weight *= 0.1
+            self.out.bias.copy_(torch.tensor(_FIRST_LOG_GAINS).repeat_interleave(points))
+        with torch.device("cpu"):  # No file holds its buffers, so they need values.
+            self.vocoder = Vocoder(points, sample_rate)
+
+    def frame_phase(self, f0_hz: Tensor, offsets: Tensor | None = None) -> Tensor:
+        phase = frame_phase(_early(f0_hz))[..., None]
+        return phase if offsets is None else (phase + offsets[:, None].float()).frac()
+
+    def forward(
+        self, f0_hz: Tensor, phase: Tensor, noise: Tensor, latent: Tensor, speaker: Tensor
+    ) -> Tensor:
+        hidden = F.gelu(self.entry(latent) + self.speaker_in(speaker))
+        with torch.autocast(f0_hz.device.type, enabled=False):
+            filters = self.out(hidden.float()).mT.unflatten(2, (2, -1))
+            voiced = (f0_hz > 0).float()
+            return self.vocoder(filters, _early(f0_hz), voiced, phase[..., 0], noise[..., 0])[
+                :, None
+            ]
+
+
+def _early(f0_hz: Tensor) -> Tensor:
+    """Begin each note a frame sooner, since its first window reaches back."""
+    return torch.where(f0_hz > 0, f0_hz, next_pitch(f0_hz))
