@@ -20,7 +20,8 @@ from train.base import scenes
 from train.base.network import fit
 from train.base.scenes import chance, rms, uniform
 from train.base.takes import CREDIT, Person, find_people
-from train.engines.compact.base import halved, to_analysis_rate
+from train.engines.compact.base import halved
+from train.engines.speaker_network import to_analysis_rate
 from train.loop.compute import Compute
 
 # At another speed a person counts as another person.

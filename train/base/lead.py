@@ -24,7 +24,8 @@ from train.base import scenes
 from train.base.choruses import Chorus, draw_chorus
 from train.base.network import fit
 from train.base.takes import CREDIT, find_people
-from train.engines.compact.base import halved, to_analysis_rate
+from train.engines.compact.base import halved
+from train.engines.speaker_network import to_analysis_rate
 
 _SECONDS_EACH, _CROP, _BANDS_PER_CROP, _LEARNING_RATE = 13, 5 * ANALYSIS_RATE // 2, 100, 8e-3
 

@@ -15,9 +15,9 @@ from infer.features.frames import Features
 from runtime.files import tensor_file
 from runtime.files.tensor_file import nest, unnest
 from train.base.takes import Take
-from train.engines.compact.base import SpeakerNetwork, distance, moments, to_analysis_rate
 from train.engines.losses import ReconstructionLoss
 from train.engines.protocol import BASE
+from train.engines.speaker_network import SpeakerNetwork, distance, moments, to_analysis_rate
 
 _WARMUP_STEPS, _CHECKPOINT_STEPS = 100, 250
 

@@ -10,8 +10,8 @@ from infer.audio.grid import ANALYSIS_RATE
 from runtime.files import tensor_file
 from train.base.network import fit
 from train.base.takes import Person
-from train.engines.compact.base import BANDS, EMBEDDING_WIDTH, SpeakerNetwork
 from train.engines.protocol import BASE
+from train.engines.speaker_network import BANDS, EMBEDDING_WIDTH, SpeakerNetwork
 
 # At another speed a person counts as another person, which triples their number.
 _SPEEDS = (0.9, 1, 1.1)

@@ -28,9 +28,9 @@ from runtime.hardware.plan import BF16, DEVICE_KINDS, FP32, Plan
 from train.base.network import fit
 from train.base.pruning import least_squares, pruned
 from train.base.takes import CREDIT, Person, find_people
-from train.engines.compact.base import first_layer, read_base_header, read_part
+from train.engines.compact.base import first_layer, read_base_header
 from train.engines.compact.engine import BASE_FILE
-from train.engines.protocol import BASE
+from train.engines.protocol import BASE, read_part
 from train.loop.compute import Compute
 
 _SECONDS, _LONG_SECONDS, _HELD_OUT_EVERY = 35, 600, 40

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Protocol
 
 from pydantic import Field
 
 from infer.engines.full.config import V2_WIDTH
+from runtime.files import tensor_file
 from runtime.files.storage import Format
 from runtime.hardware.plan import Costs
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from infer.pretrained.store import WeightStore
     from train.dataset.examples import Corpus
     from train.loop.compute import Compute
@@ -77,3 +81,9 @@ class TrainingEngine(Protocol):
     def trainer(
         self, settings: Settings, corpus: Corpus, compute: Compute, median_f0_hz: float
     ) -> Trainer: ...
+
+
+def read_part(path: Path) -> dict[str, Tensor]:
+    if not path.is_file():
+        raise BASE.damaged(path, ": it is missing")
+    return tensor_file.read(path, BASE)[1]

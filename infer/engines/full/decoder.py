@@ -97,9 +97,8 @@ class Decoder(nn.Module):
                 source = None if source is None else source[..., first_frame * hop : stop * hop]
         with torch.autocast(hidden.device.type, enabled=False):  # bf16 would give 8-bit sound.
             sound = self.out(F.leaky_relu(hidden, _LAST_SLOPE).float())
-        if source is not None and self.config.filter_points:
-            sound = source + _CORRECTION * sound
-        sound = sound[:, 0].tanh()
+        corrects = source is not None and self.config.filter_points
+        sound = (source + _CORRECTION * sound if corrects else sound.tanh())[:, 0]
         if kept:
             return sound[:, (kept.start - first_frame) * hop : (kept.stop - first_frame) * hop]
         return sound

@@ -8,10 +8,11 @@ from torch.nn import functional as F
 
 from infer.engines.full.config import FullConfig
 from infer.engines.full.convolution import Conv
+from infer.engines.full.prior import ChannelNorm
 from infer.engines.vocoder import Vocoder, frame_phase, next_pitch
 
 _SINE_LEVEL, _VOICED_NOISE, _UNVOICED_NOISE = 0.1, 0.003, 0.1 / 3
-_FIRST_LOG_GAINS = -3.0, -4.5
+_FIRST_LOG_GAIN, _HARMONICITY_POINTS, _ODDS_SCALE = -3.5, 16, 2.0
 
 
 class HarmonicSource(nn.Module):
@@ -57,12 +58,16 @@ class ShapedSource(nn.Module):
     def __init__(self, config: FullConfig, sample_rate: int) -> None:
         super().__init__()
         channels, points = 2 * config.hidden_channels, config.filter_points
+        self.norm = ChannelNorm(config.latent_channels)
         self.entry = Conv(config.latent_channels, channels)
         self.speaker_in = Conv(config.speaker_width, channels)
-        self.out = Conv(channels, 2 * points)
-        with torch.no_grad():  # Start as quiet, flat filters.
-            self.out.weight *= 0.1
-            self.out.bias.copy_(torch.tensor(_FIRST_LOG_GAINS).repeat_interleave(points))
+        self.envelope = Conv(channels, points)
+        # At every point, this could fake periodicity with thin whistles.
+        self.harmonicity = Conv(channels, _HARMONICITY_POINTS)
+        with torch.no_grad():  # Start as a quiet, flat filter.
+            for head, bias in ((self.envelope, _FIRST_LOG_GAIN), (self.harmonicity, 1.0)):
+                head.weight *= 0.1
+                head.bias.fill_(bias)
         with torch.device("cpu"):  # No file holds its buffers, so they need values.
             self.vocoder = Vocoder(points, sample_rate)
 
@@ -73,13 +78,14 @@ class ShapedSource(nn.Module):
     def forward(
         self, f0_hz: Tensor, phase: Tensor, noise: Tensor, latent: Tensor, speaker: Tensor
     ) -> Tensor:
-        hidden = F.gelu(self.entry(latent) + self.speaker_in(speaker))
+        hidden = F.gelu(self.entry(self.norm(latent)) + self.speaker_in(speaker)).float()
         with torch.autocast(f0_hz.device.type, enabled=False):
-            filters = self.out(hidden.float()).mT.unflatten(2, (2, -1))
-            voiced = (f0_hz > 0).float()
-            return self.vocoder(filters, _early(f0_hz), voiced, phase[..., 0], noise[..., 0])[
-                :, None
-            ]
+            envelope, voiced = self.envelope(hidden).mT, (f0_hz > 0).float()
+            odds = F.interpolate(self.harmonicity(hidden).mT, envelope.shape[2], mode="linear")
+            shares = F.logsigmoid(_ODDS_SCALE * torch.stack([odds, -odds], dim=2)) / 2
+            filters = envelope[:, :, None] + shares
+            sound = self.vocoder(filters, _early(f0_hz), voiced, phase[..., 0], noise[..., 0])
+            return sound[:, None]
 
 
 def _early(f0_hz: Tensor) -> Tensor:

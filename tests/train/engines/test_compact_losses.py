@@ -21,12 +21,12 @@ from tests.helpers.speaker_model import FILE, exported, stock_speaker_model, tin
 from tests.helpers.support import train_in_process
 from tests.train.engines.test_compact_base import from_base
 from train.engines.compact import engine
-from train.engines.compact.base import load_speaker_network
 from train.engines.compact.campplus import CamPlusPlus, OnnxGraph
 from train.engines.compact.engine import Compact
 from train.engines.compact.practice import Others
 from train.engines.compact.speaker_loss import SpeakerLoss, SpeakerMemory
 from train.engines.losses import Periodicity, ReconstructionLoss
+from train.engines.speaker_network import load_speaker_network
 from train.loop.budget import Budget
 from train.loop.compute import Compute
 from train.planning.trial import synthetic_trainer

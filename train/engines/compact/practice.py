@@ -16,16 +16,13 @@ from infer.engines.vocoder import Vocoder
 from infer.features.frames import TRACKS, Features
 from infer.options import ConvertOptions
 from train.dataset.examples import Example
-from train.engines.compact.base import (
-    first_layer,
-    load_speaker_network,
-    read_part,
-    to_analysis_rate,
-)
+from train.engines.compact.base import first_layer
 from train.engines.compact.campplus import CamPlusPlus
 from train.engines.compact.engine import BASE_FILE, BASE_FOLDER, OTHERS_FILE, SPEAKER_FILE
 from train.engines.compact.speaker_loss import SpeakerLoss, SpeakerMemory
 from train.engines.losses import Periodicity
+from train.engines.protocol import read_part
+from train.engines.speaker_network import load_speaker_network, to_analysis_rate
 from train.loop.compute import Compute
 
 _RENEWAL, _FLUTTER_WEIGHT = 0.02, 9.0

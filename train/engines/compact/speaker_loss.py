@@ -5,8 +5,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from infer.engines.compact.network import zero_what_is_missing
-from train.engines.compact.base import WIDTHS, SpeakerNetwork, distance, moments
 from train.engines.compact.campplus import CamPlusPlus
+from train.engines.speaker_network import WIDTHS, SpeakerNetwork, distance, moments
 
 _MOMENT_WEIGHT, _EMBEDDING_WEIGHT = 2.5, 3.0
 _RENEWAL = 0.15

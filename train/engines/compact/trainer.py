@@ -26,12 +26,13 @@ from runtime.messages import Notify, VoicewrightError, sentences
 from runtime.validation import parse
 from train.dataset.examples import Corpus, Crops, spread, subsample
 from train.engines.compact import engine as shipped
-from train.engines.compact.base import read_part, start_from
+from train.engines.compact.base import start_from
 from train.engines.compact.campplus import CamPlusPlus
 from train.engines.compact.engine import CompactTraining
 from train.engines.compact.practice import Anchor, Practice
 from train.engines.compact.speaker_loss import SpeakerMemory
 from train.engines.losses import ReconstructionLoss
+from train.engines.protocol import read_part
 from train.loop.budget import Budget
 from train.loop.compute import Compute, Updater
 from train.loop.trainer import Trainer

@@ -5,7 +5,7 @@ from pathlib import Path
 from runtime.files import tensor_file
 from runtime.files.tensor_file import nest, unnest
 from train.engines.full.gan import Gan
-from train.engines.protocol import BASE
+from train.engines.protocol import BASE, read_part
 
 _ROWS = "generator.speakers.weight"
 
@@ -21,9 +21,7 @@ def write_base(path: Path, gan: Gan, steps: int, credit: str) -> None:
 
 def load_base(path: Path, gan: Gan) -> None:
     """Each of the voice's speakers starts as the mean of the base's."""
-    if not path.is_file():
-        raise BASE.damaged(path, ": it is missing")
-    tensors = tensor_file.read(path, BASE)[1]
+    tensors = read_part(path)
     tensors[_ROWS] = tensors[_ROWS].float().mean(dim=0).expand_as(gan.generator.speakers.weight)
     for prefix, network in gan.networks.items():
         network.load_state_dict(unnest(prefix, tensors))

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 # The narrow preset's base.
 BASE_FILE, BASE_RATE = ASSETS / "base" / "narrow.safetensors", 32_000
+SPEAKER_FILE = BASE_FILE.with_name("speaker.safetensors")
 _STUDENT_WIDTH = 192
 
 
@@ -49,9 +50,11 @@ class FullTraining:
     default_steps: PositiveInt
     heldout_frames: PositiveInt
     checkpoint_seconds: float
-    # RVC has neither of these.
+    # RVC has none of these.
     detail_weight: NonNegativeFloat = 0.0
-    content_dropout: Share = 0.0
+    perceptual_weight: NonNegativeFloat = 0.0
+    max_gradient_norm: PositiveFloat | None = None
+    momentum: Share = 0.8
 
 
 def checked_settings(preset: str, sample_rate: int, has_base: bool = True) -> Settings:

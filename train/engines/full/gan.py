@@ -7,15 +7,17 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from infer.audio.grid import ANALYSIS_HOP
 from infer.engines.full.config import FullConfig
 from infer.engines.full.convolution import Conv
 from infer.engines.full.network import FullNetwork, GatedStack
 from infer.engines.full.prior import Frames, Gaussian
 from infer.features.frames import Features
 from train.engines.full import losses
-from train.engines.full.engine import FullTraining
+from train.engines.full.engine import SPEAKER_FILE, FullTraining
 from train.engines.full.losses import Discriminators, Spectrogram
 from train.engines.losses import Errors, ReconstructionLoss
+from train.engines.speaker_network import SpeakerNetwork, load_speaker_network, to_analysis_rate
 from train.loop.compute import Compute, Updater
 
 _ANY_HZ = 150.0
@@ -73,13 +75,16 @@ class Gan:
         spectrogram = Spectrogram(sample_rate, training.fft_size, training.mel_bands)
         self.spectrogram = compute.place(spectrogram)
         self.reconstruction = ReconstructionLoss(sample_rate).to(compute.device)
+        self.perceptual_weight, self.listener = training.perceptual_weight, None
+        if self.perceptual_weight:
+            self.listener = compute.place(load_speaker_network(SPEAKER_FILE))
         self.networks: dict[str, nn.Module] = {"generator": self.generator}
         self.networks |= {"posterior": self.posterior} if self.posterior else {}
         generating = nn.ModuleList(self.networks.values())
         self.networks["discriminator"] = self.discriminators
         adamw: dict[str, Any] = {
             "lr": training.learning_rate,
-            "betas": (0.8, 0.99),
+            "betas": (training.momentum, 0.99),
             "eps": 1e-9,
             "fused": compute.device.type != "mps",
         }
@@ -87,7 +92,10 @@ class Gan:
             "generator": torch.optim.AdamW(generating.parameters(), **adamw),
             "discriminator": torch.optim.AdamW(self.discriminators.parameters(), **adamw),
         }
-        self.update = {name: Updater(each, compute) for name, each in self.optimisers.items()}
+        self.update = {
+            name: Updater(each, compute, training.max_gradient_norm)
+            for name, each in self.optimisers.items()
+        }
         self.synced_generator = compute.group.wrap_ddp(*generating)
         self.synced_discriminators = compute.group.wrap_ddp(self.discriminators)
 
@@ -99,6 +107,8 @@ class Gan:
         self.last_error = float(errors.reported.detach())
         own = {"mel": losses.mel_loss(made.real_mel, made.fake_mel), "kl": made.kl_loss}
         own |= {"detail": self.detail_weight * errors.total} if self.detail_weight else {}
+        if self.listener:
+            own["perceptual"] = self.perceptual_weight * _unlike(self.listener, made)
         others, is_valid = {}, True
         if adversarial:
             loss = self.synced_discriminators(lambda: self.discriminator_loss(made))
@@ -181,3 +191,11 @@ class Gan:
             "adversarial": losses.adversarial_loss(fake),
             "feature": losses.feature_loss(real, fake),
         }
+
+
+def _unlike(listener: SpeakerNetwork, made: Generated) -> Tensor:
+    """Compare what each layer of a speaker network hears. Spectra alone leave formants blurred."""
+    samples = made.f0_hz.shape[1] * ANALYSIS_HOP
+    fake, real = (listener.hear(to_analysis_rate(each, samples)) for each in (made.fake, made.real))
+    layers = zip(fake, real, strict=True)
+    return torch.stack([(a - b).abs().mean() / (b.mean() + 1e-6) for a, b in layers]).sum()

@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from infer.audio.grid import FRAMES_PER_CONTENT, VOICED, Samples
 from infer.engines.full.config import FullConfig
@@ -69,9 +68,7 @@ class FullTrainer(Trainer):
         share = budget.lr_factor(training.warmup_steps, training.final_rate_share)
         rate = training.learning_rate * training.epoch_decay**epochs * share
         starts = self._begin_step(rate, training.batch_size, training.crop_frames)
-        batch = self._batch(
-            starts, training.crop_frames, torch.default_generator, training.content_dropout
-        )
+        batch = self._batch(starts, training.crop_frames, torch.default_generator)
         losses = self.gan.step(batch, budget.step >= training.mel_only_steps)
         self.last_error = self.gan.last_error if losses else math.nan
         return losses is not None
@@ -137,13 +134,11 @@ class FullTrainer(Trainer):
         for own in map(self.corpus.of_speaker, range(self.corpus.speaker_count)):
             yield own.content_at(spread(most, len(own.features.content)))
 
-    def _batch(
-        self, starts: Tensor, length: int, draws: torch.Generator, dropout: float = 0
-    ) -> Batch:
+    def _batch(self, starts: Tensor, length: int, draws: torch.Generator) -> Batch:
         size, segment = len(starts), self.training.segment_frames
         starts, rows = self.corpus.by_speaker(starts, length)
         frames, audio = _inputs(self.corpus.training.crops(starts, length, self.device))
-        content = frames.content * F.dropout(torch.ones_like(frames.content[:, :1]), dropout)
+        content = frames.content
         if self.corpus.speaker_count > 1:
             # With anybody's mean, the content cannot tell the network who is speaking.
             others = torch.randint(self.corpus.speaker_count, (size,), generator=draws)
