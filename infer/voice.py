@@ -19,7 +19,7 @@ from runtime.messages import Message, VoicewrightError
 if TYPE_CHECKING:
     from torch import Tensor
 
-VOICE = Format(Message("voice"), 8, Message("Copy the file again, or train the voice again"))
+VOICE = Format(Message("voice"), 9, Message("Copy the file again, or train the voice again"))
 MAX_ENCODER_LAYERS = 48
 MAX_AUTHOR, MAX_TERMS, _MAX_SAMPLE = 200, 4000, 400_000
 

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from infer.audio.grid import FRAME_RATE
+from infer.engines.enhancement import Enhancement
 from infer.kernels import stft
 
 HARMONIC, NOISE = 0, 1
@@ -16,6 +17,7 @@ NEPERS_PER_DB = math.log(10) / 20
 _WARP_HZ = 1500
 # Below this voicing the pulses fade out, so that no harmonics leak into breaths and pauses.
 _FULLY_VOICED = 0.3
+_FORMANT_POINTS, _ONSET_FRAMES = 21, 7
 
 
 class Vocoder(nn.Module):
@@ -60,6 +62,21 @@ class Vocoder(nn.Module):
         margin = len(self.window) // 2
         centred = F.pad(audio, (margin, margin - self.hop))
         return torch.view_as_real(stft.spectra(centred, self.window, self.hop))
+
+
+def sharpen(filters: Tensor, voicing: Tensor, settings: Enhancement) -> Tensor:
+    """Sharpen the onsets and formants of [..., frames, 2, points] filters, and cut their noise."""
+    blurred = moving_average(filters.movedim(-3, -1), _ONSET_FRAMES).movedim(-1, -3)
+    sharper = filters.lerp(blurred, -settings.onset_emphasis)
+    sharper = sharper.lerp(moving_average(sharper, _FORMANT_POINTS), -settings.formant_emphasis)
+    sharper[..., NOISE, :] += torch.log1p(-settings.voiced_noise_cut * voicing)[..., None]
+    return sharper
+
+
+def moving_average(values: Tensor, width: int) -> Tensor:
+    """Average along the last axis over an odd width, repeating the values at the ends."""
+    rows = F.pad(values.reshape(-1, 1, values.shape[-1]), (width // 2,) * 2, mode="replicate")
+    return F.avg_pool1d(rows, width, stride=1).reshape(values.shape)
 
 
 def pulse_gate(voicing: Tensor) -> Tensor:

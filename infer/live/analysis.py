@@ -10,7 +10,15 @@ import torch
 from swift_f0 import SwiftF0
 from torch import Tensor
 
-from infer.audio.grid import ANALYSIS_HOP, ANALYSIS_RATE, FRAME_RATE, RUMBLE_HZ, VOICED, Samples
+from infer.audio.grid import (
+    ANALYSIS_HOP,
+    ANALYSIS_RATE,
+    CONTENT_RATE,
+    FRAME_RATE,
+    RUMBLE_HZ,
+    VOICED,
+    Samples,
+)
 from infer.audio.loudness import FLOOR_DB, REFERENCE_DBFS, frame_dbfs
 from infer.features.frames import Features
 from infer.features.pitch import classic_tracker, track_pitch
@@ -45,6 +53,11 @@ class RunningMean:
 
     def add_rows(self, rows: Tensor) -> None:
         self.add(rows.sum(dim=0), len(rows))
+
+
+def speaker_mean(prior: Tensor) -> RunningMean:
+    """Follow the mean of a speaker's content."""
+    return RunningMean(prior, CONTENT_RATE / 2, 20 * CONTENT_RATE)
 
 
 class RunningPercentile:

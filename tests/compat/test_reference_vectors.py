@@ -15,8 +15,9 @@ from infer.effects.tuning import transposed
 from infer.engines.full.config import preset_settings
 from infer.engines.full.engine import frame_volume, high_pass
 from infer.engines.full.prior import Frames, coarse_pitch
+from infer.engines.full.retrieval import Retrieval
 from infer.engines.full.synthesis import Synthesiser, fill_gaps_early
-from infer.engines.full.voice import FullVoice, Retrieval
+from infer.engines.full.voice import FullVoice
 from infer.exchange.foreign_voice import DISCRIMINATOR_NAMES, POSTERIOR_NAMES, generator_names
 from infer.exchange.index import read_index
 from infer.features import rmvpe

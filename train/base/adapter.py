@@ -14,12 +14,11 @@ from torch.nn import functional as F
 
 from infer.audio.grid import ANALYSIS_HOP, FRAMES_PER_CONTENT, VOICED
 from infer.audio.loudness import ACTIVE_DB, REFERENCE_DBFS
-from infer.engines.compact import adapter
 from infer.engines.compact.adapter import ADAPTER, ADAPTER_FILE, PAST_FRAMES, Adapter, AdapterHeader
 from infer.features.hubert import load_up_to
 from infer.kernels.encoder import QuantisedEncoder
 from infer.kernels.quantising import quantise
-from infer.live.analysis import RunningLevel
+from infer.live.analysis import RunningLevel, speaker_mean
 from infer.live.content import ContentStream
 from infer.pretrained.catalogue import WAV2VEC2, encoders
 from infer.pretrained.store import WeightStore
@@ -72,7 +71,7 @@ def read_take(example: Path, streamed: Tensor, prior: Tensor) -> Streamed:
     speaker, reach = Take.read(example), PAST_FRAMES + PROVISIONAL
     active = speaker.example.features.loudness_db[::FRAMES_PER_CONTENT] > ACTIVE_DB
     active = F.pad(active, (PROVISIONAL, 0))
-    mean, means = adapter.speaker_mean(prior), []
+    mean, means = speaker_mean(prior), []
     for settled, chosen in zip(streamed[:, :BLOCK], active.split(BLOCK), strict=False):
         mean.add_rows(settled[chosen].float())
         means.append(mean.value)

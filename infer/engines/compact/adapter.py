@@ -11,9 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from infer.audio.grid import CONTENT_RATE
 from infer.engines.compact.network import Block
-from infer.live.analysis import RunningMean
 from infer.voice import EncoderSpec
 from runtime.bundled import ASSETS
 from runtime.files import tensor_file
@@ -23,7 +21,6 @@ ADAPTER = Format("adapter", 1, "Install Voicewright again")
 ADAPTER_FILE = ASSETS / "base" / "adapter.safetensors"
 # The settled frames that it sees before the provisional ones.
 PAST_FRAMES = 6
-_PRIOR_FRAMES, _MEMORY_FRAMES = CONTENT_RATE / 2, 20 * CONTENT_RATE
 # Frames further than this from the newest are all treated alike.
 _DISTANCES = 12
 
@@ -72,10 +69,6 @@ class Adapter(nn.Module):
     def own_of(self, streamed: Tensor) -> Tensor:
         """Pick out the layers that voices read."""
         return streamed.unflatten(-1, (-1, self.header.hidden))[..., self.own, :].flatten(-2)
-
-
-def speaker_mean(prior: Tensor) -> RunningMean:
-    return RunningMean(prior, _PRIOR_FRAMES, _MEMORY_FRAMES)
 
 
 def adapter_for(encoder: EncoderSpec, width: int, path: Path = ADAPTER_FILE) -> Adapter | None:

@@ -1,36 +1,15 @@
 """Define and check the sizes of a Compact network. This module needs no torch."""
 
-from dataclasses import astuple, dataclass, field
+from dataclasses import dataclass, field
 from typing import Annotated
 
 from pydantic import Field
 
+from infer.engines.enhancement import Enhancement
+
 # Configs come from files that people share. These limits lie far above any real one.
 Width = Annotated[int, Field(ge=2, le=8192)]
 Depth = Annotated[int, Field(ge=0, le=32)]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Enhancement:
-    """These settings correct the predicted filters. The defaults suit voices saved without them.
-
-    `configs/compact.toml` explains each, and has the values for new voices.
-    """
-
-    context_weight: float = 0.0
-    formant_emphasis: float = 0.25
-    onset_emphasis: float = 0.0
-    voiced_noise_cut: float = 0.3
-    keeps_voicing: bool = False
-    whitening: float = 1.0
-    linear_map: float = 0.0
-    good_match: float = 0.0
-    pause_cut: float = 0.0
-
-    def __post_init__(self) -> None:
-        is_usable = self.voiced_noise_cut < 1 and self.whitening > 0
-        if not (is_usable and all(0 <= value <= 1 for value in astuple(self))):
-            raise ValueError("a finish's numbers are from 0 to 1, with some noise and whitening")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from infer.audio.grid import ANALYSIS_RATE, CONTENT_RATE, FRAMES_PER_CONTENT, Samples
+from infer.audio.grid import ANALYSIS_RATE, FRAMES_PER_CONTENT, Samples
 from infer.audio.loudness import ACTIVE_DB, levelling_gain
 from infer.audio.waveform import Audio
 from infer.effects.timbre import without_noise
@@ -15,12 +15,12 @@ from infer.engines.base import LoadedVoice
 from infer.engines.compact import adapter as adapters
 from infer.engines.compact import enhance
 from infer.engines.compact.network import ROOM_FRAMES
-from infer.engines.compact.retrieval import fit_map
 from infer.engines.compact.voice import CompactVoice, Synthesiser
+from infer.engines.retrieval import MEMORY, RENEWAL, RunningMap, running_trust
 from infer.engines.vocoder import WINDOW_HOPS, frame_phase
 from infer.features.analysis import analyse
 from infer.features.frames import Features
-from infer.live.analysis import PAST_FRAMES, RunningMean, last, slide
+from infer.live.analysis import PAST_FRAMES, RunningMean, last, slide, speaker_mean
 from infer.live.stream import Blocks, VoiceStream
 from infer.options import ConvertOptions
 from infer.voice import STUDENT
@@ -34,8 +34,6 @@ _PAST = PAST_FRAMES // FRAMES_PER_CONTENT
 _STUDENT, _ADAPTED, _PLAIN = (7, 4), (9, 4), (14, 14)
 # Streamed content is less sure, so retrieval more often pulls it to a wrong sound.
 _STUDENT_SHARE, _RETRIEVAL_SHARE = 0.8, 0.55
-# The linear map and the balance are renewed after so many content frames of sound.
-_RENEWAL, _HALF_TRUST, _MEMORY = 10, CONTENT_RATE, 20 * CONTENT_RATE
 
 
 class LoadedCompact(LoadedVoice):
@@ -93,14 +91,13 @@ class CompactStream(VoiceStream):
         layers = self.adapter.header.layers if self.adapter else ()
         self.content = loaded.content_stream(provisional, layers)
         prior = self.adapter.mean if self.adapter else self.network.content_mean
-        self.speaker = adapters.speaker_mean(prior)
+        self.speaker = speaker_mean(prior)
         self.streamed = prior.expand(adapters.PAST_FRAMES, -1)
         channels = self.network.config.channels
         self.settled = torch.zeros(_PAST, channels)
         self.settled_db = torch.full((PAST_FRAMES,), -70.0)
-        self.moments = RunningMean(torch.zeros(2, channels, channels), 0, _MEMORY)
-        self.unmapped, self.matrix = torch.zeros(0, channels), torch.eye(channels)
-        self.spectrum = RunningMean(torch.zeros_like(voice.mean_spectrum), 0, _MEMORY)
+        self.map = RunningMap(self.retrieval, self.synthesiser.enhancement)
+        self.spectrum = RunningMean(torch.zeros_like(voice.mean_spectrum), 0, MEMORY)
         self.unbalanced: list[tuple[Tensor, Tensor]] = []
         self.correction = torch.zeros_like(voice.mean_spectrum)
 
@@ -114,10 +111,10 @@ class CompactStream(VoiceStream):
     def render(self, samples: Tensor, tracks: Features, options: ConvertOptions) -> Samples:
         active = tracks.loudness_db[PAST_FRAMES::FRAMES_PER_CONTENT] > ACTIVE_DB
         embedded = self._embed(self.content.push(samples), active[: self.block])
-        self._renew_map(embedded[: self.block][active[: self.block]], options.retrieval)
+        self.map.add(embedded[: self.block][active[: self.block]], options.retrieval)
         if self.synthesiser.enhancement.keeps_voicing:
             tracks = replace(tracks, f0_hz=enhance.hold_pitch(tracks.f0_hz, tracks.voicing))
-        whole = replace(tracks, content=torch.cat([self.settled, embedded @ self.matrix]))
+        whole = replace(tracks, content=torch.cat([self.settled, embedded @ self.map.matrix]))
         fresh, settings = whole.cut(PAST_FRAMES, tracks.frames), self.synthesiser.enhancement
         blended = self.retrieval.blend(fresh, self.retrieval_share * options.retrieval, settings)
         source = whole.cut(0, tracks.frames)
@@ -146,26 +143,18 @@ class CompactStream(VoiceStream):
             centred = streamed - self.speaker.value
         return self.network.embed(centred + self.network.content_mean)
 
-    def _renew_map(self, settled: Tensor, retrieval: float) -> None:
-        self.unmapped, settings = torch.cat([self.unmapped, settled]), self.synthesiser.enhancement
-        if len(self.unmapped) < _RENEWAL:
-            return
-        sample, self.unmapped = self.unmapped, self.unmapped[:0]
-        if settings.linear_map:
-            self.moments.add(self.retrieval.moments(sample, settings), len(sample))
-            amount = _trust(self.moments) * min(1, 2 * retrieval) * settings.linear_map
-            self.matrix = fit_map(self.moments.value, amount)
-
     def _renew_balance(self, sound: Tensor, active: Tensor) -> None:
         self.unbalanced.append((sound, active.repeat_interleave(FRAMES_PER_CONTENT)))
-        if len(self.unbalanced) * self.block < _RENEWAL:
+        if len(self.unbalanced) * self.block < RENEWAL:
             return
         sound, chosen = map(torch.cat, zip(*self.unbalanced, strict=True))
         self.unbalanced.clear()
         if count := int(chosen.sum()) / FRAMES_PER_CONTENT:
             heard = enhance.mean_spectrum(self.vocoder, sound, chosen)[: len(self.correction)]
             self.spectrum.add(count * heard / self.correction.exp(), count)
-            self.correction = _trust(self.spectrum) * self.synthesiser.balance(self.spectrum.value)
+            self.correction = running_trust(self.spectrum) * self.synthesiser.balance(
+                self.spectrum.value
+            )
 
     def _vocode(self, filters: Tensor, tracks: Features) -> Tensor:
         """Render the block with a window's length to each side, and keep the block."""
@@ -186,7 +175,3 @@ class CompactStream(VoiceStream):
         sound = self.vocoder(*(each[None] for each in given))[0]
         self.dry = slide(self.dry, sound[WINDOW_HOPS * hop :][: frames * hop])
         return last(self.network.room(self.dry, self.vocoder.sample_rate), frames * hop)
-
-
-def _trust(estimate: RunningMean) -> float:
-    return estimate.count / (estimate.count + _HALF_TRUST)

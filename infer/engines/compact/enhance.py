@@ -1,19 +1,24 @@
-"""Correct the filters that the network predicts: their sharpness, balance and voicing."""
+"""Correct the filters that the network predicts: their balance, breath and voicing."""
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from infer.audio.grid import VOICED
 from infer.audio.loudness import REFERENCE_DBFS
-from infer.engines.compact.config import Enhancement
 from infer.engines.compact.network import CompactNetwork
-from infer.engines.vocoder import HARMONIC, NEPERS_PER_DB, NOISE, Vocoder, points_hz
+from infer.engines.vocoder import (
+    HARMONIC,
+    NEPERS_PER_DB,
+    NOISE,
+    Vocoder,
+    moving_average,
+    points_hz,
+    sharpen,
+)
 from infer.features.frames import Features
 from infer.voice import PitchRange
 from runtime.files.lazy_array import LazyArray, blocks
 
-_FORMANT_POINTS, _ONSET_FRAMES = 21, 7
 _BLOCK = 2000
 _BALANCE_POINTS = 9
 _MAX_BALANCE_NEPERS = 0.9
@@ -32,26 +37,11 @@ _BREATH_DB, _BREATH_SHARE = 15.0, 0.6
 _PAUSE_DB, _PAUSE_FRAMES, _MAX_PAUSE_CUT_DB = -20.0, 5, 20.0
 
 
-def moving_average(values: Tensor, width: int) -> Tensor:
-    """Average along the last axis over an odd width, repeating the values at the ends."""
-    rows = F.pad(values.reshape(-1, 1, values.shape[-1]), (width // 2,) * 2, mode="replicate")
-    return F.avg_pool1d(rows, width, stride=1).reshape(values.shape)
-
-
 def correct(filters: Tensor, source: Features, network: CompactNetwork) -> Tensor:
     """Make the corrections to [frames, 2, points] filters that training sees too."""
     settings = network.config.finish
     filters = sharpen(filters, source.voicing, settings)
     return lift_voiced(filters, source, network.vocoder) if settings.keeps_voicing else filters
-
-
-def sharpen(filters: Tensor, voicing: Tensor, settings: Enhancement) -> Tensor:
-    """Sharpen the onsets and formants of [frames, 2, points] filters, and cut noise in vowels."""
-    blurred = moving_average(filters.movedim(0, -1), _ONSET_FRAMES).movedim(-1, 0)
-    sharper = filters.lerp(blurred, -settings.onset_emphasis)
-    sharper = sharper.lerp(moving_average(sharper, _FORMANT_POINTS), -settings.formant_emphasis)
-    sharper[:, NOISE] += torch.log1p(-settings.voiced_noise_cut * voicing)[:, None]
-    return sharper
 
 
 def quieten_pauses(filters: Tensor, loudness_db: Tensor, amount: float) -> Tensor:

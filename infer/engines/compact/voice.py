@@ -16,13 +16,13 @@ from infer.audio.loudness import ACTIVE_DB
 from infer.engines.compact import enhance
 from infer.engines.compact.config import CompactConfig
 from infer.engines.compact.network import ROOM_FRAMES, CompactNetwork
-from infer.engines.compact.retrieval import PooledRetrieval, Retrieval, match_clip, trust_in
 from infer.engines.compact.top_octave import MATRIX_SHAPE, WIDE_RATE, TopOctave
+from infer.engines.retrieval import PooledRetrieval, Retrieval, match_clip, trust_in
 from infer.engines.vocoder import WINDOW_HOPS, Vocoder, frame_phase
 from infer.features.frames import Features
 from infer.voice import VOICE, Voice, VoiceHeader
 from runtime.files import tensor_file
-from runtime.files.lazy_array import LazyArray, Spool, concatenate
+from runtime.files.lazy_array import LazyArray, Spool, blocks, concatenate
 from runtime.files.tensor_file import nest, unnest
 from runtime.messages import UNREPORTED, Reporter
 
@@ -120,7 +120,7 @@ class Synthesiser:
     ) -> LazyArray:
         """Return one hop of audio for each frame."""
         filtering, trying, rendering = reporter.split([3, 1, 1])
-        matched = match_clip(source, self.network, self.retrieval, retrieval)
+        matched = embed_clip(source, self.network, self.retrieval, retrieval)
         reach = self.network.context_frames // FRAMES_PER_CONTENT + _ENHANCEMENT_REACH
         spool = Spool()
         chunks = grid.plan_chunks(len(matched.content), _FILTER_SECONDS * CONTENT_RATE, reach)
@@ -178,6 +178,23 @@ class Synthesiser:
             inputs = [piece, *(each[chunk.context] for each in tracks), noise.read(samples.context)]
             dry = vocoder(*(t[None].to(self.device) for t in inputs))[0]
             yield self.network.room(dry, vocoder.sample_rate)[samples.kept].cpu().numpy()
+
+
+def embed_clip(
+    source: Features, network: CompactNetwork, retrieval: Retrieval, amount: float
+) -> Features:
+    """Return a clip as the network's own features, matched to the voice as a whole."""
+    settings, spread = network.config.finish, network.config.spread_matching
+    embedded = replace(source, content=embed_all(network, source.content))
+    if settings.keeps_voicing:
+        embedded = replace(embedded, f0_hz=enhance.hold_pitch(source.f0_hz, source.voicing))
+    return match_clip(embedded, retrieval, amount, settings, spread)
+
+
+def embed_all(network: CompactNetwork, content: LazyArray) -> LazyArray:
+    device = network.content_mean.device
+    pieces = (torch.from_numpy(block).to(device).float() for block in blocks(content))
+    return concatenate(network.embed(piece).cpu().numpy() for piece in pieces)
 
 
 class _Noise:

@@ -13,6 +13,8 @@ _SLOPE, _LAST_SLOPE = 0.1, 0.01
 _OUTER_KERNEL = 7
 # A shaped source has the level of speech, which is about this much of what suits the layers.
 _CORRECTION = 0.1
+# It reads the frames of its window, and those that sharpen their onsets.
+_SOURCE_REACH = 5.5
 
 
 class ResidualBlock(nn.Module):
@@ -40,8 +42,6 @@ class Decoder(nn.Module):
     def __init__(self, config: FullConfig) -> None:
         super().__init__()
         self.config = config
-        # A shaped source reads its window, and two frames of pitch beyond that.
-        self.source_reach = 2 if config.filter_points else 0
         channels, sovits = config.decoder_channels, config.family == SOVITS
         self.entry = Conv(config.latent_channels, channels, _OUTER_KERNEL, normalised=sovits)
         self.speaker_in = Conv(config.speaker_width, channels)
@@ -64,7 +64,8 @@ class Decoder(nn.Module):
     @property
     def context_frames(self) -> int:
         """Return how many input frames to each side a sample can depend on."""
-        return math.ceil(_OUTER_KERNEL / 2 + sum(self._stage_reaches())) + self.source_reach
+        first = _SOURCE_REACH if self.config.filter_points else _OUTER_KERNEL / 2
+        return math.ceil(first + sum(self._stage_reaches()))
 
     def _stage_reaches(self) -> list[float]:
         config, reaches, steps_per_frame = self.config, [], 1

@@ -12,13 +12,14 @@ from torch import Tensor
 
 from infer.audio import grid
 from infer.audio.grid import ANALYSIS_RATE, FRAME_RATE, FRAMES_PER_CONTENT, VOICED, Chunk, Samples
-from infer.audio.loudness import hop_power, levelling_gain
+from infer.audio.loudness import ACTIVE_DB, hop_power, levelling_gain
 from infer.audio.waveform import Audio
 from infer.effects.excitation import restore_notes
 from infer.effects.timbre import without_noise
 from infer.effects.tuning import transposed
 from infer.engines.base import LoadedVoice, usual_hz
 from infer.engines.full.config import SOVITS
+from infer.engines.full.retrieval import CentredRetrieval, StreamMatcher
 from infer.engines.full.synthesis import Synthesiser
 from infer.engines.full.voice import FullVoice
 from infer.features.analysis import analyse
@@ -111,6 +112,8 @@ class FullStream(VoiceStream):
         self.content = loaded.content_stream(_PROVISIONAL)
         config, hop = loaded.voice.config, loaded.header.sample_rate / FRAME_RATE
         self.settled = torch.zeros(PAST_FRAMES // FRAMES_PER_CONTENT, config.content_width)
+        retrieval = self.synthesiser.retrieval
+        self.matcher = StreamMatcher(retrieval) if isinstance(retrieval, CentredRetrieval) else None
         self.pace = self.synthesiser.pace
         self.reach = self.synthesiser.network.decoder.context_frames
         waiting = FRAMES_PER_CONTENT * math.ceil((self.reach + 1) / self.pace / FRAMES_PER_CONTENT)
@@ -126,6 +129,9 @@ class FullStream(VoiceStream):
         self.synthesiser.options, count = options, _PROVISIONAL + self.block
         fresh = self.content.push(samples)
         fresh = last(torch.cat([fresh[:1].expand(count, -1), fresh]), count)
+        if self.matcher:
+            active = tracks.loudness_db[PAST_FRAMES::FRAMES_PER_CONTENT][: self.block] > ACTIVE_DB
+            fresh = self.matcher.push(fresh, active, options.retrieval)
         self._fix(replace(tracks, content=torch.cat([self.settled, fresh])))
         self.settled = slide(self.settled, fresh[: self.block])
         if len(self.latent) > 2 * self.reach:

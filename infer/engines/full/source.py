@@ -6,10 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from infer.engines.enhancement import NARROW_FINISH
 from infer.engines.full.config import FullConfig
 from infer.engines.full.convolution import Conv
 from infer.engines.full.prior import ChannelNorm
-from infer.engines.vocoder import Vocoder, frame_phase, next_pitch
+from infer.engines.vocoder import Vocoder, frame_phase, next_pitch, sharpen
 
 _SINE_LEVEL, _VOICED_NOISE, _UNVOICED_NOISE = 0.1, 0.003, 0.1 / 3
 _FIRST_LOG_GAIN, _HARMONICITY_POINTS, _ODDS_SCALE = -3.5, 16, 2.0
@@ -84,6 +85,8 @@ class ShapedSource(nn.Module):
             odds = F.interpolate(self.harmonicity(hidden).mT, envelope.shape[2], mode="linear")
             shares = F.logsigmoid(_ODDS_SCALE * torch.stack([odds, -odds], dim=2)) / 2
             filters = envelope[:, :, None] + shares
+            if not self.training:  # What is learnt is an average, and so too smooth.
+                filters = sharpen(filters, voiced, NARROW_FINISH)
             sound = self.vocoder(filters, _early(f0_hz), voiced, phase[..., 0], noise[..., 0])
             return sound[:, None]
 

@@ -9,6 +9,7 @@ from torch import Tensor
 from infer.audio.grid import FRAME_RATE, FRAMES_PER_CONTENT, VOICED, Chunk, Samples, plan_chunks
 from infer.engines.full.config import SOVITS
 from infer.engines.full.prior import Frames, SovitsPrior, volume_of
+from infer.engines.full.retrieval import CentredRetrieval
 from infer.engines.full.voice import FullVoice
 from infer.features.frames import Features
 from infer.kernels.threads import lanes_on, parallel_map
@@ -62,6 +63,8 @@ class Synthesiser:
     def inputs(self, features: Features, at: Tensor | None = None) -> FrameInputs:
         """Read features at the network's frames: all of them, or those at these of our frames."""
         if at is None:
+            if isinstance(self.retrieval, CentredRetrieval):
+                features = self.retrieval.matched(features, self.options.retrieval)
             frames = features.frames * self.rate // (FRAME_RATE * self.hop)
             at = torch.arange(frames, dtype=torch.float64) * (FRAME_RATE * self.hop) / self.rate
         nearest = at.round().long().clamp(max=features.frames - 1)
@@ -143,7 +146,7 @@ class Synthesiser:
         own, rows = own.to(self.device, torch.float32), rows - rows[0]
         content = self.retrieval.blend(own, self.options.retrieval)[rows]
         if self.network.config.pitched and self.options.protect < NO_PROTECTION:
-            protected = own[rows].lerp(content, self.options.protect)
+            protected = self.retrieval.blend(own, 0)[rows].lerp(content, self.options.protect)
             content = torch.where(voiced[:, None], content, protected)
         frames = Frames(
             content=content, f0_hz=inputs.f0_hz[span], voiced=voiced, volume=inputs.volume[span]

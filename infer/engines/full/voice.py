@@ -13,13 +13,11 @@ from torch import Tensor
 from infer.engines.full.config import MAX_FRAME_RATE, FullConfig
 from infer.engines.full.convolution import fold_weights, tune_for_processor
 from infer.engines.full.network import FullNetwork, meta_network
+from infer.engines.full.retrieval import CentredRetrieval, Retrieval
 from infer.engines.pooling import VECTORS, pooled
-from infer.voice import VOICE, Voice, VoiceHeader
+from infer.voice import STUDENT, VOICE, Voice, VoiceHeader
 from runtime.files import tensor_file
 from runtime.files.tensor_file import nest, unnest
-
-_NEIGHBOURS = 8
-_QUERY_BLOCK = 256
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,14 +35,17 @@ class FullVoice(Voice):
         return functools.cache(partial(_ready_network, self.config, self.header, self.weights))
 
     @cached_property
-    def retrieval(self) -> "Callable[[torch.device, int], Retrieval]":
+    def retrieval(self) -> Callable[[torch.device, int], Retrieval | CentredRetrieval]:
         """Give the retrieval for a device and a speaker's row."""
-        vectors, counts = self.retrieval_vectors, list(self.header.speaker_vectors)
-        return functools.lru_cache(maxsize=2)(
-            lambda device, row: Retrieval(
-                (vectors.split(counts)[row] if counts else vectors).to(device)
-            )
-        )
+        counts, centres = list(self.header.speaker_vectors), self.header.encoder == STUDENT
+        vectors = self.retrieval_vectors
+
+        @functools.lru_cache(maxsize=2)
+        def of_speaker(device: torch.device, row: int) -> Retrieval | CentredRetrieval:
+            own = vectors.split(counts)[row] if counts else vectors
+            return CentredRetrieval(own) if centres and len(own) else Retrieval(own.to(device))
+
+        return of_speaker
 
     def tensors(self) -> dict[str, Tensor]:
         return {**nest("network", self.weights), "retrieval.vectors": self.retrieval_vectors}
@@ -101,11 +102,12 @@ def to_float16(weights: dict[str, Tensor]) -> dict[str, Tensor]:
 
 
 def why_not_blendable(first: FullVoice, second: FullVoice) -> str | None:
-    shared = {"sample_rate": "sample rates", "encoder": "content encoders", "config": "networks"}
-    for name, words in shared.items():
-        if getattr(first.header, name) != getattr(second.header, name):
-            return f"their {words} differ"
-    return None
+    pairs = {
+        "sample rates": (first.header.sample_rate, second.header.sample_rate),
+        "content encoders": (first.header.encoder, second.header.encoder),
+        "networks": (first.config, second.config),
+    }
+    return next((f"their {what} differ" for what, (a, b) in pairs.items() if a != b), None)
 
 
 def blend(first: FullVoice, second: FullVoice, share: float) -> FullVoice:
@@ -140,29 +142,3 @@ def _shapes(tensors: dict[str, Tensor]) -> dict[str, torch.Size]:
 
 def _subsample(vectors: Tensor, share: float) -> Tensor:
     return vectors[torch.linspace(0, len(vectors) - 1, round(share * len(vectors))).long()]
-
-
-class Retrieval:
-    """This searches exactly, by distance. RVC searches one list of its index, so it can miss."""
-
-    def __init__(self, vectors: Tensor) -> None:
-        self.vectors = vectors.float()
-        self.half_norms = self.vectors.square().sum(dim=1) / 2
-
-    def nearest(self, queries: Tensor) -> tuple[Tensor, Tensor]:
-        """Return rows and their squared distances, [queries, neighbours], nearest first."""
-        closeness = queries @ self.vectors.T - self.half_norms
-        rows = closeness.topk(min(_NEIGHBOURS, len(self.vectors))).indices
-        return rows, (self.vectors[rows] - queries[:, None]).square().sum(dim=2)
-
-    def blend(self, content: Tensor, amount: float) -> Tensor:
-        if amount == 0 or len(self.vectors) == 0:
-            return content
-        found = torch.cat([self._average(block) for block in content.split(_QUERY_BLOCK)])
-        return content.lerp(found, amount)
-
-    def _average(self, queries: Tensor) -> Tensor:
-        rows, squared_distances = self.nearest(queries)
-        # Weights go as 1/d². Through logarithms, an exact match gives 1 and not NaN.
-        weights = (-2 * squared_distances.clamp(min=1e-30).log()).softmax(dim=1)
-        return (weights[..., None] * self.vectors[rows]).sum(dim=1)

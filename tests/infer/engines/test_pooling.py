@@ -5,8 +5,8 @@ import torch
 from torch.nn import functional as F
 
 from benchmarks.privacy import chained
-from infer.engines.compact.retrieval import PooledRetrieval
 from infer.engines.pooling import pool
+from infer.engines.retrieval import PooledRetrieval
 
 
 def speech(sounds=600, width=48, kinds=30):

@@ -9,8 +9,8 @@ import torch
 
 import voicewright
 from infer.audio.read import decode
-from infer.engines.compact.retrieval import PooledRetrieval
 from infer.engines.compact.voice import CompactVoice
+from infer.engines.retrieval import PooledRetrieval
 from infer.engines.vocoder import HARMONIC, NOISE, Vocoder
 from infer.features.frames import Features
 from infer.pretrained.catalogue import CAMPPLUS, catalogue

@@ -11,7 +11,8 @@ from infer.audio.grid import ANALYSIS_HOP, ANALYSIS_RATE, FRAMES_PER_CONTENT, VO
 from infer.effects.tuning import pitch_range
 from infer.engines.compact import enhance
 from infer.engines.compact.network import CompactNetwork, zero_what_is_missing
-from infer.engines.compact.retrieval import Retrieval, match_clip
+from infer.engines.compact.voice import embed_clip
+from infer.engines.retrieval import Retrieval
 from infer.engines.vocoder import Vocoder
 from infer.features.frames import TRACKS, Features
 from infer.options import ConvertOptions
@@ -83,7 +84,7 @@ class Others:
             tracks["f0_hz"] *= float(network.median_f0_hz) / own_hz
             clip = Features(content=(codes.float() @ decoder + mean).numpy(), **tracks)
             amount = _AMOUNTS[index % len(_AMOUNTS)]
-            sources.append(match_clip(clip, network, retrieval, amount).cut(0, clip.frames))
+            sources.append(embed_clip(clip, network, retrieval, amount).cut(0, clip.frames))
             blends.append(retrieval.blend(sources[-1], amount, network.config.finish))
         return Others(Features.stack(sources), Features.stack(blends))
 

@@ -15,10 +15,10 @@ from infer.audio.loudness import ACTIVE_DB
 from infer.engines.compact import enhance
 from infer.engines.compact.config import CompactConfig
 from infer.engines.compact.network import CompactNetwork
-from infer.engines.compact.retrieval import PooledRetrieval, embed_all
 from infer.engines.compact.top_octave import WIDE_RATE
-from infer.engines.compact.voice import CompactVoice, Synthesiser
+from infer.engines.compact.voice import CompactVoice, Synthesiser, embed_all
 from infer.engines.pooling import pool
+from infer.engines.retrieval import PooledRetrieval
 from infer.features.frames import Features
 from infer.options import ConvertOptions
 from infer.voice import VoiceHeader

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import voicewright
 from infer.audio.waveform import Audio
-from infer.engines.compact.retrieval import Retrieval
 from infer.engines.compact.voice import CompactVoice, Synthesiser
+from infer.engines.retrieval import Retrieval
 from infer.engines.vocoder import frame_phase, pulse_train
 from tests.helpers.support import (
     TINY_STEPS,

@@ -6,9 +6,9 @@ import pytest
 import torch
 
 from infer.audio.loudness import loudness_db
-from infer.engines.compact.config import Enhancement
-from infer.engines.compact.enhance import hold_pitch, lift_voiced, quieten_pauses, sharpen
-from infer.engines.vocoder import HARMONIC, NEPERS_PER_DB, NOISE, Vocoder
+from infer.engines.compact.enhance import hold_pitch, lift_voiced, quieten_pauses
+from infer.engines.enhancement import Enhancement
+from infer.engines.vocoder import HARMONIC, NEPERS_PER_DB, NOISE, Vocoder, sharpen
 from infer.features.frames import Features
 
 SIZES = {"content_width": 4, "channels": 4, "content_blocks": 1, "frame_blocks": 1}

@@ -3,8 +3,8 @@
 import pytest
 import torch
 
-from infer.engines.compact.config import Enhancement
-from infer.engines.compact.retrieval import Retrieval, fit_map
+from infer.engines.enhancement import Enhancement
+from infer.engines.retrieval import Retrieval, fit_map
 from infer.features.frames import Features
 
 

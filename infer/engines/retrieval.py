@@ -9,16 +9,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from infer.audio.grid import FRAME_RATE, FRAMES_PER_CONTENT
+from infer.audio.grid import CONTENT_RATE, FRAME_RATE, FRAMES_PER_CONTENT
 from infer.audio.loudness import ACTIVE_DB
-from infer.engines.compact.config import Enhancement
-from infer.engines.compact.enhance import hold_pitch, moving_average
-from infer.engines.compact.network import CompactNetwork
+from infer.engines.enhancement import Enhancement
 from infer.engines.pooling import whitener
+from infer.engines.vocoder import moving_average
 from infer.features.frames import Features
 from infer.kernels.matmul import product
 from infer.kernels.threads import SMALL_STEP_THREADS
-from runtime.files.lazy_array import LazyArray, blocks, concatenate, map_blocks
+from infer.live.analysis import RunningMean
+from runtime.files.lazy_array import LazyArray, blocks, map_blocks
 
 _NEIGHBOURS, _CANDIDATES = 8, 48
 # Few enough that their scores fit in memory that the process already holds.
@@ -42,6 +42,8 @@ _HALF_TRUST_FRAMES = FRAME_RATE // 2
 # The most content frames that the linear map is fitted to.
 _MAP_FRAMES = 2000
 _BLOCK = 1000
+# A stream renews its estimates after so many content frames of sound.
+RENEWAL, MEMORY = 10, 20 * CONTENT_RATE
 
 
 class Match(NamedTuple):
@@ -178,16 +180,15 @@ def trust_in(source: Features) -> float:
 
 
 def match_clip(
-    source: Features, network: CompactNetwork, retrieval: Retrieval, amount: float
+    source: Features, retrieval: Retrieval, amount: float, settings: Enhancement, spread: float = 0
 ) -> Features:
-    """Embed the content, remove the clip's own mean, and shape the rest more as the voice's."""
-    settings, trust = network.config.finish, trust_in(source)
-    content = embed_all(network, source.content)
+    """Remove the clip's own mean from its content, and shape the rest more as the voice's."""
+    content, trust = source.content, trust_in(source)
     active = source.loudness_db[::FRAMES_PER_CONTENT] > ACTIVE_DB
     total = torch.stack([each.sum(dim=0) for each in _select_rows(content, active)]).sum(dim=0)
     centre = trust * total / active.sum().clamp(min=1)
     matrix = torch.eye(len(centre))
-    if share := trust * amount * network.config.spread_matching:
+    if share := trust * amount * spread:
         pieces = (each - centre for each in _select_rows(content, active))
         scatter = sum((each.T @ each for each in pieces), torch.zeros_like(matrix))
         matrix = retrieval.spread_matcher(scatter, share)
@@ -197,19 +198,33 @@ def match_clip(
         if len(sample):
             centred = (sample - centre) @ matrix
             matrix = matrix @ fit_map(retrieval.moments(centred, settings), share)
-    return replace(
-        source,
-        content=map_blocks(
-            content, lambda rows, _: ((torch.as_tensor(rows) - centre) @ matrix).numpy()
-        ),
-        f0_hz=hold_pitch(source.f0_hz, source.voicing) if settings.keeps_voicing else source.f0_hz,
+    mapped = map_blocks(
+        content, lambda rows, _: ((torch.as_tensor(rows) - centre) @ matrix).numpy()
     )
+    return replace(source, content=mapped)
 
 
-def embed_all(network: CompactNetwork, content: LazyArray) -> LazyArray:
-    device = network.content_mean.device
-    pieces = (torch.from_numpy(block).to(device).float() for block in blocks(content))
-    return concatenate(network.embed(piece).cpu().numpy() for piece in pieces)
+class RunningMap:
+    """This fits a clip's linear map to a stream, as its centred frames arrive."""
+
+    def __init__(self, retrieval: Retrieval, settings: Enhancement) -> None:
+        self.retrieval, self.settings, width = retrieval, settings, len(retrieval.whiten)
+        self.moments = RunningMean(torch.zeros(2, width, width), 0, MEMORY)
+        self.unmapped, self.matrix = torch.zeros(0, width), torch.eye(width)
+
+    def add(self, settled: Tensor, amount: float) -> None:
+        self.unmapped = torch.cat([self.unmapped, settled])
+        if len(self.unmapped) < RENEWAL:
+            return
+        sample, self.unmapped = self.unmapped, self.unmapped[:0]
+        if self.settings.linear_map:
+            self.moments.add(self.retrieval.moments(sample, self.settings), len(sample))
+            share = running_trust(self.moments) * min(1, 2 * amount) * self.settings.linear_map
+            self.matrix = fit_map(self.moments.value, share)
+
+
+def running_trust(estimate: RunningMean) -> float:
+    return estimate.count / (estimate.count + CONTENT_RATE)
 
 
 def _select_rows(rows: LazyArray, chosen: Tensor) -> Iterator[Tensor]:
