@@ -149,7 +149,7 @@ def simulate(monkeypatch, hub, tmp_path):
 @pytest.fixture
 def short_warm_up(monkeypatch):
     """The narrow preset, with its discriminators from the second step on."""
-    parse, changed = tomllib.loads, ("mel_only_steps = 6000", "mel_only_steps = 1")
+    parse, changed = tomllib.loads, ("mel_only_steps = 5500", "mel_only_steps = 1")
     assert changed[0] in (ROOT / "configs" / "full.toml").read_text()
     monkeypatch.setattr(tomllib, "loads", lambda text: parse(text.replace(*changed)))
 

@@ -147,11 +147,11 @@ def _prepare(task: PrepareTask, hardware: HardwareCache) -> Prepared:
             "further. It still converts. Choose another name to train a new voice."
         )
     project = Project.load(paths.project)
+    if project.speakers and (options.add or not task.files):
+        options = replace(options, speakers=True)
     if project.spec and begun:
         engine = project.spec.engine
     else:
-        if project.speakers and (options.add or not task.files):
-            options = replace(options, speakers=True)
         advised = assess(hardware, options, NEVER if options.chosen_engine else IF_RISKY)
         engine, task = advised.plan.engine, replace(task, options=advised.options(options))
         if advised.instead:

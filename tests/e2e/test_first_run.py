@@ -40,7 +40,7 @@ def new_user(hub, tmp_path):
 @pytest.mark.nightly
 def test_full_trains_and_converts_and_so_does_an_imported_voice(new_user, tmp_path):
     clip = write_audio(tmp_path / "clip.wav", sung(1, 200))
-    train_in_process(new_user, clip, "v", engine="full", steps=2)
+    train_in_process(new_user, clip, "v", preset="v2", steps=2)
 
     voice = FullVoice.load(new_user.voice_path("v"))
     assert (voice.header.sample_rate, voice.header.pitch_method) == (32_000, "rmvpe")

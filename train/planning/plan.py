@@ -182,7 +182,10 @@ def assess(
     lighter = not size and engine == PREFERRED.name and PREFERRED.lighter_preset(options)
     if lighter and (reason := too_heavy(hardware.machine(), workloads, overrides)):
         found = assess(hardware, replace(options, preset=lighter), trying)
-        instead = sentences(reason, Message("So it gets the preset {preset}.", preset=lighter))
+        gets = Message(
+            "So it gets the small preset {preset}, which RVC cannot use.", preset=lighter
+        )
+        instead = sentences(reason, gets)
         reasons = found.plan.reasons | {"engine": sentences(CHOSEN, instead)}
         return replace(found, plan=replace(found.plan, reasons=reasons), instead=instead)
     first_choice = make_plan(hardware.machine(), workloads, overrides).engine

@@ -75,7 +75,8 @@ def self_test(
             return SKIPPED, "There is no plan for this computer."
         from voicewright._api import first_run  # Late: a broken install is to be reported too.
 
-        asked = replace(chosen, engine=name)
+        # v2 on every computer, because only it tries the downloads and the exchange with RVC.
+        asked = replace(chosen, engine=name, preset="v2" if name == FULL else None)
         if reason := first_run.reason_to_skip(workspace, asked, monitor):
             return SKIPPED if given.engine == "auto" else FAILED, reason
         return PASSED, first_run.train_and_convert(workspace, asked, scratch / name, monitor)

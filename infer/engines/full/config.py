@@ -115,9 +115,7 @@ def why_not_exportable(header: VoiceHeader) -> str | None:
     if (family := header.config.get("family")) != RVC:
         kind = "so-vits-svc" if family else header.engine.title()
         return f"it is a {kind} voice, a network that they do not have"
-    if any(
-        header.config.get(name) for name in ("takes_volume", "filter_points", "attention_reach")
-    ):
+    if header.config.get("takes_volume"):
         return "it is a narrow voice, a network that they do not have"
     standard_width = header.config["content_width"] in (V1_WIDTH, V2_WIDTH)
     if header.encoder.name != CONTENTVEC or not standard_width:

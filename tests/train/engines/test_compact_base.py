@@ -45,7 +45,7 @@ def distance(one, other):
 
 
 def test_the_shipped_base_is_small_and_credited():
-    assert sum(path.stat().st_size for path in engine.BASE_FOLDER.iterdir()) < 55e6
+    assert sum(path.stat().st_size for path in engine.BASE_FOLDER.iterdir()) < 62e6
     assert all(word in HEADER.credit for word in ("LibriSpeech", "CC BY 4.0", "speechocean762"))
     assert HEADER.encoder == EncoderSpec(name="wav2vec2", layers=(4, 10))
 

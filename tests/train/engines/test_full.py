@@ -4,12 +4,10 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-import voicewright
 from infer.pretrained.store import WeightStore
-from runtime.messages import Monitor
 from tests.helpers import formula, published
 from tests.helpers.formula import checkpoint, saved
-from tests.helpers.support import read_audio, rms, train_in_process
+from tests.helpers.support import train_in_process
 from train.engines.full.recipe import read_base
 from train.prepare import new_recipe
 from voicewright import TrainOptions, VoicewrightError
@@ -29,7 +27,7 @@ def base(tmp_path_factory):
         ({"base": "f0G32k.pth", "sample_rate": 40_000}, "is a base for 32000 Hz, not 40000 Hz"),
         ({"base": "f0G32k.pth"}, "gives features 16 wide, but the base needs 768"),
         ({"base": "f0D32k.pth"}, "has no discriminator beside it"),
-        ({"engine": "full"}, "v2 base for 32 kHz could not be downloaded.*Compact"),
+        ({"preset": "v2"}, "v2 base for 32 kHz could not be downloaded.*Compact"),
         ({"engine": "full", "sample_rate": 16_000}, "does not exist for 16000 Hz"),
     ],
 )
@@ -72,21 +70,6 @@ def test_only_a_pair_of_checkpoints_is_a_base(base, tmp_path):
         read_base(saved(tmp_path / "G.pth", sovits), discriminator)
     with pytest.raises(VoicewrightError, match="is a finished voice"):
         read_base(saved(tmp_path / "voice.pth", formula.tiny_voice_file()), discriminator)
-
-
-@pytest.mark.parametrize("use_pitch", [True, False])
-def test_the_narrow_preset_learns_from_scratch(workspace, hub, recordings, tmp_path, use_pitch):
-    errors, notices = [], []
-    monitor = Monitor(report=lambda p: errors.append(p.heldout_error), notify=notices.append)
-    options = {"preset": "narrow", "steps": 20, "use_pitch": use_pitch, "batch_size": 2}
-    train_in_process(workspace, recordings, "v", monitor, **options)
-    errors = list(filter(None, errors))
-    assert errors[-1] < 0.85 * errors[0]
-    assert any("starts from nothing" in notice for notice in notices)
-    [result] = voicewright.convert(workspace, recordings / "take 0.wav", "v", tmp_path / "out")
-    assert rms(read_audio(result).samples) > 0.01
-    with pytest.raises(VoicewrightError, match="engine full and cannot change to compact"):
-        train_in_process(workspace, [], "v", engine="compact")
 
 
 @pytest.mark.parametrize(

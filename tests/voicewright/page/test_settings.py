@@ -117,7 +117,9 @@ def test_the_wait_covers_preparing_and_the_minutes(page):
     page.press("New voice")
     assert re.search("the wait is about .* to prepare and 2 min to train", page["wait"])
     assert "20 min to train" in page.set("Minutes", "20")["wait"]
-    assert re.search(r"to download \d00 MB", page.set("Engine", "full")["wait"])
+    assert "to download" not in page.set("Engine", "full")["wait"]
+    assert "small preset narrow" in page["tile-engine"]
+    assert re.search(r"to download \d00 MB", page.set("Preset", "v2")["wait"])
 
 
 def test_a_span_of_a_videos_other_track_comes_back_as_a_video(page, trained, tmp_path):

@@ -55,6 +55,8 @@ class FullTraining:
     perceptual_weight: NonNegativeFloat = 0.0
     max_gradient_norm: PositiveFloat | None = None
     momentum: Share = 0.8
+    adversarial_weight: PositiveFloat = 1.0
+    discriminator_windows: tuple[PositiveInt, ...] = ()
 
 
 def checked_settings(preset: str, sample_rate: int, has_base: bool = True) -> Settings:

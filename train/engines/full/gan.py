@@ -65,12 +65,14 @@ class Gan:
     ) -> None:
         self.segment_frames, self.direct_share = training.segment_frames, training.direct_share
         self.compute, self.detail_weight = compute, training.detail_weight
-        self.last_error = math.nan
+        self.adversarial_weight, self.last_error = training.adversarial_weight, math.nan
         self.generator = compute.place(FullNetwork(config, sample_rate))
         self.posterior = None
         if self.direct_share < 1:
             self.posterior = compute.place(Posterior(config, training.posterior_depth))
-        discriminators = Discriminators(training.periods, training.discriminator_channels)
+        discriminators = Discriminators(
+            training.periods, training.discriminator_channels, training.discriminator_windows
+        )
         self.discriminators = compute.place(discriminators)
         spectrogram = Spectrogram(sample_rate, training.fft_size, training.mel_bands)
         self.spectrogram = compute.place(spectrogram)
@@ -84,12 +86,14 @@ class Gan:
         self.networks["discriminator"] = self.discriminators
         adamw: dict[str, Any] = {
             "lr": training.learning_rate,
-            "betas": (training.momentum, 0.99),
+            "betas": (0.8, 0.99),
             "eps": 1e-9,
             "fused": compute.device.type != "mps",
         }
         self.optimisers: dict[str, torch.optim.Optimizer] = {
-            "generator": torch.optim.AdamW(generating.parameters(), **adamw),
+            "generator": torch.optim.AdamW(
+                generating.parameters(), **adamw | {"betas": (training.momentum, 0.99)}
+            ),
             "discriminator": torch.optim.AdamW(self.discriminators.parameters(), **adamw),
         }
         self.update = {
@@ -188,8 +192,8 @@ class Gan:
             real, fake = self.discriminators(made.real), self.discriminators(made.fake)
         self.discriminators.requires_grad_(True)
         return {
-            "adversarial": losses.adversarial_loss(fake),
-            "feature": losses.feature_loss(real, fake),
+            "adversarial": self.adversarial_weight * losses.adversarial_loss(fake),
+            "feature": self.adversarial_weight * losses.feature_loss(real, fake),
         }
 
 

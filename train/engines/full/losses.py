@@ -1,4 +1,4 @@
-"""Define HiFi-GAN's discriminators, RVC's spectrogram, and its weighted losses in float32."""
+"""Define the discriminators, RVC's spectrogram, and its weighted losses in float32."""
 
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
@@ -6,11 +6,13 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.utils.parametrizations import weight_norm
 from torchaudio.functional import melscale_fbanks
 
 from infer.audio.grid import FRAME_RATE
 from infer.engines.full.convolution import Conv
 from infer.engines.full.prior import Gaussian
+from infer.kernels.stft import powers
 
 _SLOPE = 0.1
 _GROUP_WIDTH = 4
@@ -40,9 +42,37 @@ class Discriminator(nn.Module):
         return [*maps[1:], self.out(maps[-1])]
 
 
+class SpectrumDiscriminator(nn.Module):
+    """It is deaf to phase, by which one on the waveform would tell filtered pulses at once."""
+
+    def __init__(self, size: int, channels: int) -> None:
+        super().__init__()
+        self.window = nn.Buffer(torch.hann_window(size) / size**0.5, persistent=False)
+        layers = (
+            nn.Conv2d(1, channels // 2, (3, 8), (1, 4), (1, 2)),
+            nn.Conv2d(channels // 2, channels, (3, 5), (2, 2), (1, 2)),
+            nn.Conv2d(channels, channels, (3, 5), (1, 2), (1, 2)),
+        )
+        self.layers = nn.ModuleList(map(weight_norm, layers))
+        self.out = weight_norm(nn.Conv2d(channels, 1, 3, padding=1))
+
+    def forward(self, audio: Tensor) -> FeatureMaps:
+        with torch.autocast(audio.device.type, enabled=False):
+            power = powers(audio.float(), self.window, len(self.window) // 4)
+        levels = (power + 1e-7).log() / 4 + 2.5  # Speech then lies around 0.
+        maps = [levels[:, None].contiguous(memory_format=torch.channels_last)]
+        for layer in self.layers:
+            maps.append(F.leaky_relu(layer(maps[-1]), _SLOPE))
+        return [*maps[1:], self.out(maps[-1])]
+
+
 class Discriminators(nn.ModuleList):
-    def __init__(self, periods: Sequence[int], channels: int) -> None:
-        super().__init__([_for_waveform(channels), *(_for_period(p, channels) for p in periods)])
+    def __init__(self, periods: Sequence[int], channels: int, windows: Sequence[int] = ()) -> None:
+        """With `windows`, they see spectra. Otherwise they are HiFi-GAN's."""
+        super().__init__(
+            [SpectrumDiscriminator(size, channels) for size in windows]
+            or [_for_waveform(channels), *(_for_period(p, channels) for p in periods)]
+        )
 
     def forward(self, audio: Tensor) -> list[FeatureMaps]:
         return [discriminator(audio) for discriminator in self]
