@@ -17,7 +17,7 @@ from infer.engines.vocoder import moving_average
 from infer.features.frames import Features
 from infer.kernels.matmul import product
 from infer.kernels.threads import SMALL_STEP_THREADS
-from infer.live.analysis import RunningMean
+from infer.live.running_mean import RunningMean
 from runtime.files.lazy_array import LazyArray, blocks, map_blocks
 
 _NEIGHBOURS, _CANDIDATES = 8, 48

@@ -13,7 +13,6 @@ from torch import Tensor
 from infer.audio.grid import (
     ANALYSIS_HOP,
     ANALYSIS_RATE,
-    CONTENT_RATE,
     FRAME_RATE,
     RUMBLE_HZ,
     VOICED,
@@ -38,26 +37,6 @@ PAST_FRAMES, _TRACKED_FRAMES = 24, 8
 # The last frames' windows reach past what has been heard.
 _UNSURE_FRAMES = 2
 _SURE = 0.8
-
-
-class RunningMean:
-    """This averages vectors or matrices. It starts from a prior, and slowly forgets."""
-
-    def __init__(self, prior: Tensor, prior_count: float, memory: float) -> None:
-        self.value, self.count, self.memory = prior, prior_count, memory
-
-    def add(self, total: Tensor, count: float) -> None:
-        if count:
-            self.count = min(self.count + count, max(self.memory, count))
-            self.value = self.value + (total - count * self.value) / self.count
-
-    def add_rows(self, rows: Tensor) -> None:
-        self.add(rows.sum(dim=0), len(rows))
-
-
-def speaker_mean(prior: Tensor) -> RunningMean:
-    """Follow the mean of a speaker's content."""
-    return RunningMean(prior, CONTENT_RATE / 2, 20 * CONTENT_RATE)
 
 
 class RunningPercentile:

@@ -16,7 +16,8 @@ from infer.features.encoder import HOP
 from infer.features.hubert import load_quantised
 from infer.kernels.encoder import QuantisedEncoder
 from infer.kernels.threads import SMALL_STEP_THREADS
-from infer.live.analysis import RunningMean, last, slide
+from infer.live.analysis import last, slide
+from infer.live.running_mean import RunningMean
 from runtime.messages import VoicewrightError
 
 # The encoder learns the speaker from the past, so more of it keeps more words.

@@ -18,8 +18,9 @@ from infer.engines.compact.adapter import ADAPTER, ADAPTER_FILE, PAST_FRAMES, Ad
 from infer.features.hubert import load_up_to
 from infer.kernels.encoder import QuantisedEncoder
 from infer.kernels.quantising import quantise
-from infer.live.analysis import RunningLevel, speaker_mean
+from infer.live.analysis import RunningLevel
 from infer.live.content import ContentStream
+from infer.live.running_mean import speaker_mean
 from infer.pretrained.catalogue import WAV2VEC2, encoders
 from infer.pretrained.store import WeightStore
 from infer.voice import EncoderSpec

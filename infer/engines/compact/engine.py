@@ -20,7 +20,8 @@ from infer.engines.retrieval import MEMORY, RENEWAL, RunningMap, running_trust
 from infer.engines.vocoder import WINDOW_HOPS, frame_phase
 from infer.features.analysis import analyse
 from infer.features.frames import Features
-from infer.live.analysis import PAST_FRAMES, RunningMean, last, slide, speaker_mean
+from infer.live.analysis import PAST_FRAMES, last, slide
+from infer.live.running_mean import RunningMean, speaker_mean
 from infer.live.stream import Blocks, VoiceStream
 from infer.options import ConvertOptions
 from infer.voice import STUDENT

@@ -9,7 +9,7 @@ from infer.audio.grid import FRAMES_PER_CONTENT
 from infer.engines.enhancement import NARROW_FINISH
 from infer.engines.retrieval import PooledRetrieval, RunningMap, match_clip
 from infer.features.frames import Features
-from infer.live.analysis import speaker_mean
+from infer.live.running_mean import speaker_mean
 from runtime.files.lazy_array import map_blocks
 
 _NEIGHBOURS = 8

@@ -68,6 +68,7 @@ class ShapedSource(nn.Module):
         with torch.no_grad():  # Start as a quiet, flat filter.
             for head, bias in ((self.envelope, _FIRST_LOG_GAIN), (self.harmonicity, 1.0)):
                 head.weight *= 0.1
+                assert head.bias is not None
                 head.bias.fill_(bias)
         with torch.device("cpu"):  # No file holds its buffers, so they need values.
             self.vocoder = Vocoder(points, sample_rate)

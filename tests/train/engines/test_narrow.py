@@ -26,7 +26,9 @@ from tests.helpers.support import (
     sung,
     tasks_in_process,
     train_in_process,
+    write_audio,
 )
+from train.base import full as making
 from train.engines.full.engine import BASE_FILE, BASE_RATE, FullTraining, checked_settings
 from train.engines.full.gan import Gan
 from train.engines.protocol import BASE
@@ -133,3 +135,20 @@ def test_without_the_base_it_says_so_and_learns(workspace, hub, recordings, tmp_
     assert rms(read_audio(result).samples) > 0.01
     with pytest.raises(vw.VoicewrightError, match="engine full and cannot change to compact"):
         train_in_process(workspace, [], "v", engine="compact")
+
+
+def test_the_command_makes_a_base_and_resumes_into_the_adversarial_phase(tmp_path):
+    speech, out = tmp_path / "speech", tmp_path / "base.safetensors"
+    write_audio(speech / "librispeech" / "1-1.flac", sung(7, 120))
+    write_audio(speech / "dataset-voice-kerstin" / "verified" / "a.flac", sung(7, 170, 48_000))
+
+    def made(steps):
+        options = ["--steps", steps, "--mel-only-steps", 2, "--batch-size", 2, "--out", out]
+        making.main(list(map(str, [speech, tmp_path / "work", *options])))
+        header, tensors = tensor_file.read(out, BASE)
+        return header["steps"], {name: each.clone() for name, each in tensors.items()}
+
+    (_, first), (_, warm), (steps, last) = made(1), made(2), made(30)
+    critic = "discriminator.0.out.bias"
+    assert first[critic].equal(warm[critic]) and not warm[critic].equal(last[critic])
+    assert steps == 30 and len(last["generator.speakers.weight"]) == 4

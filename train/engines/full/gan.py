@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -84,17 +84,11 @@ class Gan:
         self.networks |= {"posterior": self.posterior} if self.posterior else {}
         generating = nn.ModuleList(self.networks.values())
         self.networks["discriminator"] = self.discriminators
-        adamw: dict[str, Any] = {
-            "lr": training.learning_rate,
-            "betas": (0.8, 0.99),
-            "eps": 1e-9,
-            "fused": compute.device.type != "mps",
-        }
+        fused = compute.device.type != "mps"
+        adamw = partial(torch.optim.AdamW, lr=training.learning_rate, eps=1e-9, fused=fused)
         self.optimisers: dict[str, torch.optim.Optimizer] = {
-            "generator": torch.optim.AdamW(
-                generating.parameters(), **adamw | {"betas": (training.momentum, 0.99)}
-            ),
-            "discriminator": torch.optim.AdamW(self.discriminators.parameters(), **adamw),
+            "generator": adamw(generating.parameters(), betas=(training.momentum, 0.99)),
+            "discriminator": adamw(self.discriminators.parameters(), betas=(0.8, 0.99)),
         }
         self.update = {
             name: Updater(each, compute, training.max_gradient_norm)
