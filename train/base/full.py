@@ -93,6 +93,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--out", type=Path, default=BASE_FILE)
     given = parser.parse_args(arguments)
     training |= {"batch_size": given.batch_size, "mel_only_steps": given.mel_only_steps}
+    settings["network"]["has_rooms"] = False  # Each person has too little speech to show theirs.
     corpus = prepare_corpus(find_people(given.speech), given.work, training["crop_frames"])
 
     torch.manual_seed(0)

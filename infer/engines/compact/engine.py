@@ -14,9 +14,9 @@ from infer.effects.tuning import transposed
 from infer.engines.base import LoadedVoice
 from infer.engines.compact import adapter as adapters
 from infer.engines.compact import enhance
-from infer.engines.compact.network import ROOM_FRAMES
 from infer.engines.compact.voice import CompactVoice, Synthesiser
 from infer.engines.retrieval import MEMORY, RENEWAL, RunningMap, running_trust
+from infer.engines.room import ROOM_FRAMES
 from infer.engines.vocoder import WINDOW_HOPS, frame_phase
 from infer.features.analysis import analyse
 from infer.features.frames import Features

@@ -15,9 +15,10 @@ from infer.audio.grid import ANALYSIS_RATE, CONTENT_RATE, FRAME_RATE, FRAMES_PER
 from infer.audio.loudness import ACTIVE_DB
 from infer.engines.compact import enhance
 from infer.engines.compact.config import CompactConfig
-from infer.engines.compact.network import ROOM_FRAMES, CompactNetwork
+from infer.engines.compact.network import CompactNetwork
 from infer.engines.compact.top_octave import MATRIX_SHAPE, WIDE_RATE, TopOctave
 from infer.engines.retrieval import PooledRetrieval, Retrieval, match_clip, trust_in
+from infer.engines.room import ROOM_FRAMES
 from infer.engines.vocoder import WINDOW_HOPS, Vocoder, frame_phase
 from infer.features.frames import Features
 from infer.voice import VOICE, Voice, VoiceHeader

@@ -46,6 +46,7 @@ class FullConfig:
     filter_points: int = 0
     # The frames to each side that a layer attends to, or 0 for all.
     attention_reach: int = 0
+    has_rooms: bool = False
 
     def __post_init__(self) -> None:
         for name in ("upsample_rates", "upsample_kernels", "residual_kernels"):

@@ -20,7 +20,7 @@ from infer.effects.tuning import transposed
 from infer.engines.base import LoadedVoice, usual_hz
 from infer.engines.full.config import SOVITS
 from infer.engines.full.retrieval import CentredRetrieval, StreamMatcher
-from infer.engines.full.synthesis import Synthesiser
+from infer.engines.full.synthesis import Reflections, Synthesiser
 from infer.engines.full.voice import FullVoice
 from infer.features.analysis import analyse
 from infer.features.frames import Features
@@ -114,6 +114,7 @@ class FullStream(VoiceStream):
         self.settled = torch.zeros(PAST_FRAMES // FRAMES_PER_CONTENT, config.content_width)
         retrieval = self.synthesiser.retrieval
         self.matcher = StreamMatcher(retrieval) if isinstance(retrieval, CentredRetrieval) else None
+        self.reflections = Reflections(self.synthesiser)
         self.pace = self.synthesiser.pace
         self.reach = self.synthesiser.network.decoder.context_frames
         waiting = FRAMES_PER_CONTENT * math.ceil((self.reach + 1) / self.pace / FRAMES_PER_CONTENT)
@@ -135,7 +136,7 @@ class FullStream(VoiceStream):
         self._fix(replace(tracks, content=torch.cat([self.settled, fresh])))
         self.settled = slide(self.settled, fresh[: self.block])
         if len(self.latent) > 2 * self.reach:
-            self.sound = np.concatenate([self.sound, self._decode()])
+            self.sound = np.concatenate([self.sound, self.reflections(self._decode())])
         done, self.sound = np.split(self.sound, [self.block_samples])
         return done
 

@@ -8,6 +8,7 @@ from infer.engines.full.convolution import Conv
 from infer.engines.full.decoder import Decoder
 from infer.engines.full.prior import Frames, RvcPrior, SovitsPrior
 from infer.engines.full.source import HarmonicSource, ShapedSource
+from infer.engines.room import Room
 
 _COUPLINGS = 4
 _KERNEL = 5
@@ -88,7 +89,9 @@ class FullNetwork(nn.Module):
             self.source = ShapedSource(config, sample_rate)
         elif config.pitched:
             self.source = HarmonicSource(self.sines, config.hop, sample_rate)
-        self.decoder = Decoder(config)
+        self.decoder, self.sample_rate = Decoder(config), sample_rate
+        with torch.device("cpu"):  # No file holds its buffers, so they need values.
+            self.room = Room(sample_rate, (config.speaker_slots,)) if config.has_rooms else None
 
     def speaker(self, rows: list[int]) -> Tensor:
         """Return embeddings, [batch, width, 1]. A row out of range is refused: it crashes a GPU."""
@@ -117,6 +120,10 @@ class FullNetwork(nn.Module):
         phase = self.source.frame_phase(f0_hz) if phase is None else phase
         source = self.source(f0_hz, phase, noise, latent, speaker)
         return self.decoder(latent, source, speaker, kept)
+
+    def in_room(self, sound: Tensor, rows: list[int]) -> Tensor:
+        """Add each speaker's reflections, which outlast what the decoder can reach."""
+        return self.room(sound, self.sample_rate, rows) if self.room else sound
 
 
 def meta_network(config: FullConfig, sample_rate: int) -> FullNetwork:

@@ -11,6 +11,7 @@ from infer.engines.full.config import SOVITS
 from infer.engines.full.prior import Frames, SovitsPrior, volume_of
 from infer.engines.full.retrieval import CentredRetrieval
 from infer.engines.full.voice import FullVoice
+from infer.engines.room import ROOM_FRAMES
 from infer.features.frames import Features
 from infer.kernels.threads import lanes_on, parallel_map
 from infer.options import NO_PROTECTION, ConvertOptions
@@ -49,7 +50,7 @@ class Synthesiser:
         self.options, self.device = options, device
         row = voice.header.speaker_row(options.speaker)
         self.network, self.retrieval = voice.network(device), voice.retrieval(device, row)
-        self.speaker = self.network.speaker([row])
+        self.row, self.speaker = row, self.network.speaker([row])
         self.noise = Noise(options.seed)
         self.hop = voice.config.hop
         self.rate = voice.header.sample_rate
@@ -108,9 +109,8 @@ class Synthesiser:
 
         tiles = plan_chunks(stop - start, self.chunk_frames, 0, lanes_on(self.device))
         pieces = map(read, decoding.over(tiles))
-        sound = concatenate(
-            parallel_map(lambda given: self.decode(*given), pieces, len(tiles), self.device)
-        )
+        dry = parallel_map(lambda given: self.decode(*given), pieces, len(tiles), self.device)
+        sound = concatenate(map(Reflections(self), dry))
         return part_of(sound, samples.start - start * self.hop, samples.stop - start * self.hop)
 
     def latent(self, inputs: FrameInputs, span: slice, offset: int = 0) -> tuple[Tensor, Tensor]:
@@ -152,6 +152,21 @@ class Synthesiser:
             content=content, f0_hz=inputs.f0_hz[span], voiced=voiced, volume=inputs.volume[span]
         )
         return frames.apply(lambda tensor: tensor[None].to(self.device))
+
+
+class Reflections:
+    """This adds the voice's room, if it has one, to the pieces of a sound in their order."""
+
+    def __init__(self, synthesiser: Synthesiser) -> None:
+        self.network, self.row = synthesiser.network, synthesiser.row
+        self.tail = torch.zeros(ROOM_FRAMES * synthesiser.hop, device=synthesiser.device)
+
+    def __call__(self, dry: Samples) -> Samples:
+        if not self.network.room:
+            return dry
+        joined, reach = torch.cat([self.tail, self.tail.new_tensor(dry)]), len(self.tail)
+        self.tail = joined[-reach:]
+        return self.network.in_room(joined[None], [self.row])[0, reach:].cpu().numpy()
 
 
 class Noise:

@@ -10,9 +10,10 @@ from torch import Tensor, nn
 from infer.audio.grid import ANALYSIS_HOP, ANALYSIS_RATE, FRAMES_PER_CONTENT, VOICED
 from infer.effects.tuning import pitch_range
 from infer.engines.compact import enhance
-from infer.engines.compact.network import CompactNetwork, zero_what_is_missing
+from infer.engines.compact.network import CompactNetwork
 from infer.engines.compact.voice import embed_clip
 from infer.engines.retrieval import Retrieval
+from infer.engines.room import zero_what_is_missing
 from infer.engines.vocoder import Vocoder
 from infer.features.frames import TRACKS, Features
 from infer.options import ConvertOptions

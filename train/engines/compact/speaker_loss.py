@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from infer.engines.compact.network import zero_what_is_missing
+from infer.engines.room import zero_what_is_missing
 from train.engines.compact.campplus import CamPlusPlus
 from train.engines.speaker_network import WIDTHS, SpeakerNetwork, distance, moments
 

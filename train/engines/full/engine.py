@@ -53,6 +53,7 @@ class FullTraining:
     # RVC has none of these.
     detail_weight: NonNegativeFloat = 0.0
     perceptual_weight: NonNegativeFloat = 0.0
+    moment_weight: NonNegativeFloat = 0.0
     max_gradient_norm: PositiveFloat | None = None
     momentum: Share = 0.8
     adversarial_weight: PositiveFloat = 1.0

@@ -17,7 +17,13 @@ from train.engines.full import losses
 from train.engines.full.engine import SPEAKER_FILE, FullTraining
 from train.engines.full.losses import Discriminators, Spectrogram
 from train.engines.losses import Errors, ReconstructionLoss
-from train.engines.speaker_network import SpeakerNetwork, load_speaker_network, to_analysis_rate
+from train.engines.speaker_network import (
+    SpeakerNetwork,
+    distance,
+    load_speaker_network,
+    moments,
+    to_analysis_rate,
+)
 from train.loop.compute import Compute, Updater
 
 _ANY_HZ = 150.0
@@ -63,12 +69,11 @@ class Gan:
     def __init__(
         self, config: FullConfig, training: FullTraining, sample_rate: int, compute: Compute
     ) -> None:
-        self.segment_frames, self.direct_share = training.segment_frames, training.direct_share
-        self.compute, self.detail_weight = compute, training.detail_weight
-        self.adversarial_weight, self.last_error = training.adversarial_weight, math.nan
+        self.compute, self.training = compute, training
+        self.last_error = math.nan
         self.generator = compute.place(FullNetwork(config, sample_rate))
         self.posterior = None
-        if self.direct_share < 1:
+        if self.training.direct_share < 1:
             self.posterior = compute.place(Posterior(config, training.posterior_depth))
         discriminators = Discriminators(
             training.periods, training.discriminator_channels, training.discriminator_windows
@@ -77,8 +82,8 @@ class Gan:
         spectrogram = Spectrogram(sample_rate, training.fft_size, training.mel_bands)
         self.spectrogram = compute.place(spectrogram)
         self.reconstruction = ReconstructionLoss(sample_rate).to(compute.device)
-        self.perceptual_weight, self.listener = training.perceptual_weight, None
-        if self.perceptual_weight:
+        self.listener = None
+        if training.perceptual_weight:
             self.listener = compute.place(load_speaker_network(SPEAKER_FILE))
         self.networks: dict[str, nn.Module] = {"generator": self.generator}
         self.networks |= {"posterior": self.posterior} if self.posterior else {}
@@ -100,13 +105,16 @@ class Gan:
     def step(self, batch: Batch, adversarial: bool = True) -> dict[str, Tensor] | None:
         """Return the losses of one update, or None if one was not finite and was skipped."""
         made = self.synced_generator(lambda: self.generate(batch))
-        with torch.set_grad_enabled(self.detail_weight > 0):
+        with torch.set_grad_enabled(self.training.detail_weight > 0):
             errors = self.errors(made.fake, made.real, made.f0_hz)
         self.last_error = float(errors.reported.detach())
         own = {"mel": losses.mel_loss(made.real_mel, made.fake_mel), "kl": made.kl_loss}
-        own |= {"detail": self.detail_weight * errors.total} if self.detail_weight else {}
-        if self.listener:
-            own["perceptual"] = self.perceptual_weight * _unlike(self.listener, made)
+        own |= (
+            {"detail": self.training.detail_weight * errors.total}
+            if self.training.detail_weight
+            else {}
+        )
+        own |= self._heard_losses(self.listener, made) if self.listener else {}
         others, is_valid = {}, True
         if adversarial:
             loss = self.synced_discriminators(lambda: self.discriminator_loss(made))
@@ -144,7 +152,7 @@ class Gan:
 
         def segment(values: Tensor, hop: int = 1) -> Tensor:
             rows = zip(values, batch.segment_starts, strict=True)
-            length = self.segment_frames * hop
+            length = self.training.segment_frames * hop
             return torch.stack([row.narrow(-1, start * hop, length) for row, start in rows])
 
         network, mask = self.generator, batch.mask
@@ -152,7 +160,7 @@ class Gan:
         f0_hz, kl_loss = segment(batch.frames.f0_hz), mask.new_zeros(())
         with self.compute.autocast():
             prior, parts = network.prior(batch.frames, mask), []
-            if count := int(self.direct_share * len(mask)):
+            if count := int(self.training.direct_share * len(mask)):
                 # As in conversion. In a short run, the flow otherwise learns to ignore the prior.
                 drawn = prior.sample(batch.posterior_noise * network.prior.noise_scale)
                 parts.append(network.flow.inverse(drawn[:count], mask[:count], speaker[:count]))
@@ -163,7 +171,7 @@ class Gan:
                 kl_loss = losses.kl_loss(flowed, posterior, prior, mask)
                 parts.append(latent[count:])
             fake = network.render(segment(torch.cat(parts)), f0_hz, speaker, batch.source_noise)
-        log_mel = self.spectrogram.log_mel
+        fake, log_mel = network.in_room(fake, batch.speakers), self.spectrogram.log_mel
         return Generated(
             real=segment(batch.audio, network.config.hop),
             fake=fake,
@@ -186,14 +194,16 @@ class Gan:
             real, fake = self.discriminators(made.real), self.discriminators(made.fake)
         self.discriminators.requires_grad_(True)
         return {
-            "adversarial": self.adversarial_weight * losses.adversarial_loss(fake),
-            "feature": self.adversarial_weight * losses.feature_loss(real, fake),
+            "adversarial": self.training.adversarial_weight * losses.adversarial_loss(fake),
+            "feature": self.training.adversarial_weight * losses.feature_loss(real, fake),
         }
 
-
-def _unlike(listener: SpeakerNetwork, made: Generated) -> Tensor:
-    """Compare what each layer of a speaker network hears. Spectra alone leave formants blurred."""
-    samples = made.f0_hz.shape[1] * ANALYSIS_HOP
-    fake, real = (listener.hear(to_analysis_rate(each, samples)) for each in (made.fake, made.real))
-    layers = zip(fake, real, strict=True)
-    return torch.stack([(a - b).abs().mean() / (b.mean() + 1e-6) for a, b in layers]).sum()
+    def _heard_losses(self, listener: SpeakerNetwork, made: Generated) -> dict[str, Tensor]:
+        """Compare what a speaker network hears. Spectra alone leave the formants blurred."""
+        samples = made.f0_hz.shape[1] * ANALYSIS_HOP
+        fake, real = (listener.hear(to_analysis_rate(x, samples)) for x in (made.fake, made.real))
+        errors = [(a - b).abs().mean() / (b.mean() + 1e-6) for a, b in zip(fake, real, strict=True)]
+        return {
+            "perceptual": self.training.perceptual_weight * torch.stack(errors).sum(),
+            "moments": self.training.moment_weight * distance(moments(fake), moments(real)),
+        }

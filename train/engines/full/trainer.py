@@ -69,6 +69,8 @@ class FullTrainer(Trainer):
         rate = training.learning_rate * training.epoch_decay**epochs * share
         starts = self._begin_step(rate, training.batch_size, training.crop_frames)
         batch = self._batch(starts, training.crop_frames, torch.default_generator)
+        if room := self.gan.generator.room:
+            room.open()
         losses = self.gan.step(batch, budget.step >= training.mel_only_steps)
         self.last_error = self.gan.last_error if losses else math.nan
         return losses is not None
@@ -98,7 +100,8 @@ class FullTrainer(Trainer):
             prior_noise = torch.randn(1, self.config.latent_channels, length, generator=draws)
             source_noise = torch.randn(*audio.shape, 1, generator=draws)
             latent = network.latent(frames, speaker, prior_noise.to(self.device))
-            made.append(network.render(latent, frames.f0_hz, speaker, source_noise.to(self.device)))
+            dry = network.render(latent, frames.f0_hz, speaker, source_noise.to(self.device))
+            made.append(network.in_room(dry, [row]))
             real.append(audio)
             f0_hz.append(frames.f0_hz)
         return torch.cat(made), torch.cat(real), torch.cat(f0_hz)

@@ -9,7 +9,7 @@ from scipy import signal
 
 import voicewright
 from infer.effects.tuning import transposed
-from infer.engines.compact.network import Room
+from infer.engines.room import Room
 from infer.features.frames import Features
 from infer.voice import PitchRange
 from tests.helpers.support import converted, loaded, rms, sung, train_in_process
