@@ -260,6 +260,17 @@ def test_a_version_15_song_and_preset_open():
     assert voicewright.load_preset(workspace, "cover") == voicewright.CoverOptions(harmony_db=-6)
 
 
+def test_a_version_16_narrow_voice_sounds_the_same_and_resumes(tmp_path):
+    workspace = Workspace(shutil.copytree(SAMPLES / "version-16", tmp_path / "version-16"))
+    stored = load_file(SAMPLES / "version-16-synthesis.safetensors")
+    expected, voice = stored.pop("audio"), FullVoice.load(workspace.voice_path("sample"))
+    synthesiser = full.Synthesiser(voice, ConvertOptions(), torch.device("cpu"))
+    clip = Features(**stored | {"content": stored["content"].numpy()})
+    audio = torch.from_numpy(synthesiser.synthesise(synthesiser.inputs(clip))[:])
+    assert (audio - expected).norm() < 1e-3 * expected.norm()
+    assert train_in_process(workspace, [], "sample", steps=4).first_step == 3
+
+
 def test_an_earlier_history_is_listed_whole_and_each_entry_can_be_used(tmp_path):
     workspace = Workspace(shutil.copytree(SAMPLES / "version-6", tmp_path / "version-6"))
     entries = timeline(workspace, "sample")
