@@ -32,7 +32,7 @@ NARROW_FINISH = Enhancement(
     whitening=0.7,
     linear_map=1.0,
     good_match=0.75,
-    formant_emphasis=0.0,  # It would raise the edges of the band, and narrow has no balance.
-    onset_emphasis=0.2,
-    voiced_noise_cut=0.4,
+    formant_emphasis=0.0,  # Its source has its own, since it has no balance to follow this.
+    onset_emphasis=0.25,
+    voiced_noise_cut=0.0,
 )

@@ -14,6 +14,9 @@ from infer.engines.vocoder import Vocoder, frame_phase, next_pitch, sharpen
 
 _SINE_LEVEL, _VOICED_NOISE, _UNVOICED_NOISE = 0.1, 0.003, 0.1 / 3
 _FIRST_LOG_GAIN, _HARMONICITY_POINTS, _ODDS_SCALE = -3.5, 16, 2.0
+_FORMANT_POINTS, _FORMANT_EMPHASIS = 21, 0.3
+# The harmonicity up to about 1 kHz carries the pitch.
+_PITCH_POINTS, _CLEAR_ODDS = 4, 4.0
 
 
 class HarmonicSource(nn.Module):
@@ -82,14 +85,32 @@ class ShapedSource(nn.Module):
     ) -> Tensor:
         hidden = F.gelu(self.entry(self.norm(latent)) + self.speaker_in(speaker)).float()
         with torch.autocast(f0_hz.device.type, enabled=False):
-            envelope, voiced = self.envelope(hidden).mT, (f0_hz > 0).float()
-            odds = F.interpolate(self.harmonicity(hidden).mT, envelope.shape[2], mode="linear")
-            shares = F.logsigmoid(_ODDS_SCALE * torch.stack([odds, -odds], dim=2)) / 2
-            filters = envelope[:, :, None] + shares
-            if not self.training:  # What is learnt is an average, and so too smooth.
-                filters = sharpen(filters, voiced, NARROW_FINISH)
+            envelope, odds = self.envelope(hidden).mT, _ODDS_SCALE * self.harmonicity(hidden).mT
+            voiced = (f0_hz > 0).float()
+            if self.training:
+                filters = _filters(envelope, odds)
+            else:  # What is learnt is an average: too smooth, and too noisy in a soft note.
+                clear = torch.where(voiced[..., None] > 0, _with_clear_pitch(odds), odds)
+                filters = sharpen(_filters(_with_peaks(envelope), clear), voiced, NARROW_FINISH)
             sound = self.vocoder(filters, _early(f0_hz), voiced, phase[..., 0], noise[..., 0])
             return sound[:, None]
+
+
+def _filters(envelope: Tensor, odds: Tensor) -> Tensor:
+    """Share the envelope's power out between pulses and noise, by the log odds of pulses."""
+    odds = F.interpolate(odds, envelope.shape[2], mode="linear")
+    return envelope[:, :, None] + F.logsigmoid(torch.stack([odds, -odds], dim=2)) / 2
+
+
+def _with_peaks(envelope: Tensor) -> Tensor:
+    """Stress the formants. Against a mean, and not a median, the band's edges would rise too."""
+    padded = F.pad(envelope, (_FORMANT_POINTS // 2,) * 2, mode="reflect")
+    return envelope.lerp(padded.unfold(2, _FORMANT_POINTS, 1).median(3).values, -_FORMANT_EMPHASIS)
+
+
+def _with_clear_pitch(odds: Tensor) -> Tensor:
+    low, high = odds.tensor_split([_PITCH_POINTS], dim=2)
+    return torch.cat([low.clamp(min=_CLEAR_ODDS), high], dim=2)
 
 
 def _early(f0_hz: Tensor) -> Tensor:
