@@ -42,12 +42,12 @@ def unvoice(audio: Audio, frames: Mask) -> Audio:
     return _replace(audio, frames, noise)
 
 
-def restore_notes(audio: Audio, f0_hz: Samples, doubtful: Mask) -> Audio:
-    """Put the wanted pitch into those of the doubtful frames that lack it."""
+def restore_notes(audio: Audio, f0_hz: Samples, doubtful: Mask, top_hz: float = np.inf) -> Audio:
+    """Put the wanted pitch into the doubtful frames that lack it, or lie above `top_hz`."""
     if not (doubtful := ndimage.binary_opening(doubtful, np.ones(_NOTE_FRAMES))).any():
         return audio
     lacking = ndimage.binary_opening(
-        doubtful & ~_has_pitch(audio, f0_hz), np.ones(_NOTE_FRAMES // 2)
+        doubtful & (~_has_pitch(audio, f0_hz) | (f0_hz > top_hz)), np.ones(_NOTE_FRAMES // 2)
     )
     # A note is replaced whole, because the two sounds would beat where they meet.
     frames = ndimage.binary_propagation(lacking, mask=doubtful)

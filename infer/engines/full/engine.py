@@ -77,7 +77,9 @@ class LoadedFull(LoadedVoice):
         if config.pitched and not options.predict_pitch:
             (low_hz, high_hz), f0_hz = usual_hz(own) or _ANY_VOICE_HZ, notes.f0_hz.numpy()
             unusual = (notes.voicing.numpy() >= VOICED) & ((f0_hz < low_hz) | (f0_hz > high_hz))
-            rendered = restore_notes(rendered, f0_hz, unusual)
+            # An octave above its range, a shaped source's few harmonics miss the formants.
+            top_hz = 2 * high_hz if config.filter_points else math.inf
+            rendered = restore_notes(rendered, f0_hz, unusual, top_hz)
         return self.finish(rendered, source, analysis, options, options.loudness_mix)
 
     def stream(self, options: ConvertOptions, blocks: Blocks) -> VoiceStream:
