@@ -114,7 +114,14 @@ def find_hum(
     hum = np.zeros(len(loudness_db), bool)
     for drone in drones:
         hum[drone.frames] = np.any(np.abs(np.log2(known / drone.power)) < 1)
-    return hum
+    return _carried_on(hum, loudness_db, f0_hz) if hum.any() else hum
+
+
+def _carried_on(hum: NDArray[np.bool_], loudness_db: Samples, f0_hz: Samples) -> NDArray[np.bool_]:
+    """Follow hum at its own pitch and level into a chunk where speech has hidden its tones."""
+    same_note = np.isclose(f0_hz, np.median(f0_hz[hum]), rtol=2**_SAME_NOTE_OCTAVES - 1)
+    alike = same_note & (loudness_db <= loudness_db[hum].max())
+    return np.asarray(ndimage.binary_propagation(hum, mask=hum | alike))
 
 
 def _steady_tones(samples: Samples, blank: NDArray[np.bool_]) -> float | None:
