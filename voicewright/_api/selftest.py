@@ -12,6 +12,7 @@ from runtime.bundled import our_version
 from runtime.files.storage import lock, scratch_folder
 from runtime.hardware.plan import TO_PROCESSOR
 from runtime.messages import Monitor, Progress, duration, explain, place_of
+from train.engines.registry import ENGINES
 from train.options import PLAN_OPTIONS, TrainOptions
 from voicewright._api.hardware import HardwareReport, check_hardware, without_paths
 from voicewright._api.workspace import Callbacks, OnProgress, Workspace, monitor_of
@@ -75,8 +76,8 @@ def self_test(
             return SKIPPED, "There is no plan for this computer."
         from voicewright._api import first_run  # Late: a broken install is to be reported too.
 
-        # v2 on every computer, because only it tries the downloads and the exchange with RVC.
-        asked = replace(chosen, engine=name, preset="v2" if name == FULL else None)
+        # The usual preset on every computer, because only it tries the downloads and the exchange with RVC.
+        asked = replace(chosen, engine=name, preset=ENGINES[name].size(None, None).preset)
         if reason := first_run.reason_to_skip(workspace, asked, monitor):
             return SKIPPED if given.engine == "auto" else FAILED, reason
         return PASSED, first_run.train_and_convert(workspace, asked, scratch / name, monitor)

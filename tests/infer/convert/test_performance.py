@@ -11,6 +11,7 @@ from torchaudio.functional import loudness
 import voicewright
 from benchmarks.takes import RATE, at_level, in_turn, level_db, middle, note, room, whispered
 from infer.audio.waveform import Audio
+from infer.features import background
 from infer.features.analysis import contour_of
 from tests.helpers import formula
 from tests.helpers.support import measured_pitch_hz, read_audio, sung, write_audio
@@ -112,6 +113,13 @@ def test_hum_is_not_sung(convert, hum_hz, hiss):
         assert level_db(result[pause]) < level_db(source[pause])
         assert periodic_share(result[pause]) < 0.1 < 0.9 < periodic_share(source[pause])
     assert not notices
+
+
+def test_hum_is_followed_into_a_chunk_that_missed_it_but_not_into_a_louder_or_other_note():
+    loudness_db = np.repeat([0.0, -20, -20, -20], 10)
+    f0_hz, found = np.repeat([50.0, 50, 50, 120], 10), np.repeat([False, True, False, False], 10)
+    hum = background._carried_on(found, loudness_db, f0_hz)
+    assert hum.tolist() == np.repeat([False, True, True, False], 10).tolist()
 
 
 def test_hum_is_known_far_from_the_voice():

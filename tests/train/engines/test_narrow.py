@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import voicewright as vw
+from benchmarks.takes import RATE, note
 from infer.audio.read import decode
 from infer.audio.waveform import Audio
 from infer.engines.full.config import FullConfig
@@ -97,6 +98,12 @@ def test_it_streams_a_note_at_its_pitch_and_without_gaps(home):
     made = np.concatenate([*map(stream.process, blocks)])[16_000:]
     assert measured_pitch_hz(Audio(made, 16_000)) == pytest.approx(190, rel=0.03)
     assert rms(made) > 0.01
+
+
+def test_a_note_far_above_the_voice_keeps_its_pitch(home):
+    made = converted(loaded(home), Audio(note(1047, 1), RATE), pitch=0).on_grid(RATE)[:]
+    spectrum = np.abs(np.fft.rfft(made, RATE))
+    assert spectrum.argmax() == pytest.approx(1047, rel=0.03)
 
 
 def test_a_voice_stored_before_a_setting_existed_blends_with_a_new_one(home):
