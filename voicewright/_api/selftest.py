@@ -76,7 +76,7 @@ def self_test(
             return SKIPPED, "There is no plan for this computer."
         from voicewright._api import first_run  # Late: a broken install is to be reported too.
 
-        # The usual preset on every computer, because only it tries the downloads and the exchange with RVC.
+        # Always the usual preset, since only it tries the downloads and the exchange with RVC.
         asked = replace(chosen, engine=name, preset=ENGINES[name].size(None, None).preset)
         if reason := first_run.reason_to_skip(workspace, asked, monitor):
             return SKIPPED if given.engine == "auto" else FAILED, reason
