@@ -26,7 +26,7 @@ from runtime.hardware import devices
 from runtime.hardware.plan import Plan
 from tests.helpers import formula
 from tests.helpers.pretend_card import CARD, Pretending
-from tests.helpers.support import rms, sung
+from tests.helpers.support import narrow_as_rvc, rms, sung
 from train.engines.protocol import ModelSize
 from train.loop.budget import Budget
 from train.loop.compute import Compute
@@ -87,6 +87,11 @@ def training(engine, preset, folder):
         voice.save(folder / f"{engine}.safetensors")
 
 
+def training_as_rvc(folder):
+    with narrow_as_rvc():
+        training("full", "narrow", folder)
+
+
 def conversion(file, folder, **options):
     chosen, store = ConvertOptions(pitch_method="swiftf0", **options), WeightStore(folder)
     with EXACT:
@@ -142,6 +147,7 @@ def planted(mistake, folder):
 CHECKS = {
     "Compact's training": partial(training, "compact", None),
     "Compact's conversion": partial(conversion, "compact.safetensors", formant_shift=1),
+    "RVC's training": training_as_rvc,
     "Full's training": partial(training, "full", "narrow"),
     "Full's conversion": partial(conversion, "full.safetensors"),
     "an RVC v1 voice": partial(imported, rvc_v1_files),

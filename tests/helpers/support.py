@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+import tomllib
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -149,6 +150,15 @@ def train_supervised(workspace, paths, name, monitor=None, **options):
 def train_in_process(workspace, paths, name, monitor=None, **options):
     with tasks_in_process():
         return train_supervised(workspace, paths, name, monitor, **{"device": "cpu", **options})
+
+
+def narrow_as_rvc():
+    """Give narrow RVC's source, posterior and discriminators, since v2 takes too long."""
+    config = tomllib.loads((ROOT / "configs" / "full.toml").read_text("utf-8"))
+    narrow = config["presets"]["narrow"]
+    narrow["network"]["filter_points"] = 0
+    narrow["training"] |= {"discriminator_windows": [], "direct_share": 0.5, "posterior_depth": 2}
+    return mock.patch.object(tomllib, "loads", return_value=config)
 
 
 def stop_at(step):

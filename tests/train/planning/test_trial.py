@@ -1,6 +1,7 @@
 """The trial, its limits and its cache, on simulated cards."""
 
 import tomllib
+from contextlib import nullcontext
 from dataclasses import replace
 from itertools import count
 from types import SimpleNamespace
@@ -18,7 +19,7 @@ from runtime.hardware.planner import Measurement
 from runtime.processes import parent
 from tests.helpers import simulation
 from tests.helpers.faults import AMPERE, TURING, heal, report_for
-from tests.helpers.support import tasks_in_process, train_in_process
+from tests.helpers.support import narrow_as_rvc, tasks_in_process, train_in_process
 from train.engines.registry import ENGINES, workload_of
 from train.loop.compute import Compute
 from train.planning import trial as steps
@@ -106,10 +107,9 @@ def test_rounding_in_bf16_stays_far_from_the_trials_limits(preset):
 @pytest.mark.parametrize("part", ["prior", "decoder", "posterior", "discriminators"])
 def test_a_wrong_gradient_in_any_part_of_full_fails_the_trial(part):
     shape = ENGINES["full"].size("narrow", 16_000)
-    trainer, reference = (
-        steps.synthetic_trainer(shape, Compute(), 1),
-        steps.dry_run_on(shape, Compute()),
-    )
+    with narrow_as_rvc() if part == "posterior" else nullcontext():
+        trainer = steps.synthetic_trainer(shape, Compute(), 1)
+        reference = steps.dry_run_on(shape, Compute())
     network = getattr(trainer.gan, part, None) or getattr(trainer.gan.generator, part)
     for weight in network.parameters():
         weight.register_hook(torch.neg)

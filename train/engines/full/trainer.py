@@ -77,6 +77,9 @@ class FullTrainer(Trainer):
 
     def dry_run(self, crop: slice) -> tuple[Tensor, list[Tensor]]:
         starts, draws = torch.tensor([crop.start]), torch.Generator().manual_seed(0)
+        # A last layer that starts at zero would hide the decoder's gradients.
+        if not (last := self.gan.generator.decoder.out.weight).any():
+            last.data.copy_(0.1 * torch.randn(last.shape, generator=draws))
         return self.gan.dry_run(self._batch(starts, crop.stop - crop.start, draws))
 
     def heldout_audio(self) -> tuple[Tensor, Tensor]:
