@@ -124,7 +124,7 @@ def test_a_fast_card_gets_full_or_is_told_how_to_do_without(workspace, simulate,
     assert not hub.requests
     hub.disconnect()
     with pytest.raises(VoicewrightError, match=r"base .* could not be .*with --engine compact"):
-        train_in_process(workspace, recordings, "v", engine="full", batch_size=1)
+        train_in_process(workspace, recordings, "v", preset="v2", batch_size=1)
 
 
 def test_fp16_that_goes_wrong_without_an_error_is_caught_by_the_trial(trained, simulate):
