@@ -119,7 +119,7 @@ def test_the_wait_covers_preparing_and_the_minutes(page):
     assert "20 min to train" in page.set("Minutes", "20")["wait"]
     assert "to download" not in page.set("Engine", "full")["wait"]
     assert "small preset narrow" in page["tile-engine"]
-    assert re.search(r"to download \d00 MB", page.set("Preset", "v2")["wait"])
+    assert re.search(r"to download \d00 MB", page.set("Size of Full", "v2")["wait"])
 
 
 def test_a_span_of_a_videos_other_track_comes_back_as_a_video(page, trained, tmp_path):
