@@ -56,7 +56,7 @@ class HarmonicSource(nn.Module):
 class ShapedSource(nn.Module):
     """It filters pulses and noise as the latent says, so the decoder has only to correct them.
 
-    From a sine, a decoder needs days on a card to learn harmonics.
+    A processor is too slow to teach a decoder harmonics from a sine.
     """
 
     def __init__(self, config: FullConfig, sample_rate: int) -> None:

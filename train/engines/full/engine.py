@@ -116,9 +116,9 @@ class Full(TrainingEngine):
         size = self.size(options.preset, options.sample_rate)
         is_rvc = size.preset != NARROW
         method = options.pitch_method or (RMVPE if is_rvc else None)
-        names = [CONTENTVEC] * (is_rvc or options.encoder == CONTENTVEC) + [RMVPE] * (
-            method == RMVPE
-        )
+        names = [CONTENTVEC] if is_rvc or options.encoder == CONTENTVEC else []
+        if method == RMVPE:
+            names.append(RMVPE)
         if is_rvc and options.base == "auto" and size.sample_rate in base_rates(str(size.preset)):
             names.append(
                 base_name(str(size.preset), size.sample_rate, options.use_pitch is not False)

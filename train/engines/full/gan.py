@@ -109,12 +109,10 @@ class Gan:
             errors = self.errors(made.fake, made.real, made.f0_hz)
         self.last_error = float(errors.reported.detach())
         own = {"mel": losses.mel_loss(made.real_mel, made.fake_mel), "kl": made.kl_loss}
-        own |= (
-            {"detail": self.training.detail_weight * errors.total}
-            if self.training.detail_weight
-            else {}
-        )
-        own |= self._heard_losses(self.listener, made) if self.listener else {}
+        if self.training.detail_weight:
+            own["detail"] = self.training.detail_weight * errors.total
+        if self.listener:
+            own |= self._heard_losses(self.listener, made)
         others, is_valid = {}, True
         if adversarial:
             loss = self.synced_discriminators(lambda: self.discriminator_loss(made))
